@@ -1,0 +1,74 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+STUBS := clients/python/threadkeep/v1
+PROTOS := $(wildcard proto/threadkeep/v1/*.proto)
+NPM := $(shell command -v npm)
+ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
+
+.PHONY: run test bench lint format generate check-generated tools wheel constraints
+
+run: .venv/.run  ## Serve the demo agent. Pass flags in ARGS.
+	$(BIN)/threadkeep serve $(ARGS)
+
+test: .venv/.dev $(ORACLE) tools  ## Run the tests. Pass pytest's flags in ARGS.
+	$(BIN)/pytest $(ARGS)
+
+bench: .venv/.dev tools  ## Measure against a bare relay.
+	$(BIN)/python -m tests.bench $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/buf lint
+	$(BIN)/buf format --diff --exit-code
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+format: .venv/.dev
+	$(BIN)/buf format --write
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+generate: .venv-generate/.done  ## Write the stubs anew from proto/.
+	rm -f $(STUBS)/*_pb2*
+	PATH="$(CURDIR)/.venv-generate/bin:$$PATH" python -m grpc_tools.protoc -Iproto \
+		--python_out=clients/python --mypy_out=quiet:clients/python $(PROTOS)
+	PATH="$(CURDIR)/.venv-generate/bin:$$PATH" python -m grpc_tools.protoc -Iproto \
+		--grpc_python_out=clients/python --mypy_grpc_out=quiet:clients/python \
+		$(filter %_service.proto,$(PROTOS))
+
+check-generated: generate
+	@test -z "$$(git status --porcelain $(STUBS) | tee /dev/stderr)" \
+		|| { echo "The stubs are out of date: commit what 'make generate' wrote."; exit 1; }
+
+tools:  ## Install MySQL and grpcurl into .tools, unless they are on the path.
+	@.ci/install-tools
+
+wheel: .venv/.dev
+	$(BIN)/python -m build --wheel
+
+constraints:  ## Pin the newest versions that pyproject.toml allows.
+	rm -rf .venv-pins && $(PYTHON) -m venv .venv-pins
+	.venv-pins/bin/pip install --quiet '.[dev]'
+	.venv-pins/bin/pip freeze --exclude threadkeep > constraints.txt
+	rm -rf .venv-pins
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[dev]'
+	@touch $@ .venv/.run
+
+.venv-generate/.done: pyproject.toml
+	$(PYTHON) -m venv .venv-generate
+	.venv-generate/bin/pip install --quiet --disable-pip-version-check $$($(PYTHON) -c \
+		'import tomllib; print(*tomllib.load(open("$<", "rb"))["project"]["optional-dependencies"]["generate"])')
+	@touch $@
+
+tests/oracle/node_modules/.package-lock.json: tests/oracle/package-lock.json
+	cd tests/oracle && npm ci --no-audit --no-fund
