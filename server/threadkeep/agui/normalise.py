@@ -1,0 +1,82 @@
+"""Turns what real agents send into plain AG-UI 1.0 events that every client accepts."""
+
+from threadkeep.agui import codec
+from threadkeep.agui.chunks import ChunkExpander
+from threadkeep.agui.events import CLOSERS, DELTAS, NOTE, Event, Stream, Violation
+from threadkeep.agui.shapes import check_event
+
+# Retired type: its successor, and which counter numbers its id.
+_THINKING = {
+    "THINKING_START": ("REASONING_START", "span"),
+    "THINKING_END": ("REASONING_END", "span"),
+    "THINKING_TEXT_MESSAGE_START": ("REASONING_MESSAGE_START", "message"),
+    "THINKING_TEXT_MESSAGE_CONTENT": ("REASONING_MESSAGE_CONTENT", "message"),
+    "THINKING_TEXT_MESSAGE_END": ("REASONING_MESSAGE_END", "message"),
+}
+_MAX_SAFE_INTEGER = 2**53 - 1
+
+
+class Normaliser:
+    """Normalises the events of one run, in order."""
+
+    def __init__(self, run_id: str, *, keep_raw: bool = False) -> None:
+        self._run_id = run_id
+        self._keep_raw = keep_raw
+        self._chunks = ChunkExpander()
+        self._thoughts = {"span": 0, "message": 0}
+        self._halves: dict[tuple[Stream, str], str] = {}
+
+    def feed(self, payload: bytes) -> list[Event]:
+        event = codec.parse(payload, keep_halves_in="delta")
+        if type(event) is not dict or type(event.get("type")) is not str:
+            raise Violation("an event must be a JSON object with a string `type`")
+        if not self._keep_raw:
+            if event["type"] == "RAW":
+                return []
+            event.pop("rawEvent", None)
+        if not _is_plain_delta(event):
+            event = self._check(event)
+        events = self._chunks.expand(event)
+        delta = event.get("delta")
+        if self._halves or (type(delta) is str and codec.SURROGATE.search(delta)):
+            return [whole for each in events for whole in self._join_halves(each)]
+        return events
+
+    def _check(self, event: Event) -> Event:
+        event.pop(NOTE, None)
+        if not self._keep_raw:
+            event.pop("raw_event", None)
+        if event["type"] in _THINKING:
+            kind, counter = _THINKING[event["type"]]
+            self._thoughts[counter] += kind.endswith("_START")
+            message_id = f"{self._run_id}-thinking-{counter}-{self._thoughts[counter]}"
+            event |= {"type": kind, "messageId": message_id}
+        return check_event(event)
+
+    def _join_halves(self, event: Event) -> list[Event]:
+        """JavaScript agents may cut a delta in the middle of a surrogate pair."""
+        if stream := DELTAS.get(event["type"]):
+            key = (stream, event[stream.key])
+            text = self._halves.pop(key, "") + event["delta"]
+            if "\ud800" <= text[-1:] <= "\udbff":
+                text, self._halves[key] = text[:-1], text[-1]
+            return [event | {"delta": codec.mend(text)}]
+        if type(event.get("delta")) is str:
+            event = event | {"delta": codec.mend(event["delta"])}
+        stream = CLOSERS.get(event["type"])
+        if stream and self._halves.pop((stream, event[stream.key]), ""):
+            return [{"type": stream.delta, stream.key: event[stream.key], "delta": "\ufffd"}, event]
+        return [event]
+
+
+def _is_plain_delta(event: Event) -> bool:
+    """Nearly every event is one of these, and needs no model to be seen as valid."""
+    stream = DELTAS.get(event["type"])
+    timestamp = event.get("timestamp")
+    timed = type(timestamp) is int and 0 <= timestamp <= _MAX_SAFE_INTEGER
+    return (
+        stream is not None
+        and len(event) == 3 + timed
+        and type(event.get("delta")) is str
+        and type(event.get(stream.key)) is str
+    )

@@ -1,0 +1,80 @@
+"""JSON Patch over values that are never altered, so that they can be shared."""
+
+import copy
+
+import jsonpatch
+import jsonpointer
+
+from threadkeep import limits
+from threadkeep.agui import codec
+from threadkeep.agui.events import Json
+
+Patch = list[dict[str, Json]]
+
+_FAILURES = (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, LookupError, TypeError)
+
+
+class PatchFailed(Exception):
+    """The patch does not fit the document."""
+
+
+def apply(document: Json, patch: Patch) -> Json:
+    """The patched document. Only containers on the patch's paths are copied."""
+    box = {"": document}  # In a box, the root is a member like any other.
+    copied = 0
+    try:
+        for operation in patch:
+            paths = {key: f"/{operation[key]}" for key in _path_keys(operation)}
+            if operation["op"] in ("move", "copy"):
+                # A move is done in two steps, as removing an item shifts the path to the target.
+                value = jsonpointer.resolve_pointer(box, paths["from"])
+                if isinstance(value, jsonpointer.EndOfList):
+                    raise PatchFailed(f"nothing at {operation['from']}")
+                if operation["op"] == "move":
+                    _apply_one(box, {"op": "remove", "path": paths["from"]})
+                elif (copied := copied + len(codec.encode(value))) > limits.MESSAGE_BYTES:
+                    raise limits.exceeded("What one patch copies", limits.MESSAGE_BYTES)
+                operation = {"op": "add", "value": value}
+            _apply_one(box, operation | paths)
+    except _FAILURES as error:
+        raise PatchFailed(str(error)) from None
+    return box.get("")
+
+
+def diff(old: Json, new: Json, path: str = "") -> Patch:
+    """A patch from `old` to `new`, which is small where `new` grew out of `old`."""
+    # Python alone would call 1, 1.0 and True equal.
+    if old is new or (old == new and codec.encode(old) == codec.encode(new)):
+        return []
+    patch: Patch = []
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            at = f"{path}/{jsonpointer.escape(key)}"
+            if key not in new:
+                patch.append({"op": "remove", "path": at})
+            elif key not in old:
+                patch.append({"op": "add", "path": at, "value": new[key]})
+            else:
+                patch += diff(old[key], new[key], at)
+        # Clients refuse paths through these keys, which reach an object's prototype.
+        if not {"__proto__", "constructor"} & (old.keys() | new.keys()):
+            return patch
+    elif isinstance(old, list) and isinstance(new, list) and len(old) <= len(new):
+        for index, item in enumerate(old):
+            patch += diff(item, new[index], f"{path}/{index}")
+        return patch + [{"op": "add", "path": f"{path}/-", "value": v} for v in new[len(old) :]]
+    return [{"op": "replace", "path": path, "value": new}]
+
+
+def _path_keys(operation: dict[str, Json]) -> tuple[str, ...]:
+    return ("path", "from") if operation["op"] in ("move", "copy") else ("path",)
+
+
+def _apply_one(box: dict[str, Json], operation: dict[str, Json]) -> None:
+    pointer = jsonpointer.JsonPointer(operation["path"])
+    codec.check_nesting(operation.get("value"), len(pointer.parts) - 1)
+    node: Json = box
+    for part in pointer.parts[:-1]:
+        key = pointer.get_part(node, part)
+        node[key] = node = copy.copy(node[key])
+    jsonpatch.JsonPatch([operation]).apply(box, in_place=True)

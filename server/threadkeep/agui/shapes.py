@@ -1,0 +1,94 @@
+"""Checks JSON against the official AG-UI models, and gives it back in one spelling.
+
+The models drop `null` from optional fields, keep unknown fields, and accept snake-case keys.
+"""
+
+from typing import Any, get_args
+
+from ag_ui import core
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from threadkeep.agui.events import Event, Json, Message, Violation, omit
+
+_EVENT_MODELS: dict[str, type[BaseModel]] = {
+    model.model_fields["type"].default.value: model for model in get_args(get_args(core.Event)[0])
+}
+EVENT_TYPES = frozenset(_EVENT_MODELS)
+
+_MESSAGE: TypeAdapter[BaseModel] = TypeAdapter(core.Message)
+
+
+def check_event(event: Event) -> Event:
+    kind = event["type"]
+    if kind not in _EVENT_MODELS:
+        return event
+    event = _upgrade_content(event) if kind == "TOOL_CALL_RESULT" else dict(event)
+    if isinstance(event.get("timestamp"), float):
+        event["timestamp"] = round(event["timestamp"])
+    if kind == "REASONING_MESSAGE_START":
+        event["role"] = "reasoning"  # Producers older than 1.0 say "assistant".
+    elif kind == "RUN_STARTED":
+        event.pop("input", None)  # An echo of what the agent was sent. Nothing reads it.
+    elif kind == "MESSAGES_SNAPSHOT" and isinstance(event.get("messages"), list):
+        event["messages"] = [_upgrade_content(message) for message in event["messages"]]
+    try:
+        checked = _EVENT_MODELS[kind].model_validate(event)
+    except ValidationError as error:
+        raise Violation(f"{kind}: {_explain(error, event, '')}") from None
+    return checked.model_dump(by_alias=True) | {"type": kind}
+
+
+def check_message(message: Json, path: str) -> Message:
+    message = _upgrade_content(message)
+    try:
+        return _MESSAGE.validate_python(message).model_dump(by_alias=True)
+    except ValidationError as error:
+        raise Violation(_explain(error, message, path)) from None
+
+
+def check_input(run_input: dict[str, Json]) -> dict[str, Json]:
+    """Check all but the messages, most of which a stock client has sent before."""
+    rest = {"threadId": "", "runId": "", **run_input, "messages": []}
+    try:
+        checked = core.RunAgentInput.model_validate(rest)
+    except ValidationError as error:
+        raise Violation(_explain(error, rest, "")) from None
+    return omit(checked.model_dump(by_alias=True), "messages")
+
+
+def _upgrade_content(holder: Json) -> Json:
+    if not isinstance(holder, dict):
+        return holder
+    if not isinstance(holder.get("content"), list):
+        return dict(holder)
+    return holder | {"content": [_upgrade_part(part) for part in holder["content"]]}
+
+
+def _upgrade_part(part: Json) -> Json:
+    """Turn a `binary` part, which 1.0 retired, into a media part."""
+    if not isinstance(part, dict) or part.get("type") != "binary":
+        return part
+    mime_type = part.get("mimeType")
+    medium = str(mime_type).partition("/")[0]
+    upgraded = omit(part, "mimeType", "data", "url", "id", "filename")
+    upgraded["type"] = medium if medium in ("image", "audio", "video") else "document"
+    for key, kind in (("data", "data"), ("url", "url"), ("id", "file")):
+        if part.get(key):
+            upgraded["source"] = {"type": kind, "value": part[key], "mimeType": mime_type}
+            break
+    if part.get("filename"):
+        upgraded["metadata"] = {"filename": part["filename"]}
+    return upgraded
+
+
+def _explain(error: ValidationError, value: Any, path: str) -> str:
+    # Each arm of a union reports an error. The arm that got furthest is the one that was meant.
+    detail = max(error.errors(include_url=False), key=lambda each: len(each["loc"]))
+    for index, step in enumerate(detail["loc"], 1):
+        if isinstance(step, int) and isinstance(value, list):
+            path, value = f"{path}[{step}]", value[step]
+        elif index == len(detail["loc"]) and detail["type"] == "missing":
+            path = f"{path}.{step}"
+        elif isinstance(value, dict) and step in value:
+            path, value = f"{path}.{step}", value[step]
+    return f"{path.lstrip('.')}: {detail['msg'][:300]}"

@@ -1,0 +1,20 @@
+"""The stated limits. Each lies above what real conversations need."""
+
+from threadkeep.errors import Error, Reason
+
+MIB = 1024 * 1024
+
+REQUEST_BYTES = 32 * MIB
+# One message from a caller, or one event from an agent.
+MESSAGE_BYTES = 8 * MIB
+STATE_BYTES = 8 * MIB
+RUN_BYTES = 256 * MIB
+ID_BYTES = 512
+TITLE_BYTES = 1024
+METADATA_BYTES = 16 * 1024
+QUEUE_ITEMS = 100
+
+
+def exceeded(what: str, limit: int) -> Error:
+    size = f"{limit // MIB} MiB" if limit >= MIB else f"{limit} bytes"
+    return Error(Reason.LIMIT_EXCEEDED, f"{what} is larger than the limit of {size}")
