@@ -1,0 +1,182 @@
+"""Every read. Each is one statement in autocommit, built once."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from sqlalchemy import ColumnElement, Executable, Table, and_, bindparam, case, or_, select, tuple_
+
+from threadkeep.store.database import Database
+from threadkeep.store.records import LogRow, Thread, ThreadKey
+from threadkeep.store.tables import items, logs, runs, threads
+
+RunColumn = Literal["piece", "ids", "summary", "state"]
+Cells = dict[RunColumn, dict[int, bytes | None]]
+
+_decode_thread = msgspec.json.Decoder(Thread).decode
+_ALL = 2**31 - 1
+_LONGEST_LIST = 64
+
+
+def of_thread(table: Table, suffix: str = "") -> ColumnElement[bool]:
+    return and_(
+        table.c.user_key == bindparam(f"user{suffix}"),
+        table.c.thread_key == bindparam(f"thread{suffix}"),
+    )
+
+
+def of_threads(table: Table) -> ColumnElement[bool]:
+    return tuple_(table.c.user_key, table.c.thread_key).in_(bindparam("keys", expanding=True))
+
+
+def bind(key: ThreadKey, suffix: str = "", **values: Any) -> dict[str, Any]:
+    values |= {"user": key.user_key, "thread": key.thread_key}
+    return {name + suffix: value for name, value in values.items()}
+
+
+def bind_all(keys: Iterable[ThreadKey]) -> dict[str, Any]:
+    return {"keys": sorted((key.user_key, key.thread_key) for key in keys)}
+
+
+class Head(NamedTuple):
+    """A thread, with its state and some columns of its newest runs, as of one moment."""
+
+    thread: Thread
+    state: bytes | None
+    cells: Cells
+
+
+class Queries:
+    def __init__(self, database: Database) -> None:
+        self._execute = database.execute
+
+    async def head(self, key: ThreadKey, columns: tuple[RunColumn, ...], most: int | None) -> Head:
+        """The runs come newest first from the tip, and may include some of other branches."""
+        rows = []
+        if columns:
+            rows = list(await self._execute(_head(columns), bind(key, most=most or _ALL)))
+            if not rows:
+                return Head(Thread(), None, {})
+        if not rows or rows[0].record is None:  # The tip's row is missing.
+            rows = list(await self._execute(_THREAD, bind(key)))
+            record, state = rows[0] if rows else (b"{}", None)
+            return Head(_decode_thread(record), state, {})
+        records, states, numbers, *values = zip(*rows, strict=True)
+        cells = [dict(zip(numbers, column, strict=True)) for column in values]
+        return Head(_decode_thread(records[0]), states[0], dict(zip(columns, cells, strict=True)))
+
+    async def runs(
+        self, key: ThreadKey, column: RunColumn, numbers: Sequence[int]
+    ) -> dict[int, bytes | None]:
+        """One column of these runs, and perhaps of runs between them."""
+        listed = len(numbers) <= _LONGEST_LIST
+        which = {"numbers": numbers} if listed else {"low": min(numbers), "high": max(numbers)}
+        rows = await self._execute(_runs(column, listed), bind(key) | which)
+        return {row[0]: row[1] for row in rows}
+
+    async def log(self, key: ThreadKey, number: int, *, most: int | None = None) -> list[LogRow]:
+        rows = await self._execute(_LOG, bind(key, number=number, most=most or _ALL))
+        return [LogRow(*row) for row in rows]
+
+    async def log_tails(
+        self, tails: Sequence[tuple[ThreadKey, int, int]]
+    ) -> dict[bytes, list[LogRow]]:
+        """For each (thread, run number, position), the rows from there on, by thread key."""
+        found: dict[bytes, list[LogRow]] = {}
+        for start in range(0, len(tails), _LONGEST_LIST):
+            batch = tails[start : start + _LONGEST_LIST]
+            values: dict[str, Any] = {}
+            for index, (key, number, position) in enumerate(batch):
+                values |= bind(key, str(index), number=number, position=position)
+            for thread_key, *row in await self._execute(_log_tails(len(batch)), values):
+                found.setdefault(thread_key, []).append(LogRow(*row))
+        return {thread_key: sorted(rows) for thread_key, rows in found.items()}
+
+    async def items(self, key: ThreadKey, numbers: Sequence[int]) -> dict[int, bytes]:
+        rows = await self._execute(_ITEMS, bind(key, numbers=numbers)) if numbers else []
+        return {row.number: row.request for row in rows}
+
+    async def threads(
+        self, user_key: bytes, most: int, before: tuple[int, bytes] | None
+    ) -> list[tuple[str, Thread]]:
+        """A user's threads by id, newest first, from before an (updated_at, thread key)."""
+        time, thread_key = before or (2**62, b"")
+        values = {"user": user_key, "time": time, "thread": thread_key, "most": most}
+        rows = await self._execute(_THREADS, values)
+        return [(thread_id.decode(), _decode_thread(record)) for thread_id, record in rows]
+
+    async def versions(self, keys: Sequence[ThreadKey]) -> dict[bytes, tuple[int, int | None]]:
+        """The version and the live run of each thread, by thread key."""
+        found: dict[bytes, tuple[int, int | None]] = {}
+        for start in range(0, len(keys), 1000):
+            rows = await self._execute(_VERSIONS, bind_all(keys[start : start + 1000]))
+            found |= {thread_key: (version, live) for thread_key, version, live in rows}
+        return found
+
+
+_THREAD = select(threads.c.record, threads.c.state).where(of_thread(threads))
+_VERSIONS = select(*threads.c["thread_key", "version", "live"]).where(of_threads(threads))
+_THREADS = (
+    select(*threads.c["thread_id", "record"])
+    .where(
+        threads.c.user_key == bindparam("user"),
+        threads.c.updated_at <= bindparam("time"),
+        or_(threads.c.updated_at < bindparam("time"), threads.c.thread_key < bindparam("thread")),
+    )
+    .order_by(threads.c.updated_at.desc(), threads.c.thread_key.desc())
+    .limit(bindparam("most"))
+    # Left to choose, MySQL may read all of the user's threads by primary key and sort them.
+    .with_hint(threads, "FORCE INDEX (threads_by_recency)", "mysql")
+)
+_ITEMS = select(*items.c["number", "request"]).where(
+    of_thread(items), items.c.number.in_(bindparam("numbers", expanding=True))
+)
+_LOG = (
+    select(*logs.c["number", "position", "events"])
+    .where(of_thread(logs), logs.c.number == bindparam("number"))
+    .order_by(logs.c.position)
+    .limit(bindparam("most"))
+)
+
+
+@cache
+def _head(columns: tuple[RunColumn, ...]) -> Executable:
+    is_first = or_(runs.c.number.is_(None), runs.c.number == threads.c.tip)
+    same_thread = and_(
+        runs.c.user_key == threads.c.user_key, runs.c.thread_key == threads.c.thread_key
+    )
+    return (
+        select(
+            case((is_first, threads.c.record)).label("record"),
+            case((is_first, threads.c.state)).label("head_state"),
+            *runs.c["number", *columns],
+        )
+        .select_from(threads.outerjoin(runs, and_(same_thread, runs.c.number <= threads.c.tip)))
+        .where(of_thread(threads))
+        .order_by(runs.c.number.desc())
+        .limit(bindparam("most"))
+    )
+
+
+@cache
+def _runs(column: RunColumn, listed: bool) -> Executable:
+    which = (
+        runs.c.number.in_(bindparam("numbers", expanding=True))
+        if listed
+        else runs.c.number.between(bindparam("low"), bindparam("high"))
+    )
+    return select(*runs.c["number", column]).where(of_thread(runs), which)
+
+
+@cache
+def _log_tails(count: int) -> Executable:
+    tails = (
+        and_(
+            of_thread(logs, str(index)),
+            logs.c.number == bindparam(f"number{index}"),
+            logs.c.position >= bindparam(f"position{index}"),
+        )
+        for index in range(count)
+    )
+    return select(*logs.c["thread_key", "number", "position", "events"]).where(or_(*tails))

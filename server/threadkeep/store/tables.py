@@ -1,0 +1,86 @@
+"""The schema. Every row of a user's data starts with `user_key`, the key to shard by.
+
+No column is text: names and JSON are bytes, so no character set or collation can alter them.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    BINARY,
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+)
+from sqlalchemy.dialects.mysql import LONGBLOB
+
+KEY = BINARY(16).with_variant(LargeBinary(), "sqlite")
+BLOB = LargeBinary().with_variant(LONGBLOB(), "mysql")
+
+metadata = MetaData()
+
+
+def _keys() -> list[Column[Any]]:
+    return [Column("user_key", KEY, primary_key=True), Column("thread_key", KEY, primary_key=True)]
+
+
+def _number(name: str = "number", kind: type[Integer] = Integer) -> Column[int]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+# `record` is the truth. The columns before it repeat the parts that queries filter on.
+threads = Table(
+    "threads",
+    metadata,
+    *_keys(),
+    Column("app", LargeBinary, nullable=False),
+    Column("user_id", LargeBinary, nullable=False),
+    Column("thread_id", LargeBinary, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("updated_at", BigInteger),
+    Column("tip", Integer, nullable=False),
+    Column("live", Integer),
+    Column("owner", KEY),
+    Column("stopping", Boolean, nullable=False),
+    Column("record", BLOB, nullable=False),
+    Column("state", BLOB),
+    Index("threads_by_recency", "user_key", "updated_at", "thread_key"),
+    Index("threads_by_owner", "owner", "stopping"),
+)
+
+# One row for each run that has ended. Rows never change.
+runs = Table(
+    "runs",
+    metadata,
+    *_keys(),
+    _number(),
+    Column("parent", Integer, nullable=False),
+    Column("piece", BLOB, nullable=False),
+    Column("ids", BLOB, nullable=False),
+    Column("summary", BLOB, nullable=False),
+    Column("state", BLOB),
+)
+
+# A run's events from `position` on: a row for each flush while it is live, then merged.
+logs = Table(
+    "logs",
+    metadata,
+    *_keys(),
+    _number(),
+    _number("position", BigInteger),
+    Column("events", BLOB, nullable=False),
+)
+
+# The requests that wait in a thread's queue. Their order is in the thread's record.
+items = Table("items", metadata, *_keys(), _number(), Column("request", BLOB, nullable=False))
+
+instances = Table(
+    "instances",
+    metadata,
+    Column("id", KEY, primary_key=True),
+    Column("beat", BigInteger, nullable=False),
+)

@@ -1,0 +1,74 @@
+"""A thread's runs as a tree. Runs are numbered from 1 as they start, and 0 is the root."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import chain, pairwise
+from typing import Any
+
+import msgspec
+
+
+class Branch:
+    """The runs on the way from the root to one run, as ascending stretches of numbers."""
+
+    def __init__(self, stretches: list[range]) -> None:
+        self._stretches = stretches
+
+    def __contains__(self, number: Any) -> bool:
+        at = bisect_right(self._stretches, number, key=lambda stretch: stretch.start)
+        return at > 0 and number in self._stretches[at - 1]
+
+    def __iter__(self) -> Iterator[int]:
+        return chain.from_iterable(self._stretches)
+
+    def __reversed__(self) -> Iterator[int]:
+        return chain.from_iterable(map(reversed, reversed(self._stretches)))
+
+    def between(self, first: int, last: int) -> list[int]:
+        return [
+            n for s in self._stretches for n in range(max(s.start, first), min(s.stop, last + 1))
+        ]
+
+
+class Tree(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Most runs follow the run numbered before them, so only the exceptions are kept."""
+
+    size: int = 0
+    # Numbers are never used twice, so a thread that was deleted goes on from a later one.
+    first: int = 1
+    forks: dict[int, int] = {}
+
+    def __contains__(self, number: int) -> bool:
+        return self.first <= number <= self.size
+
+    def parent(self, number: int) -> int:
+        return self.forks.get(number, 0 if number == self.first else number - 1)
+
+    def children(self, number: int) -> list[int]:
+        following = number + 1 if number else self.first
+        usual = [following] if following in self and following not in self.forks else []
+        return usual + [child for child, parent in self.forks.items() if parent == number]
+
+    def newest_below(self, number: int) -> int:
+        """The newest run on any branch through this one."""
+        starts = [self.first, *self.forks, self.size + 1]
+        below: list[range] = []
+        for start, stop in pairwise(starts):
+            if start <= number < stop or self.parent(start) in Branch(below):
+                below.append(range(max(start, number), stop))
+        return below[-1][-1]
+
+    def grow(self, parent: int) -> "Tree":
+        """This tree with one more run, numbered `size + 1`."""
+        number = self.size + 1
+        forks = self.forks if self.parent(number) == parent else self.forks | {number: parent}
+        return Tree(number, self.first, forks)
+
+    def branch(self, number: int) -> Branch:
+        starts = [self.first, *self.forks]
+        stretches = []
+        while number:
+            start = starts[bisect_right(starts, number) - 1]
+            stretches.append(range(start, number + 1))
+            number = self.parent(start)
+        return Branch(stretches[::-1])

@@ -1,0 +1,59 @@
+"""Background tasks, each with a name and an owner that awaits it."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+
+class Tasks:
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
+        """Start work whose result nobody waits for. If it fails, that is a bug, and is logged."""
+        task = self._start(work, name)
+        task.add_done_callback(_log_failure)
+        return task
+
+    async def shield(self, work: Coroutine[Any, Any, T], name: str) -> T:
+        """Await work that must not be left half done when its caller is cancelled."""
+        task = self._start(work, name)
+        await asyncio.wait([task])
+        return task.result()
+
+    async def wait(self, patience: float) -> None:
+        """Wait until there are no tasks, for at most some seconds."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                while self._tasks:
+                    await asyncio.wait(self._tasks)
+
+    async def finish(self, patience: float = 0) -> None:
+        """Give the tasks some seconds to end, then cancel them."""
+        await self.wait(patience)
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=1)
+
+    def _start(self, work: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
+        task = asyncio.create_task(work, name=name)
+        self._tasks.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled():
+            task.exception()  # Marks it as seen, in case its caller has gone.
+
+
+def _log_failure(task: asyncio.Task[Any]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        logger.error("task %r failed", task.get_name(), exc_info=error)
