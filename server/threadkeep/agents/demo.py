@@ -1,0 +1,92 @@
+"""The agent that answers when no other is configured. It needs no model."""
+
+import asyncio
+import json
+import re
+from collections.abc import AsyncGenerator, Iterator
+from uuid import uuid4
+
+from threadkeep.agui.events import CALL, REASONING, TEXT, Event, Json, Stream, text_of
+
+_SECONDS_PER_WORD = 0.04
+
+
+async def agent(run_input: dict[str, Json]) -> AsyncGenerator[Event]:
+    ids = {"threadId": run_input["threadId"], "runId": run_input["runId"]}
+    asked = [text_of(message) for message in run_input["messages"] if message["role"] == "user"]
+    finished: Event = {"type": "RUN_FINISHED", **ids}
+    if resume := run_input.get("resume"):
+        events = _carry_out(resume[0])
+    elif asked and "approv" in asked[-1].lower():
+        call_id = str(uuid4())
+        events = _propose(call_id)
+        finished["outcome"] = {"type": "interrupt", "interrupts": [_question(call_id)]}
+    else:
+        events = _answer(asked)
+
+    yield {"type": "RUN_STARTED", **ids}
+    for event in events:
+        yield event
+        if "delta" in event:
+            await asyncio.sleep(_SECONDS_PER_WORD)
+    yield finished
+
+
+def _answer(asked: list[str]) -> Iterator[Event]:
+    text = asked[-1] if asked else ""
+    words = len(text.split())
+
+    span = {"messageId": str(uuid4())}
+    yield {"type": "REASONING_START", **span}
+    yield from _stream(REASONING, "I have no model to ask, so I will count the words instead.")
+    yield {"type": "REASONING_END", **span}
+
+    arguments = json.dumps({"text": text[:200]}, ensure_ascii=False)
+    call = list(_stream(CALL, arguments, toolCallName="count_words", parentMessageId=str(uuid4())))
+    yield from call
+    result = {"messageId": str(uuid4()), "content": json.dumps({"words": words})}
+    yield {"type": "TOOL_CALL_RESULT", "toolCallId": call[0]["toolCallId"], **result}
+
+    yield from _stream(
+        TEXT,
+        f"I am Threadkeep's **demo agent**, not a model. Your message has {words} "
+        f"word{'' if words == 1 else 's'}, and is number {len(asked)} of those that I was shown."
+        "\n\nI write slowly so that you can try things while I do. Drop the connection and load "
+        "the history, and you will get this text so far and then the rest of it. Stop me, and "
+        "what I have written will stay. Say **approval**, and I will ask you for one."
+        "\n\nTo talk to a real agent, start the server with "
+        "`--agent` and the agent's AG-UI address.",
+    )
+
+
+def _propose(call_id: str) -> Iterator[Event]:
+    yield from _stream(TEXT, "I am the demo agent, and would like to publish a make-believe post.")
+    yield from _stream(CALL, '{"title": "Hello, world"}', call_id, toolCallName="publish_post")
+
+
+def _question(call_id: str) -> Json:
+    schema = {"type": "object", "properties": {"approved": {"type": "boolean"}}}
+    return {
+        "id": call_id,
+        "reason": "tool_call",
+        "message": "Publish the post?",
+        "toolCallId": call_id,
+        "responseSchema": schema | {"required": ["approved"]},
+    }
+
+
+def _carry_out(answer: Json) -> Iterator[Event]:
+    payload = answer.get("payload")
+    said_yes = payload.get("approved") if isinstance(payload, dict) else payload
+    is_approved = answer["status"] == "resolved" and said_yes is True
+    result = {"messageId": str(uuid4()), "content": json.dumps({"published": is_approved})}
+    yield {"type": "TOOL_CALL_RESULT", "toolCallId": answer["interruptId"], **result}
+    yield from _stream(TEXT, "Published, in make-believe." if is_approved else "Left unpublished.")
+
+
+def _stream(stream: Stream, text: str, name: str = "", **opening: str) -> Iterator[Event]:
+    identity = {stream.key: name or str(uuid4())}
+    yield {"type": stream.opener, **identity, **opening}
+    for word in re.findall(r"\S+\s*", text):
+        yield {"type": stream.delta, **identity, "delta": word}
+    yield {"type": stream.closer, **identity}

@@ -1,0 +1,91 @@
+"""An agent behind an AG-UI URL."""
+
+import io
+import logging
+import os
+from collections.abc import AsyncGenerator, Mapping
+
+import aiohttp
+from yarl import URL
+
+from threadkeep.agents.sse import SseReader
+from threadkeep.errors import Error, Reason
+
+logger = logging.getLogger(__name__)
+
+_SSE = "text/event-stream"
+# Compression would make servers and proxies hold tokens back.
+_HEADERS = {"Accept": _SSE, "Accept-Encoding": "identity", "Content-Type": "application/json"}
+# Below the 2 s after which gunicorn closes an idle connection. A POST that races with the close
+# cannot be retried, as the agent may have begun.
+_KEEP_ALIVE = 1.5
+
+
+class HttpAgent:
+    def __init__(self, url: URL, headers: Mapping[str, str]) -> None:
+        self._url = url
+        self._headers = headers
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
+            cookie_jar=aiohttp.DummyCookieJar(),  # One user's cookie must not reach the next run.
+            headers=_HEADERS,
+        )
+
+    async def run(
+        self, run_input: bytes, headers: Mapping[str, str]
+    ) -> AsyncGenerator[list[bytes]]:
+        try:
+            async with await self._post(run_input, {**headers, **self._headers}) as response:
+                await _check(response)
+                reader = SseReader()
+                while chunk := await response.content.readany():
+                    yield reader.feed(chunk)
+                yield reader.close()
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            logger.warning("cannot reach the agent at %s: %s", self._url.origin(), _cause(error))
+            message = f"The agent is unreachable: {_cause(error)}."
+            raise Error(Reason.AGENT_UNREACHABLE, message) from None
+        except aiohttp.ClientResponseError:
+            raise Error(Reason.AGENT_NOT_SSE, "The agent's answer is not HTTP.") from None
+        except aiohttp.ClientError:
+            raise Error(Reason.AGENT_BROKE_OFF, "The connection to the agent broke off.") from None
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _post(self, body: bytes, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
+        async def post(url: URL) -> aiohttp.ClientResponse:
+            data = io.BytesIO(body)  # Written in slices, where plain bytes would hold the loop.
+            return await self._session.post(url, data=data, headers=headers, allow_redirects=False)
+
+        response = await post(self._url)
+        if response.status in (307, 308):
+            # Frameworks redirect to add or drop a slash. No other origin may get the headers.
+            target = self._url.join(URL(response.headers.get("Location", "")))
+            if target.origin() == self._url.origin():
+                response.release()
+                return await post(self._url.with_path(target.path, keep_query=True))
+        return response
+
+
+async def _check(response: aiohttp.ClientResponse) -> None:
+    if response.status >= 300:
+        status = f"HTTP {response.status} {response.reason or ''}".strip()
+        # The body often quotes the input, so only the operator gets to see it.
+        logger.warning("the agent answered %s: %r", status, await response.content.read(500))
+        raise Error(Reason.AGENT_HTTP_ERROR, f"The agent answered {status}.")
+    if response.content_type != _SSE:
+        message = f"The agent answered with {response.content_type}, not {_SSE}."
+        raise Error(Reason.AGENT_NOT_SSE, message)
+
+
+def _cause(error: Exception) -> str:
+    """What went wrong, without the agent's address."""
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the TLS handshake failed"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its host name was not found"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return os.strerror(error.errno).lower() if error.errno else "no address answered"
+    return "connecting timed out"

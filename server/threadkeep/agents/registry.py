@@ -1,0 +1,70 @@
+"""Which agent answers for which app."""
+
+import pkgutil
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from yarl import URL
+
+from threadkeep.agents import Agent, demo
+from threadkeep.agents.http import HttpAgent
+from threadkeep.agents.local import AgentFunction, LocalAgent
+from threadkeep.errors import Error, Reason, SetupError
+
+_NAMED = re.compile(r"([^=:/]+)=(.+)")
+_IMPORT_PATH = re.compile(r"[\w.]+:[^\W\d][\w.]*")
+
+
+class Agents:
+    """A target is `app=TARGET`, or has no name and then answers for all other apps."""
+
+    def __init__(self, targets: Sequence[str | AgentFunction], headers: Mapping[str, str]) -> None:
+        loaded: dict[str | None, URL | AgentFunction] = {}
+        for target in targets or [demo.agent]:
+            named = _NAMED.fullmatch(target) if isinstance(target, str) else None
+            app, target = named.groups() if named else (None, target)
+            if app in loaded:
+                which = f"the app {app!r}" if app else "all apps; name each, as in app=TARGET"
+                raise SetupError(f"--agent: there are two for {which}")
+            loaded[app] = _load(target) if isinstance(target, str) else target
+        self._agents: dict[str | None, Agent] = {
+            app: HttpAgent(target, headers) if isinstance(target, URL) else LocalAgent(target)
+            for app, target in loaded.items()
+        }
+
+    def get(self, app: str) -> Agent:
+        if agent := self._agents.get(app) or self._agents.get(None):
+            return agent
+        raise Error(Reason.APP_NOT_FOUND, f"No agent is configured for the app {app!r}.")
+
+    async def close(self) -> None:
+        for agent in self._agents.values():
+            await agent.close()
+
+
+def load_object(path: str, flag: str) -> Any:
+    """What `module:attribute` names. The working directory is searched too, as uvicorn does."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise SetupError(f"{flag}: cannot load {path}: {error}") from None
+
+
+def _load(target: str) -> URL | AgentFunction:
+    if _IMPORT_PATH.fullmatch(target):
+        function: AgentFunction = load_object(target, "--agent")
+        if not callable(function):
+            raise SetupError(f"--agent: {target} is not an async generator function")
+        return function
+    try:
+        url = URL(target)
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise SetupError("--agent: expected http://host:port/path or module:attribute")
+    return url

@@ -1,0 +1,48 @@
+"""Reads Server-Sent Events from bytes that may be cut anywhere."""
+
+import codecs
+
+from threadkeep import limits
+
+
+class SseReader:
+    def __init__(self) -> None:
+        self._partial: list[bytes] = []
+        self._data: list[bytes] = []
+        self._pending_bytes = 0
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """The data of each event that this chunk completes."""
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        if b"\r" in chunk:
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        *lines, rest = chunk.split(b"\n")
+        if lines and self._partial:
+            self._pending_bytes -= sum(map(len, self._partial))
+            lines[0] = b"".join([*self._partial, lines[0]])
+            self._partial.clear()
+        events = []
+        for line in lines:
+            if not line:
+                data = b"\n".join(self._data).strip()
+                self._data.clear()
+                self._pending_bytes = 0
+                if data and data != b"[DONE]":
+                    events.append(data)
+            elif (field := line.removeprefix(codecs.BOM_UTF8)).startswith(b"data:"):
+                self._data.append(field[5:])
+                self._pending_bytes += len(field) - 4
+        if rest:
+            self._partial.append(rest)
+            self._pending_bytes += len(rest)
+        # Whole events are measured later. This only bounds what one without an end can take.
+        if self._pending_bytes > limits.REQUEST_BYTES:
+            raise limits.exceeded("An event from the agent", limits.MESSAGE_BYTES)
+        return events
+
+    def close(self) -> list[bytes]:
+        """The last event, if the stream ended without the blank line after it."""
+        return [data for data in self.feed(b"\n\n\n") if data.endswith(b"}")]

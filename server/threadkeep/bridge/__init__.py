@@ -1,0 +1,1 @@
+"""HTTP: AG-UI over Server-Sent Events, and the RPCs over Connect."""

@@ -1,0 +1,56 @@
+"""The ASGI application."""
+
+from collections.abc import Awaitable, Callable
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp
+
+from threadkeep.bridge.connect import ConnectRoute
+from threadkeep.bridge.guard import Guard
+from threadkeep.bridge.routes import Routes, error_response
+from threadkeep.core.service import Service
+from threadkeep.errors import Error, SetupError, internal_errors
+from threadkeep.rpc.methods import METHODS
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+
+def create_app(service: Service) -> ASGIApp:
+    settings, routes = service.settings, Routes(service)
+    base = settings.base_path.rstrip("/")
+    posts = {
+        "/": routes.run,
+        settings.history_path: routes.history,
+        settings.cancel_path: routes.cancel,
+    }
+    if len(posts) < 3:
+        raise SetupError("--history-path and --cancel-path must differ from each other, and from /")
+    # With and without a final slash, as a redirect would cost a browser its preflight.
+    table = [
+        Route(path, _answering(endpoint), methods=["POST"])
+        for name, endpoint in posts.items()
+        for path in {f"{base}{name}".rstrip("/") or "/", f"{base}{name}".rstrip("/") + "/"}
+    ]
+    table += [Route(base + m.path, ConnectRoute(m, service), methods=["POST"]) for m in METHODS]
+    table += [Route(f"{base}/healthz", routes.health)]
+    app: ASGIApp = Router(table, redirect_slashes=False)
+    app = Guard(app, settings.cors_origin, is_local=settings.auth is None)
+    if settings.cors_origin:
+        app = CORSMiddleware(
+            app, settings.cors_origin, ["GET", "POST"], ["*"], allow_credentials=True, max_age=3600
+        )
+    return app
+
+
+def _answering(endpoint: Endpoint) -> Endpoint:
+    async def answer(request: Request) -> Response:
+        try:
+            with internal_errors(request.scope["path"]):
+                return await endpoint(request)
+        except Error as error:
+            return error_response(error)
+
+    return answer

@@ -1,0 +1,135 @@
+"""The AG-UI routes: run, history and cancel."""
+
+from collections.abc import AsyncGenerator
+from typing import Any, NamedTuple
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+
+from threadkeep import limits, settings
+from threadkeep.agui import codec
+from threadkeep.agui.events import Json, Violation, run_error
+from threadkeep.bridge.sse import EventStream
+from threadkeep.core.request import Caller, RunRequest
+from threadkeep.core.service import Service
+from threadkeep.core.viewer import Frame, View
+from threadkeep.errors import Error, invalid
+from threadkeep.store.database import Unavailable
+from threadkeep.store.records import ThreadKey
+
+_FLAGS = {"true": True, "1": True, "yes": True, "": True, "false": False, "0": False, "no": False}
+
+
+class Asked(NamedTuple):
+    caller: Caller
+    key: ThreadKey
+    body: dict[str, Json]
+
+
+class Routes:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._heartbeat = service.settings.heartbeat
+
+    async def run(self, request: Request) -> Response:
+        caller, key, body = await self._read(request)
+        if_busy = request.query_params.get("if_busy", "reject").lower()
+        run = RunRequest.of(caller, key, body, if_busy)
+        view = self._view(body, follow=True, lifecycle=False, metadata=False)
+        sent = await self._service.sending.send(run)
+        return EventStream(self._service.sending.stream(key, sent, view), self._heartbeat)
+
+    async def history(self, request: Request) -> Response:
+        _, key, body = await self._read(request)
+        query = request.query_params
+        flags = {
+            n: _flag(query.get(n), n) for n in ("follow", "lifecycle", "metadata", "best_effort")
+        }
+        view = self._view(
+            body, limit=_limit(query.get("limit")), before=query.get("before"), **flags
+        )
+        frames = self._service.history.snapshot(key, view)
+        try:
+            # Awaited first, so that a bad `before` can still be answered with a status.
+            return EventStream(frames, self._heartbeat, await anext(frames))
+        except Unavailable as error:
+            return EventStream(_failing(error), self._heartbeat)
+
+    async def cancel(self, request: Request) -> Response:
+        _, key, _ = await self._read(request)
+        run_id = await self._service.runs.stop(key, request.query_params.get("run_id", ""))
+        return JSONResponse({"threadId": key.thread_id, "runId": run_id})
+
+    async def health(self, request: Request) -> Response:
+        is_ready = self._service.is_ready
+        return JSONResponse({"ready": is_ready}, 200 if is_ready else 503)
+
+    async def _read(self, request: Request) -> Asked:
+        body = await read_json(request)
+        props = _field(body, "forwardedProps", "forwarded_props")
+        if not isinstance(props, dict | None):
+            raise invalid("forwardedProps", "expected an object")
+        caller = await self._service.gate.admit(request.headers, props=props)
+        return Asked(caller, caller.key(_field(body, "threadId", "thread_id"), "threadId"), body)
+
+    def _view(self, body: dict[str, Json], **asked: Any) -> View:
+        messages, run_id = body.get("messages") or [], _field(body, "runId", "run_id")
+        if not isinstance(messages, list):
+            raise invalid("messages", "expected a list of messages")
+        if not isinstance(run_id, str | None):
+            raise invalid("runId", "expected a string")
+        held = [m for m in messages if isinstance(m, dict) and m.get("role") != "activity"]
+        return self._service.view(
+            run_id=run_id,
+            held=[message["id"] for message in held if isinstance(message.get("id"), str)],
+            state=body.get("state"),
+            is_legacy=not _field(body, "protocolVersion", "protocol_version"),
+            **asked,
+        )
+
+
+async def read_json(request: Request) -> dict[str, Json]:
+    too_large = limits.exceeded("The request", limits.REQUEST_BYTES)
+    if int(request.headers.get("content-length", 0)) > limits.REQUEST_BYTES:
+        raise too_large
+    data = bytearray()
+    try:
+        async for chunk in request.stream():
+            data += chunk
+            if len(data) > limits.REQUEST_BYTES:
+                raise too_large
+        body = codec.parse(bytes(data))
+    except ClientDisconnect:
+        raise invalid("body", "the connection closed before its end") from None
+    except Violation as violation:
+        raise invalid("body", str(violation)) from None
+    if not isinstance(body, dict):
+        raise invalid("body", "expected a JSON object")
+    return body
+
+
+def error_response(error: Error) -> Response:
+    body = {"code": error.reason.name, "message": error.message, **error.details}
+    return JSONResponse(body, error.http_status)
+
+
+def _field(body: dict[str, Json], name: str, python_name: str) -> Json:
+    """The official Python models are often dumped with their own field names."""
+    return body.get(name, body.get(python_name))
+
+
+def _flag(text: str | None, name: str) -> bool | None:
+    if text is not None and text.lower() not in _FLAGS:
+        raise invalid(name, "expected true or false")
+    return None if text is None else _FLAGS[text.lower()]
+
+
+def _limit(text: str | None) -> int:
+    try:
+        return min(settings.count(text or "0"), 2**30)
+    except ValueError as error:
+        raise invalid("limit", str(error)) from None
+
+
+async def _failing(error: Error) -> AsyncGenerator[Frame]:
+    yield Frame([codec.encode(run_error(error.reason.name, error.message))])

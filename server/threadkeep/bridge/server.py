@@ -1,0 +1,52 @@
+"""The HTTP server."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+
+from threadkeep.bridge.app import create_app
+from threadkeep.core.service import Service
+from threadkeep.errors import SetupError
+from threadkeep.settings import Address
+
+_BACKLOG = 4096
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are ours, as runs must drain before uvicorn stops serving their viewers."""
+        yield
+
+
+@asynccontextmanager
+async def serve_http(service: Service) -> AsyncIterator[Address]:
+    address = service.settings.http
+    config = uvicorn.Config(
+        create_app(service),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=75,  # Longer than load balancers keep theirs.
+        timeout_graceful_shutdown=1,
+    )
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        listener = socket.create_server(address, family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise SetupError(f"--http: cannot listen on {address}: {error.strerror}") from None
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]), name="http")
+    try:
+        yield address._replace(port=listener.getsockname()[1])
+    finally:
+        server.should_exit = True
+        await serving
+        listener.close()

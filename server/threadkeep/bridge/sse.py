@@ -1,0 +1,71 @@
+"""Sends frames as Server-Sent Events."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from threadkeep.agui import codec
+from threadkeep.agui.events import run_error
+from threadkeep.core.viewer import Frame
+from threadkeep.errors import Error, internal_errors
+
+# These keep proxies, nginx among them, from compressing a stream or holding it back.
+UNBUFFERED = [(b"cache-control", b"no-store, no-transform"), (b"x-accel-buffering", b"no")]
+
+
+class EventStream(Response):
+    """An error after the stream has begun becomes its last event."""
+
+    def __init__(self, frames: AsyncGenerator[Frame], heartbeat: float, first: Frame | None = None):
+        self._frames, self._heartbeat, self._first = frames, heartbeat, first
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = [(b"content-type", b"text/event-stream"), *UNBUFFERED]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as connection, aclosing(self._frames):
+                keeper = asyncio.create_task(
+                    self._keep(receive, send, connection), name="heartbeat"
+                )
+                try:
+                    last = await self._send_frames(scope, send)
+                finally:
+                    keeper.cancel()
+                await send({"type": "http.response.body", "body": last})
+
+    async def _send_frames(self, scope: Scope, send: Send) -> bytes:
+        try:
+            with internal_errors(scope["path"]):
+                if self._first:
+                    await send(_chunk(_encode(self._first.events)))
+                async for frame in self._frames:
+                    await send(_chunk(_encode(frame.events) if frame.events else _comment(frame)))
+        except Error as error:
+            return _encode([codec.encode(run_error(error.reason.name, error.message))])
+        return b""
+
+    async def _keep(self, receive: Receive, send: Send, connection: asyncio.Timeout) -> None:
+        """Send heartbeats until the viewer leaves, and then end the stream."""
+        while True:
+            try:
+                async with asyncio.timeout(self._heartbeat):
+                    if (await receive())["type"] == "http.disconnect":
+                        connection.reschedule(0)
+                        return
+            except TimeoutError:
+                await send(_chunk(b": heartbeat\n\n"))
+
+
+def _encode(events: list[bytes]) -> bytes:
+    return b"data: %b\n\n" % b"\n\ndata: ".join(events)
+
+
+def _comment(frame: Frame) -> bytes:
+    return b": queued %b\n\n" % codec.encode(frame.item_id) if frame.item_id else b""
+
+
+def _chunk(body: bytes) -> dict[str, object]:
+    return {"type": "http.response.body", "body": body, "more_body": True}

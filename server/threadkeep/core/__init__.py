@@ -1,0 +1,1 @@
+"""What Threadkeep does, apart from how it is asked. `service` puts the parts together."""

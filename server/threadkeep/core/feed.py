@@ -1,0 +1,128 @@
+"""A run as its viewers get it, whether it is live here, live elsewhere or over."""
+
+import asyncio
+from collections.abc import Iterable
+
+from threadkeep.agui import codec
+from threadkeep.agui.events import Event, Json, public
+from threadkeep.agui.fold import Fold
+from threadkeep.agui.log import Entry, Log, shrink
+from threadkeep.errors import Error
+from threadkeep.limits import MIB
+
+# An event's JSON, or an event that each viewer must complete for itself; and the position after.
+Delivery = tuple[bytes | Event, int]
+
+_PER_VIEWER = frozenset({"MESSAGES_SNAPSHOT", "RUN_STARTED", "RUN_FINISHED"})
+_BACKLOG_BYTES = MIB
+_CATCH_UP_ENTRIES = 256
+
+
+class Feed:
+    def __init__(self, number: int, state: Json) -> None:
+        self.number = number
+        self.fold = Fold(state)
+        self.state_before = self.fold.state
+        self.log = Log()
+        # False once positions here may differ from those in the store.
+        self.is_exact = True
+        self.damage: str | None = None
+        self.ended = asyncio.Event()
+        self.taps: set[Tap] = set()
+        self.error: Error | None = None
+
+    def add(self, event: Event, time: int, encoded: bytes | None = None) -> None:
+        """Fold an event, log it and hand it to the viewers. Raises `Violation`."""
+        state = self.fold.state
+        self.fold.apply(event, time)
+        self.log.append(shrink(event, state) if event["type"] == "STATE_SNAPSHOT" else event, time)
+        if self.taps:
+            delivery = (_ready(event, encoded), self.log.end)
+            for tap in self.taps:
+                tap.push(delivery)
+        if self.fold.ending is not None:
+            self.ended.set()
+
+    def cut_off(self, error: Event, time: int) -> None:
+        """End the viewers' streams with an error that is not the run's stored ending."""
+        if self.fold.ending is None:
+            self.is_exact = False
+            self.add(error, time)
+
+    def dismiss(self, error: Error) -> None:
+        """Send the viewers away from a run that goes on, so that they resume elsewhere."""
+        self.error = error
+        for tap in self.taps:
+            tap.wake()
+
+
+class Tap:
+    """One viewer's place in a feed.
+
+    A viewer who keeps up gets each event as it came. One who falls behind costs nothing more:
+    the backlog is dropped, and it catches up from the log.
+    """
+
+    __slots__ = ("_backlog", "_bytes", "_is_behind", "_waiter", "feed", "position")
+
+    def __init__(self, feed: Feed, position: int) -> None:
+        self.feed = feed
+        self.position = position
+        self._backlog: list[Delivery] = []
+        self._bytes = 0
+        self._is_behind = False
+        self._waiter: asyncio.Future[None] | None = None
+        feed.taps.add(self)
+        # Fixed now, while the log's end is the point from which events will be pushed.
+        self._fill()
+
+    def push(self, delivery: Delivery) -> None:
+        if self._is_behind:
+            return
+        if self._bytes > _BACKLOG_BYTES:
+            self._backlog, self._bytes, self._is_behind = [], 0, True
+        else:
+            self._backlog.append(delivery)
+            self._bytes += len(delivery[0])
+        self.wake()
+
+    def wake(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    async def take(self) -> list[Delivery] | None:
+        """All that is ready, which is nothing after a bare `wake`, or None when it is over."""
+        if not self._backlog and not self._is_behind:
+            if self.feed.fold.ending is not None:
+                return None
+            if self.feed.error:
+                raise self.feed.error
+            self._waiter = asyncio.get_running_loop().create_future()
+            await self._waiter
+        if self._is_behind and not self._backlog:
+            self._fill()
+        taken, self._backlog, self._bytes = self._backlog, [], 0
+        if taken:
+            self.position = taken[-1][1]
+        return taken
+
+    def close(self) -> None:
+        self.feed.taps.discard(self)
+
+    def _fill(self) -> None:
+        log = self.feed.log
+        self._backlog = list(_deliveries(log.since(self.position, _CATCH_UP_ENTRIES)))
+        self._is_behind = bool(self._backlog) and self._backlog[-1][1] < log.end
+
+
+def _deliveries(entries: list[Entry]) -> Iterable[Delivery]:
+    size = 0
+    for entry in entries:
+        ready = _ready(entry.event)
+        yield ready, entry.end
+        if (size := size + len(ready)) > _BACKLOG_BYTES:
+            return
+
+
+def _ready(event: Event, encoded: bytes | None = None) -> bytes | Event:
+    return event if event["type"] in _PER_VIEWER else encoded or codec.encode(public(event))

@@ -1,0 +1,62 @@
+"""Where each id of a thread is. Ended runs never change, so an index only ever grows."""
+
+from collections.abc import Container, Iterable
+
+from cachetools import LRUCache
+
+from threadkeep.store.records import Ids, Thread, ThreadKey
+
+_MOST_IDS = 500_000
+
+
+class Index:
+    def __init__(self, first: int) -> None:
+        # Every run before this one is in the index.
+        self.next = first
+        self.runs: dict[str, int] = {}
+        # A regenerated or edited user message is in one run on each of its branches.
+        self.messages: dict[str, tuple[int, ...]] = {}
+        self.calls: set[str] = set()
+        self.with_instructions: list[int] = []
+        self._changers: dict[int, list[int]] = {}
+
+    def add(self, number: int, ids: Ids) -> None:
+        if number != self.next:  # Another reader got there first.
+            return
+        self.next += 1
+        self.runs[ids.run_id] = number
+        for changed in {run for name in ids.changed for run in self.messages.get(name, ())}:
+            self._changers.setdefault(changed, []).append(number)
+        for name in ids.messages:
+            self.messages[name] = (*self.messages.get(name, ()), number)
+        self.calls.update(ids.calls)
+        if ids.has_instructions:
+            self.with_instructions.append(number)
+
+    def changers(self, numbers: Iterable[int], branch: Container[int]) -> list[int]:
+        """The other runs of a branch that changed these runs' messages, directly or not."""
+        given = set(numbers)
+        found, pending = set(given), list(given)
+        while pending:
+            for changer in self._changers.get(pending.pop(), ()):
+                if changer in branch and changer not in found:
+                    found.add(changer)
+                    pending.append(changer)
+        return sorted(found - given)
+
+
+class Indexes:
+    """The indexes of the threads that were used last."""
+
+    def __init__(self) -> None:
+        self._cache: LRUCache[tuple[bytes, str], Index] = LRUCache(_MOST_IDS, _weight)
+
+    def get(self, key: ThreadKey, thread: Thread) -> Index:
+        return self._cache.get((key.thread_key, thread.epoch)) or Index(thread.tree.first)
+
+    def keep(self, key: ThreadKey, thread: Thread, index: Index) -> None:
+        self._cache[key.thread_key, thread.epoch] = index
+
+
+def _weight(index: Index) -> int:
+    return min(10 + len(index.runs) + len(index.messages) + len(index.calls), _MOST_IDS)

@@ -1,0 +1,149 @@
+"""Listens to a run's agent, and decides how the run ends."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from dataclasses import replace
+
+from threadkeep.agui import codec
+from threadkeep.agui.events import NOTE, Event, Violation, omit, pick, run_error
+from threadkeep.agui.intake import Intake
+from threadkeep.agui.names import Past
+from threadkeep.agui.normalise import Normaliser
+from threadkeep.core import clock
+from threadkeep.core.budget import Budget
+from threadkeep.core.feed import Feed
+from threadkeep.errors import Error, Reason
+from threadkeep.settings import Settings
+from threadkeep.store.database import Unavailable
+
+logger = logging.getLogger(__name__)
+
+# After RUN_FINISHED an agent may still send RUN_ERROR, or be saving its checkpoint. The run ends
+# when its stream does, or after this many seconds if the agent keeps the stream open.
+_LAST_WORD = 1.0
+
+
+class Listener:
+    def __init__(
+        self,
+        feed: Feed,
+        past: Past,
+        settings: Settings,
+        *,
+        recall_all: Callable[[], Awaitable[Past]],
+        on_events: Callable[[bool], None],
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._feed = feed
+        self._settings = settings
+        self._recall_all = recall_all
+        self._on_events = on_events
+        self._normaliser = Normaliser(feed.fold.opening["runId"], keep_raw=settings.keep_raw)
+        self._intake = Intake(feed.fold, past, feed.number)
+        self._budget = Budget(feed.fold)
+        self._has_started = False
+        self._has_result = False
+        self._finished: Event | None = None
+        self._began = self._heard = self._finished_at = self._loop.time()
+        self._alarm: asyncio.TimerHandle | None = None
+        self.ending: asyncio.Future[Event] = self._loop.create_future()
+
+    def end(self, ending: Event) -> None:
+        """End the run so, unless it has an ending or its agent has finished."""
+        self._decide(self._finished or ending)
+
+    def fail(self, reason: Reason, message: str) -> None:
+        self.end(run_error(reason.name, message))
+
+    async def listen(self, connect: Callable[[], AsyncGenerator[list[bytes]]]) -> None:
+        self._check_time()
+        try:
+            async with aclosing(connect()) as batches:
+                async for payloads in batches:
+                    self._heard = self._loop.time()
+                    await self._hear(payloads)
+                    if self.ending.done():
+                        return
+        except Violation as violation:
+            message = f"The agent broke the AG-UI protocol: {violation}"
+            self._decide(run_error(Reason.AGENT_VIOLATION.name, message[:1000]))
+        except Error as error:
+            self.fail(error.reason, error.message)
+        except Exception:
+            logger.exception("listening to the agent failed")
+            self.fail(Reason.INTERNAL, "The server failed while it listened to the agent.")
+        finally:
+            self.fail(Reason.AGENT_BROKE_OFF, "The agent's stream ended before its run did.")
+
+    async def _hear(self, payloads: list[bytes]) -> None:
+        time = clock.now()
+        for payload in payloads:
+            for event in self._normaliser.feed(payload):
+                if self._intake.needs_whole_past(event):
+                    await self._widen_past()
+                if self.ending.done():
+                    return
+                self._take(event, time)
+        if self._finished is None:  # Otherwise the ending is about to store it all.
+            self._on_events(self._has_result)
+            self._has_result = False
+
+    async def _widen_past(self) -> None:
+        with suppress(Unavailable):  # Tokens do not wait out an outage.
+            whole = await self._recall_all()
+            self._intake.past = replace(whole, open_calls=self._intake.past.open_calls)
+
+    def _take(self, event: Event, time: int) -> None:
+        kind = event["type"]
+        if kind == "RUN_ERROR":
+            self._decide(self._measured(event))
+        elif kind == "RUN_STARTED":  # Viewers have had ours. A further run continues this one.
+            if self._has_started and self._finished is None:
+                raise Violation("RUN_STARTED came while the run was under way")
+            self._has_started, self._finished = True, None
+        elif not self._has_started or self._finished:
+            raise Violation(
+                f"{kind} came {'after RUN_FINISHED' if self._finished else 'before RUN_STARTED'}"
+            )
+        elif (admitted := self._intake.admit(event)) is None:
+            return
+        elif kind == "RUN_FINISHED":
+            self._feed.fold.check_closed()
+            ids = pick(self._feed.fold.opening, "threadId", "runId")
+            self._finished, self._finished_at = self._measured(admitted | ids), self._loop.time()
+            self._check_time()
+        else:
+            encoded = codec.encode(admitted)
+            self._budget.spend(admitted, len(encoded))
+            self._feed.add(admitted, time, None if NOTE in admitted else encoded)
+            self._has_result |= kind == "TOOL_CALL_RESULT"
+
+    def _measured(self, ending: Event) -> Event:
+        self._budget.spend(ending, len(codec.encode(ending)))
+        return omit(ending, "subagentRunId")
+
+    def _check_time(self) -> None:
+        """One timer for all deadlines, moved when it rings rather than on every token."""
+        idle, total = self._settings.idle_timeout, self._settings.run_timeout
+        deadlines = [
+            (self._finished_at, self._finished and _LAST_WORD, Reason.AGENT_BROKE_OFF, ""),
+            (self._heard, idle, Reason.AGENT_SILENT, f"The agent sent nothing for {idle:g} s."),
+            (self._began, total, Reason.RUN_TIMEOUT, f"The run took longer than {total:g} s."),
+        ]
+        pending = [(since + span, why, text) for since, span, why, text in deadlines if span]
+        if self._alarm:
+            self._alarm.cancel()
+        if pending and not self.ending.done():
+            when, reason, message = min(pending, key=lambda deadline: deadline[0])
+            if when <= self._loop.time():
+                self.fail(reason, message)
+            else:
+                self._alarm = self._loop.call_at(when, self._check_time)
+
+    def _decide(self, ending: Event) -> None:
+        if not self.ending.done():
+            self.ending.set_result(ending)
+            if self._alarm:
+                self._alarm.cancel()

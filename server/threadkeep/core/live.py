@@ -1,0 +1,131 @@
+"""A run that this instance owns, from its committed start to its committed ending."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Callable
+from itertools import chain, repeat
+
+from threadkeep.agui import reopen
+from threadkeep.agui.events import Event, run_error, run_finished
+from threadkeep.agui.names import Past
+from threadkeep.core import clock, endings, starts
+from threadkeep.core.listener import Listener
+from threadkeep.core.threads import Threads, with_receipts
+from threadkeep.errors import Reason
+from threadkeep.settings import Settings
+from threadkeep.store.database import Unavailable
+from threadkeep.store.records import Change, Thread
+from threadkeep.store.writer import RETRY_DELAYS, Buffer, Stale, Writer
+
+logger = logging.getLogger(__name__)
+
+# How long an agent has to wind up once it is cancelled, before the next run may begin anyway.
+_HALT_SECONDS = 2
+_REPLACED = run_error(
+    Reason.INSTANCE_LOST.name, "This instance lost touch, and another ended the run."
+)
+
+
+class LiveRun:
+    def __init__(
+        self, start: starts.Start, threads: Threads, writer: Writer, settings: Settings
+    ) -> None:
+        self.key = start.change.key
+        self.feed = start.feed
+        self.run_id: str = self.feed.fold.opening["runId"]
+        # The latest version known here, which usually spares the ending a read.
+        self.thread: Thread = start.change.thread
+        self.is_running = False
+        # Set when the ending is stored, or the first attempt to store it has failed.
+        self.attempted = asyncio.Event()
+        self._threads, self._writer, self._settings = threads, writer, settings
+        # The receipt of each request to stop, to be stored with the ending.
+        self._stops: list[str] = []
+        self._buffer = Buffer(self.key, self.feed.number, self.feed.log, self.give_up)
+        self.listener = Listener(
+            self.feed,
+            start.past,
+            settings,
+            recall_all=self._recall_all,
+            on_events=lambda urgent: writer.touch(self._buffer, urgent=urgent),
+        )
+
+    def stop(self, receipt: str = "") -> None:
+        self._stops.append(receipt)
+        self.listener.end(run_finished(self.key.thread_id, self.run_id, {"type": "cancelled"}))
+
+    async def run(self, connect: Callable[[], AsyncGenerator[list[bytes]]]) -> None:
+        listening = self._threads.tasks.spawn(self.listener.listen(connect), f"agent {self.run_id}")
+        try:
+            ending = await self.listener.ending
+            if not listening.done():
+                self._writer.touch(self._buffer)
+                listening.cancel()
+                await asyncio.wait([listening], timeout=_HALT_SECONDS)
+            time = clock.now()
+            if ending["type"] == "RUN_FINISHED":
+                for closer in reopen.closers(self.feed.fold):
+                    self.feed.add(closer, time)
+            elif ending is not _REPLACED:
+                logger.info("run %r of %r failed: %r", self.run_id, self.key, ending["message"])
+            await self._store(ending, time)
+        finally:
+            self._writer.release(self._buffer)
+            self.feed.cut_off(
+                run_error(Reason.INTERNAL.name, "The run's ending was not stored."), 0
+            )
+            self.attempted.set()
+
+    async def _store(self, ending: Event, time: int) -> None:
+        """Commit the ending, however long that takes, and only then tell the viewers."""
+        is_current = True
+        for delay in chain(RETRY_DELAYS, repeat(RETRY_DELAYS[-1])):
+            try:
+                async with self._threads.lock(self.key):
+                    while True:
+                        if not is_current and await self._has_ended(ending, time):
+                            return
+                        is_current = False
+                        if await self._commit(ending, time):
+                            self.feed.add(ending, time)
+                            return
+            except Unavailable:
+                self.attempted.set()
+                await asyncio.sleep(delay)
+
+    async def _commit(self, ending: Event, time: int) -> bool:
+        if self.thread.live != self.feed.number:
+            return False
+        change = Change(self.key, with_receipts(self.thread, *self._stops))
+        self._writer.release(self._buffer)
+        change.compacts = self.feed.number if self._buffer.has_flushed else None
+        endings.compact_log(change, self.feed, ending, time)
+        was_stopped = bool(self._stops) or self.thread.stopping
+        endings.end_run(change, self.feed, ending, time)
+        endings.release_queue(change, self._settings.queue_delay, was_stopped=was_stopped)
+        try:
+            await self._threads.commit(change)
+        except Stale:
+            return False
+        return True
+
+    async def _has_ended(self, ending: Event, time: int) -> bool:
+        """Read the thread again. If the run is over, tell the viewers how."""
+        reading = await self._threads.read(self.key)
+        self.thread, number = reading.thread, self.feed.number
+        if self.thread.live == number:
+            return False
+        stored = await reading.summaries([number]) if number in self.thread.tree else []
+        if stored and (stored[0].ending, stored[0].ended_at) == (ending, time):
+            self.feed.add(ending, time)  # An earlier attempt did commit, but its reply was lost.
+        else:
+            self.feed.cut_off(_REPLACED, time)
+        return True
+
+    def give_up(self) -> None:
+        """Halt the agent, as another instance has ended the run."""
+        self.listener.end(_REPLACED)
+
+    async def _recall_all(self) -> Past:
+        reading = await self._threads.read(self.key, ("piece",))
+        return await starts.recall(reading, self.thread.tree.parent(self.feed.number), [], 0)

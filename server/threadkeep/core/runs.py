@@ -1,0 +1,235 @@
+"""The runs that this instance owns: starting them, stopping any run, and ending orphans."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from threadkeep.agents.registry import Agents
+from threadkeep.agui.events import run_error
+from threadkeep.agui.log import Entry
+from threadkeep.core import clock, endings, starts
+from threadkeep.core.admission import Plan
+from threadkeep.core.feed import Feed, Tap
+from threadkeep.core.live import LiveRun
+from threadkeep.core.mirrors import Mirrors
+from threadkeep.core.reading import Reading
+from threadkeep.core.replay import Replay
+from threadkeep.core.request import RunRequest
+from threadkeep.core.threads import Threads, receipt, shutting_down, with_receipts
+from threadkeep.errors import Error, Reason
+from threadkeep.settings import Settings
+from threadkeep.store import formats
+from threadkeep.store.database import Unavailable
+from threadkeep.store.queries import Queries, RunColumn
+from threadkeep.store.records import Change, Thread, ThreadKey
+from threadkeep.store.writer import Stale, Writer
+from threadkeep.tasks import Tasks
+
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+# Longer than it takes to find that an owner has died.
+_STOP_SECONDS = 30
+_STOP_ATTEMPTS = 5
+_LAST_ENDINGS_SECONDS = 3
+
+
+class Busy(Exception):
+    """Raised by a command that needs the thread's live run stopped first."""
+
+
+class Runs:
+    def __init__(
+        self,
+        threads: Threads,
+        mirrors: Mirrors,
+        queries: Queries,
+        writer: Writer,
+        agents: Agents,
+        settings: Settings,
+    ) -> None:
+        self.live: dict[ThreadKey, LiveRun] = {}
+        self.is_draining = False
+        self._threads, self._mirrors, self._queries = threads, mirrors, queries
+        self._writer, self._agents, self._settings = writer, agents, settings
+        self._tasks = Tasks()
+        # What to read with a thread so that a start usually needs no further statement.
+        spoken = settings.context_messages
+        self.start_reads: tuple[tuple[RunColumn, ...], int | None]
+        self.start_reads = ("piece", "ids"), spoken // 2 + 3 if spoken else None
+        threads.on_commit.append(self._note_version)
+
+    async def start(
+        self,
+        reading: Reading,
+        request: RunRequest,
+        plan: Plan,
+        amend: Callable[[Change], None] = lambda change: None,
+    ) -> Tap:
+        """Commit a run's start, within a command, and only then call its agent."""
+        if self.is_draining:
+            raise shutting_down()
+        start = await starts.prepare(reading, request, plan, self._settings)
+        amend(start.change)
+        key, agent_input = reading.key, start.agent_input
+        if replaced := self.live.get(key):
+            replaced.give_up()
+        # Listed before the commit, so that whoever reads that it is live also finds it here.
+        live = self.live[key] = LiveRun(start, self._threads, self._writer, self._settings)
+        try:
+            await self._threads.commit(start.change)
+        except (Stale, Unavailable):
+            del self.live[key]
+            live.feed.cut_off(run_error(Reason.STORAGE_UNAVAILABLE.name, Unavailable().message), 0)
+            raise
+
+        def connect() -> AsyncGenerator[list[bytes]]:
+            return self._agents.get(key.app).run(agent_input, request.caller.headers)
+
+        reading.advance(start.change)
+        live.is_running = True
+        self._tasks.spawn(self._run(live, connect), f"run {live.run_id}")
+        return Tap(live.feed, 0)
+
+    def local(self, reading: Reading) -> LiveRun | None:
+        live, thread = self.live.get(reading.key), reading.thread
+        is_ours = thread.owner == self._threads.instance
+        return live if live and is_ours and live.feed.number == thread.live else None
+
+    @asynccontextmanager
+    async def follow(self, reading: Reading) -> AsyncIterator[Feed | None]:
+        """The feed of the reading's live run, if it has one, wherever that is."""
+        if not reading.thread.live:
+            yield None
+        elif live := self.local(reading):
+            yield live.feed
+        else:
+            async with self._mirrors.follow(reading) as feed:
+                yield feed
+
+    async def peek(self, reading: Reading) -> Feed | None:
+        """The reading's live run as far as it has come."""
+        async with self.follow(reading) as feed:
+            return feed
+
+    async def stop(self, key: ThreadKey, run_id: str = "", request_id: str = "") -> str:
+        """Stop the live run, or hold the due item, and return its id once that is stored."""
+        done = receipt("stop", request_id)
+        live = self.live.get(key)
+        if live and live.is_running and run_id in ("", live.run_id):
+            thread = live.thread
+            if not thread.queue.urgent and done not in thread.receipts:
+                await self._halt(live, done)  # Without the database, so that it works in an outage.
+                return live.run_id
+
+        async def act(reading: Reading) -> tuple[Reading, str]:
+            thread, queue = reading.thread, reading.thread.queue
+            if done in thread.receipts:
+                return reading, ""
+            if thread.live and thread.standing:
+                target = thread.standing.run_id
+            else:
+                target = (queue.urgent or queue.items[0].id) if queue.due_at else ""
+            if not target or run_id not in ("", target):
+                which = f"The run {run_id!r} is not live" if run_id else "No run is live"
+                raise Error(Reason.NO_LIVE_RUN, f"{which}.")
+            held = replace(queue, due_at=None, urgent=None)
+            thread = replace(thread, queue=held, stopping=bool(thread.live))
+            await self._threads.commit(Change(key, with_receipts(thread, done)))
+            return reading, target
+
+        reading, target = await self._threads.command(key, act)
+        if target or reading.thread.stopping:
+            await self.await_stop(reading)
+        return target
+
+    async def stopping_first(self, key: ThreadKey, command: Callable[[], Awaitable[T]]) -> T:
+        """Run a command, and whenever it raises `Busy`, stop the thread and run it again."""
+        for _ in range(_STOP_ATTEMPTS):
+            with suppress(Busy):
+                return await command()
+            try:
+                await self.stop(key)
+            except Error as error:
+                if error.reason is not Reason.NO_LIVE_RUN:
+                    raise
+        raise Error(Reason.THREAD_CHANGED, "New runs keep starting on the thread. Try again.")
+
+    async def await_stop(self, reading: Reading) -> None:
+        """Wait for the ending of the reading's live run, which has been marked as stopping."""
+        if live := self.local(reading):
+            await self._halt(live)
+            return
+        if reading.thread.owner == self._threads.instance:
+            await self.recover(reading.key, self._threads.instance)
+        async with self.follow(reading) as feed:
+            try:
+                if feed:
+                    await asyncio.wait_for(feed.ended.wait(), _STOP_SECONDS)
+            except TimeoutError:
+                raise Unavailable from None
+
+    async def recover(self, key: ThreadKey, owner: str) -> None:
+        """Take over what an owner left undone. Its run is not rerun, since tools have effects."""
+
+        async def act(reading: Reading) -> None:
+            if reading.thread.owner != owner or self.local(reading):
+                return
+            change = Change(key, replace(reading.thread, owner=None))
+            if reading.thread.live:
+                await self._end_orphan(reading, change)
+            await self._threads.commit(change)
+
+        await self._threads.command(key, act)
+
+    async def drain(self) -> None:
+        """Take no new runs, give live ones their grace, then end them with their text kept."""
+        self.is_draining = True
+        await self._tasks.wait(self._settings.shutdown_grace)
+        for live in self.live.values():
+            live.listener.fail(Reason.SHUTTING_DOWN, "The server shut down before the run ended.")
+        await self._tasks.finish(_LAST_ENDINGS_SECONDS)
+        self._threads.dismiss_watchers()
+        self._mirrors.dismiss_viewers()
+
+    async def _run(self, live: LiveRun, connect: Callable[[], AsyncGenerator[list[bytes]]]) -> None:
+        try:
+            await live.run(connect)
+        except Exception:
+            self._threads.doubt()  # So that the run is found and ended as an orphan.
+            raise
+        finally:
+            if self.live.get(live.key) is live:
+                del self.live[live.key]
+
+    async def _halt(self, live: LiveRun, receipt: str = "") -> None:
+        live.stop(receipt)
+        await live.attempted.wait()
+        if not live.feed.ended.is_set():
+            raise Unavailable
+
+    async def _end_orphan(self, reading: Reading, change: Change) -> None:
+        key, number, time = reading.key, reading.thread.head, clock.now()
+        replay = Replay(key, Feed(number, await reading.state()), best_effort=True)
+        replay.take(await self._queries.log(key, number))
+        feed = replay.feed
+        if reading.thread.standing:
+            feed.fold.opening = feed.fold.opening or {"runId": reading.thread.standing.run_id}
+        ending = run_error(Reason.INSTANCE_LOST.name, "The server that had this run was lost.")
+        if feed.damage:
+            change.logs = formats.dump_log(number, [Entry(replay.position, time, ending)])
+        else:
+            change.compacts = number
+            endings.compact_log(change, feed, ending, time)
+        endings.end_run(change, feed, ending, time)
+        endings.release_queue(change, 0, was_stopped=True)
+        logger.warning("ending run %d of %r, whose instance was lost", number, key)
+
+    def _note_version(self, key: ThreadKey, thread: Thread) -> None:
+        if live := self.live.get(key):
+            live.thread = thread

@@ -1,0 +1,86 @@
+"""What is recorded of a run besides its log. All of it can be worked out from the log again."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from threadkeep.agui.events import INSTRUCTION_ROLES, NOTE, Event, Json
+from threadkeep.agui.fold import Fold
+from threadkeep.errors import Reason
+from threadkeep.store.records import Ids, Standing, Status, Summary
+
+
+class Opening(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a run's stored `RUN_STARTED` notes about the request."""
+
+    # A patch from the state before the run to the state that the request brought.
+    state: Sequence[Json] = ()
+    tools: Sequence[str] = ()
+    open_calls: Sequence[str] = ()
+    answered: bool = False
+    resume: Json = None
+    forwarded_props: Json = None
+    imported: bool = False
+
+    @classmethod
+    def of(cls, fold: Fold) -> "Opening":
+        return msgspec.convert(fold.opening.get(NOTE, {}), cls)
+
+
+def summarise(fold: Fold, user_id: str, ending: Event | None, time: int, end: int) -> Summary:
+    """Sum up a run that ends with `ending`, or that is live if there is none."""
+    opening = Opening.of(fold)
+    brought = {
+        message["id"]
+        for message in fold.messages[: fold.inputs]
+        if not opening.imported or message["role"] in ("user", *INSTRUCTION_ROLES)
+    }
+    return Summary(
+        standing=_standing(fold, opening, ending, end),
+        started_at=fold.started_at,
+        ended_at=time,
+        ending=ending,
+        imported=opening.imported,
+        forwarded_props=opening.forwarded_props,
+        resume=opening.resume,
+        messages={
+            name: (stamp.time, user_id if name in brought else stamp.subagent)
+            for name, stamp in fold.message_stamps.items()
+            if name in fold.by_id
+        },
+        calls={name: stamp for name, stamp in fold.call_stamps.items() if name in fold.calls},
+    )
+
+
+def ids_of(fold: Fold) -> Ids:
+    return Ids(
+        run_id=fold.opening.get("runId", ""),
+        messages=list(fold.message_stamps),
+        calls=list(fold.call_stamps),
+        changed=[*fold.edits, *(after for after, _ in fold.late)],
+        has_instructions=any(message["role"] in INSTRUCTION_ROLES for message in fold.messages),
+    )
+
+
+def _standing(fold: Fold, opening: Opening, ending: Event | None, end: int) -> Standing:
+    run_id = fold.opening.get("runId", "")
+    outcome = (ending or {}).get("outcome", {"type": "success"})
+    if ending is None or ending["type"] == "RUN_ERROR" or outcome["type"] == "cancelled":
+        status: Status = "stopped" if outcome["type"] == "cancelled" else "failed"
+        lost = bool(ending and ending.get("code") == Reason.INSTANCE_LOST.name)
+        return Standing(
+            run_id, status if ending else "live", end, answered=opening.answered, lost=lost
+        )
+
+    answered = {m["toolCallId"] for m in fold.by_id.values() if m["role"] == "tool"}
+    made = [] if opening.imported else [name for name in fold.call_stamps if name in fold.calls]
+    open_calls = [name for name in (*opening.open_calls, *made) if name not in answered]
+    pending = [name for name in outcome.get("pendingToolCallIds", ()) if name in open_calls] or [
+        name
+        for name in made
+        if name not in answered and fold.calls[name][1]["function"]["name"] in opening.tools
+    ]
+    if outcome["type"] == "success":
+        outcome = {"type": "success", "pendingToolCallIds": pending} if pending else None
+    status = "waiting" if outcome or fold.questions else "succeeded"
+    return Standing(run_id, status, end, open_calls, outcome, fold.questions, opening.answered)

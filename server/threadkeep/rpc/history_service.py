@@ -1,0 +1,103 @@
+"""The handlers of HistoryService. Each returns or yields the fields of its response."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from threadkeep.core.cursor import Cursor
+from threadkeep.core.viewer import Frame
+from threadkeep.errors import invalid
+from threadkeep.rpc import mapping, shaping
+from threadkeep.rpc.call import Call
+from threadkeep.rpc.mapping import Fields
+from threadkeep.store.records import Thread
+
+# With the largest titles and metadata, this many threads still fit one response.
+_MOST_THREADS = 200
+
+
+async def snapshot(call: Call) -> AsyncGenerator[Fields]:
+    view = call.view(limit=call.count("limit"), before=call.request.before)
+    cursor = Cursor.parse(call.request.cursor)
+    if cursor and view.before:
+        raise invalid("before", "cannot be combined with a cursor")
+    async with aclosing(call.service.history.snapshot(call.key, view, cursor)) as frames:
+        async for frame in frames:
+            for response in shaping.responses(frame):
+                yield response
+
+
+async def watch_thread(call: Call) -> AsyncGenerator[Fields]:
+    key = call.key
+    watch = call.service.watch(key, call.view(follow=True, limit=call.count("limit")))
+    async with aclosing(watch.updates(Cursor.parse(call.request.cursor))) as updates:
+        async for update in updates:
+            if isinstance(update, Frame):
+                for response in shaping.responses(update):
+                    yield response
+            else:
+                queue = (
+                    None if update.queue is None else {"items": shaping.items(key, update.queue)}
+                )
+                yield {"thread": shaping.thread(key.thread_id, update.thread), "queue": queue}
+
+
+async def list_messages(call: Call) -> Fields:
+    messages, token = await call.service.listing.messages(
+        call.key,
+        call.page_size(),
+        call.request.page_token,
+        branch_only=call.request.current_branch_only,
+        best_effort=call.view().best_effort,
+    )
+    runs = {each.run.summary.standing.run_id: each.run for each in messages}
+    return {
+        "messages": [shaping.message(each) for each in messages],
+        "runs": [shaping.run(each) for each in runs.values()],
+        "next_page_token": token,
+    }
+
+
+async def list_threads(call: Call) -> Fields:
+    size, token = call.page_size(_MOST_THREADS), call.request.page_token
+    threads, token = await call.service.catalogue.page(call.caller, size, token)
+    return {"threads": [shaping.thread(*each) for each in threads], "next_page_token": token}
+
+
+async def get_thread(call: Call) -> Fields:
+    return _described(call, await call.service.catalogue.get(call.key))
+
+
+async def update_thread(call: Call) -> Fields:
+    text = call.optional("metadata_json")
+    thread = await call.service.catalogue.update(
+        call.key,
+        title=call.optional("title"),
+        metadata=None if text is None else mapping.parse_json(text or "{}", "metadata_json"),
+        request_id=call.request.request_id,
+    )
+    return _described(call, thread)
+
+
+async def delete_thread(call: Call) -> Fields:
+    ids = await call.service.catalogue.delete(call.key, call.request.request_id)
+    return {"agent_thread_ids": ids}
+
+
+async def rollback(call: Call) -> Fields:
+    message_id, request_id = call.required("message_id"), call.request.request_id
+    return _described(call, await call.service.branches.rollback(call.key, message_id, request_id))
+
+
+async def cancel_rollback(call: Call) -> Fields:
+    thread = await call.service.branches.cancel_rollback(call.key, call.request.request_id)
+    return _described(call, thread)
+
+
+async def switch_branch(call: Call) -> Fields:
+    field = call.request.WhichOneof("through") or "run_id"
+    through = {field: call.required(field), "request_id": call.request.request_id}
+    return _described(call, await call.service.branches.switch(call.key, **through))
+
+
+def _described(call: Call, thread: Thread) -> Fields:
+    return {"thread": shaping.thread(call.key.thread_id, thread)}

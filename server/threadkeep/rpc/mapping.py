@@ -1,0 +1,160 @@
+"""AG-UI JSON to protobuf and back, by the rules at the top of messages.proto.
+
+The mapping is read from the descriptors, so a new field needs no code here.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.message import Message
+
+from threadkeep.agui import codec
+from threadkeep.agui.events import Event, Json, Violation
+from threadkeep.errors import invalid
+from threadkeep.v1 import events_pb2, messages_pb2
+
+# What a message's constructor takes. Nested ones cost less than building each message apart.
+Fields = dict[str, Any]
+
+_EXTRA = "extra_json"
+_NO_FIT = object()
+_PARTS = messages_pb2.ContentParts.DESCRIPTOR
+_EVENT = events_pb2.Event.DESCRIPTOR
+_ARMS = {field.name.upper(): field for field in _EVENT.oneofs_by_name["kind"].fields}
+_UNKNOWN = _ARMS.pop("UNKNOWN")
+
+
+class _Slot(NamedTuple):
+    name: str
+    fit: Callable[[Json], Any]
+
+
+def to_fields(value: dict[str, Json], descriptor: Any) -> Fields:
+    fields, extra = _fill(value, _slots(descriptor))
+    if extra:
+        fields[_EXTRA] = codec.encode(extra)
+    return fields
+
+
+def event_to_fields(event: Event) -> Fields:
+    arm = _ARMS.get(event["type"], _UNKNOWN)
+    body, rest = _fill(event, _slots(arm.message_type))
+    if arm is not _UNKNOWN:
+        del rest["type"]
+    fields = to_fields(rest, _EVENT) if rest else {}
+    fields[arm.name] = body
+    return fields
+
+
+def to_json(message: Message, path: str = "") -> dict[str, Json]:
+    """Raises `Error` for a `_json` field that does not hold JSON."""
+    value: dict[str, Json] = {}
+    for field in _own_fields(message.DESCRIPTOR):
+        content, at = getattr(message, field.name), f"{path}.{field.name}".lstrip(".")
+        if field.has_presence and not message.HasField(field.name):
+            continue
+        if _is_list(field):
+            if content or field.name == "messages":
+                value[_key(field)] = _list_to_json(content, at)
+        elif field.message_type is _PARTS:
+            value[_key(field)] = _list_to_json(content.parts, f"{at}.parts")
+        elif field.message_type:
+            value[_key(field)] = to_json(content, at)
+        elif not field.name.endswith("_json"):
+            value[_key(field)] = content
+        elif content:
+            value[_key(field)] = parse_json(content, at)
+    if text := getattr(message, _EXTRA, ""):
+        at = f"{path}.{_EXTRA}".lstrip(".")
+        if not isinstance(extra := parse_json(text, at), dict):
+            raise invalid(at, "expected a JSON object")
+        value |= extra
+    return value
+
+
+def event_to_json(event: events_pb2.Event) -> Event:
+    arm = event.WhichOneof("kind") or _UNKNOWN.name
+    return {"type": arm.upper()} | to_json(getattr(event, arm)) | to_json(event)
+
+
+def parse_json(text: str, field: str) -> Json:
+    try:
+        return codec.parse(text)
+    except Violation as violation:
+        raise invalid(field, str(violation)) from None
+
+
+def _fill(value: dict[str, Json], slots: dict[str, list[_Slot]]) -> tuple[Fields, dict[str, Json]]:
+    fields, rest = {}, {}
+    for key, item in value.items():
+        for name, fit in slots.get(key, ()):
+            if (fitted := fit(item)) is not _NO_FIT:
+                fields[name] = fitted
+                break
+        else:
+            rest[key] = item
+    return fields, rest
+
+
+def _list_to_json(items: Any, path: str) -> list[Json]:
+    return [
+        item if isinstance(item, str) else to_json(item, f"{path}[{index}]")
+        for index, item in enumerate(items)
+    ]
+
+
+@cache
+def _slots(descriptor: Descriptor) -> dict[str, list[_Slot]]:
+    """For each JSON key, the fields that may hold it, in the order in which to try them."""
+    slots = defaultdict(list)
+    for field in _own_fields(descriptor):
+        slots[_key(field)].append(_Slot(field.name, _fitter(field)))
+    return dict(slots)
+
+
+def _fitter(field: FieldDescriptor) -> Callable[[Json], Any]:
+    if field.name.endswith("_json"):
+        return codec.encode
+    if field.message_type is _PARTS:
+        fit_parts = _list_of(_one(_PARTS.fields[0]), may_be_empty=True)
+        return lambda value: parts if (parts := fit_parts(value)) is _NO_FIT else {"parts": parts}
+    if _is_list(field):
+        return _list_of(_one(field), may_be_empty=field.name == "messages")
+    return _one(field)
+
+
+def _one(field: FieldDescriptor) -> Callable[[Json], Any]:
+    if nested := field.message_type:
+        return lambda value: to_fields(value, nested) if type(value) is dict else _NO_FIT
+    if field.type == field.TYPE_INT64:
+        return lambda value: value if type(value) is int and abs(value) < 2**63 else _NO_FIT
+    kind = bool if field.type == field.TYPE_BOOL else str
+    return lambda value: value if type(value) is kind else _NO_FIT
+
+
+def _list_of(fit: Callable[[Json], Any], *, may_be_empty: bool) -> Callable[[Json], Any]:
+    def fit_all(value: Json) -> Any:
+        if type(value) is not list or not (value or may_be_empty):
+            return _NO_FIT
+        items = [fit(item) for item in value]
+        return _NO_FIT if _NO_FIT in items else items
+
+    return fit_all
+
+
+@cache
+def _own_fields(descriptor: Descriptor) -> list[FieldDescriptor]:
+    arms = [*_ARMS.values(), _UNKNOWN]
+    return [field for field in descriptor.fields if field.name != _EXTRA and field not in arms]
+
+
+def _is_list(field: FieldDescriptor) -> bool:
+    # `label` and `is_repeated` each exist in only some of the supported protobuf versions.
+    return isinstance(field.default_value, list)
+
+
+def _key(field: FieldDescriptor) -> str:
+    return str(field.json_name).removesuffix("Json").removesuffix("Parts")

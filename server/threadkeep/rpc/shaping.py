@@ -1,0 +1,135 @@
+"""The core's results as the fields of responses, each of which fits a default gRPC client."""
+
+from collections.abc import Iterator, Sequence
+
+from threadkeep.agui import codec
+from threadkeep.agui.events import Json, pick, text_of
+from threadkeep.agui.log import Entry
+from threadkeep.core.listing import PAGE_BYTES, ListedMessage, ListedRun
+from threadkeep.core.queue import Queued
+from threadkeep.core.viewer import Frame
+from threadkeep.rpc.mapping import Fields, event_to_fields, to_fields
+from threadkeep.store.records import Thread, ThreadKey
+from threadkeep.v1 import events_pb2, messages_pb2
+
+# A snapshot is divided at PAGE_BYTES, and this leaves room for its wrapping.
+RESPONSE_BYTES = PAGE_BYTES + PAGE_BYTES // 6
+_PREVIEW_LENGTH = 1000
+
+
+def responses(frame: Frame) -> Iterator[Fields]:
+    """A frame as one response, or as several if it is too large for that."""
+    last: Fields = {"cursor": str(frame.cursor or "")}
+    if frame.is_fresh:
+        last["fresh"] = True
+    if sum(map(len, frame.events)) <= RESPONSE_BYTES:
+        if frame.events:
+            yield last | {"events": [event_to_fields(codec.decode(e)) for e in frame.events]}
+        return
+    first = pick(last, "fresh")
+    # Once some of the frame's events have been sent, the cursor before it no longer holds.
+    between = {"cursor": ""}
+    for count, encoded in enumerate(frame.events, 1):
+        event = event_to_fields(codec.decode(encoded))
+        after = pick(last, "cursor") if count == len(frame.events) else between
+        if len(encoded) <= RESPONSE_BYTES:
+            yield first | after | {"events": [event]}
+        else:
+            data = events_pb2.Event(**event).SerializeToString()
+            for start in range(0, len(data), RESPONSE_BYTES):
+                is_last = start + RESPONSE_BYTES >= len(data)
+                fragment = {"data": data[start : start + RESPONSE_BYTES], "last": is_last}
+                yield (after if is_last else {}) | first | {"fragment": fragment}
+                first = {}
+        first = {}
+
+
+def thread(thread_id: str, record: Thread) -> Fields:
+    if not record.exists:
+        return {"thread_id": thread_id}
+    standing = record.standing
+    return {
+        "thread_id": thread_id,
+        "title": record.title,
+        "metadata_json": _json(record.metadata),
+        "status": standing and _status(standing.status),
+        "head_run_id": standing and standing.run_id,
+        "queue_length": len(record.queue.items),
+        "queue_held": record.is_held,
+        "can_cancel_rollback": bool(record.undo),
+        "create_time": _time(record.created_at),
+        "update_time": _time(record.updated_at),
+    }
+
+
+def run(listed: ListedRun) -> Fields:
+    summary, ending = listed.summary, listed.summary.ending or {}
+    fields = {
+        "run_id": summary.standing.run_id,
+        "status": _status(summary.standing.status),
+        "parent_run_id": listed.parent_id,
+        "sibling_run_ids": listed.sibling_ids,
+        "rolled_back": not listed.is_on_branch,
+        "imported": summary.imported,
+        "start_time": _time(summary.started_at),
+        "end_time": _time(summary.ended_at) if ending else None,
+        "usage": [
+            to_fields(u, messages_pb2.TokenUsage.DESCRIPTOR) for u in ending.get("usage", [])
+        ],
+        "resume_json": _json(summary.resume) if _fits(summary.resume) else None,
+    }
+    if ending.get("type") == "RUN_ERROR":
+        fields |= {"error_code": ending.get("code"), "error_message": ending["message"][:10_000]}
+    return fields
+
+
+def message(listed: ListedMessage) -> Fields:
+    fits = _fits(listed.message)
+    shown = listed.message if fits else pick(listed.message, "id", "role")
+    return {
+        "message": to_fields(shown, messages_pb2.Message.DESCRIPTOR),
+        "run_id": listed.run.summary.standing.run_id,
+        "rolled_back": not listed.run.is_on_branch,
+        "truncated": not fits,
+    }
+
+
+def entry(stored: Entry) -> Fields:
+    fields = {"position": stored.position, "time": _time(stored.time)}
+    return fields | (
+        {"event": event_to_fields(stored.event)} if _fits(stored.event) else {"truncated": True}
+    )
+
+
+def items(key: ThreadKey, queue: Sequence[Queued]) -> list[Fields]:
+    listed, room = [], PAGE_BYTES
+    for queued in queue:
+        item, text = queued.item, text_of(queued.request["messages"][-1])
+        fields: Fields = {"id": item.id, "create_time": _time(item.created_at)}
+        if (size := len(codec.encode([queued.request, text]))) <= room:
+            room -= size
+            run_input = queued.request | {"threadId": key.thread_id, "runId": item.id}
+            fields |= {
+                "text": text,
+                "input": to_fields(run_input, messages_pb2.RunAgentInput.DESCRIPTOR),
+            }
+        else:
+            fields |= {"text": text[:_PREVIEW_LENGTH], "truncated": True}
+        listed.append(fields)
+    return listed
+
+
+def _fits(value: Json) -> bool:
+    return len(codec.encode(value)) <= PAGE_BYTES
+
+
+def _status(status: str) -> str:
+    return f"RUN_STATUS_{status.upper()}"
+
+
+def _json(value: Json) -> bytes | None:
+    return None if value is None else codec.encode(value)
+
+
+def _time(milliseconds: int) -> Fields:
+    return {"seconds": milliseconds // 1000, "nanos": milliseconds % 1000 * 1_000_000}

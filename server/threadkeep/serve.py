@@ -1,0 +1,37 @@
+"""One instance: the core with both of its ports."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from threadkeep.bridge.server import serve_http
+from threadkeep.core.service import Service, open_service
+from threadkeep.errors import SetupError
+from threadkeep.rpc.server import serve_grpc
+from threadkeep.settings import Address, Settings, is_loopback
+
+
+class Instance(NamedTuple):
+    service: Service
+    http: Address
+    grpc: Address
+
+
+@asynccontextmanager
+async def serve(settings: Settings) -> AsyncIterator[Instance]:
+    """Serve until the block ends, and then drain."""
+    for flag, address in (("--http", settings.http), ("--grpc", settings.grpc)):
+        if settings.auth is None and not is_loopback(address.host):
+            raise SetupError(
+                f"{flag} {address} is not loopback, and whoever reaches it could act as any user. "
+                "If something in front of it authenticates, say so with --auth none."
+            )
+    async with (
+        open_service(settings) as service,
+        serve_http(service) as http,
+        serve_grpc(service) as grpc,
+    ):
+        try:
+            yield Instance(service, http, grpc)
+        finally:
+            await service.runs.drain()

@@ -1,0 +1,177 @@
+"""Every option, declared once. `cli` makes a flag and an environment variable of each."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+_UNITS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def address(text: str) -> Address:
+    host, _, port = text.rpartition(":")
+    if not port.isdecimal() or int(port) > 65535 or "/" in host:
+        raise ValueError("expected host:port, such as 127.0.0.1:8080")
+    return Address(host.strip("[]") or "127.0.0.1", int(port))
+
+
+def duration(text: str) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(ms|s|m|h|d|)", text.lower())
+    if not match:
+        raise ValueError("expected a duration, such as 100ms, 30s or 5m")
+    return float(match[1]) * _UNITS[match[2]]
+
+
+def short_duration(text: str) -> float:
+    if text[-1:].isdigit() and duration(text) >= 10:
+        raise ValueError(f"say whether that is {text}ms or {text}s")
+    return duration(text)
+
+
+def count(text: str) -> int:
+    if not text.isdecimal():
+        raise ValueError("expected a whole number, 0 or more")
+    return int(text)
+
+
+def positive(parse: Callable[[str], float]) -> Callable[[str], float]:
+    def checked(text: str) -> float:
+        if not (value := parse(text)):
+            raise ValueError("expected more than 0")
+        return value
+
+    return checked
+
+
+def route(text: str) -> str:
+    if not re.fullmatch(r"[\w./~:@-]*", text):
+        raise ValueError("expected a URL path, such as /history")
+    return "/" + text.strip("/")
+
+
+def header_name(text: str) -> str:
+    if not _HEADER_NAME.fullmatch(text):
+        raise ValueError("expected the name of a header")
+    return text.lower()
+
+
+def header(text: str) -> tuple[str, str]:
+    match = re.fullmatch(rf"({_HEADER_NAME.pattern}) *[:=] *([^\r\n]*)", text, re.ASCII)
+    if not match:
+        raise ValueError("expected 'Name: value'")
+    return match[1].lower(), match[2]
+
+
+def origin(text: str) -> str:
+    url = urlsplit(text.lower())
+    if not url.scheme or not url.netloc or url.path.strip("/") or "*" in text:
+        raise ValueError("expected one origin, such as http://localhost:5173")
+    default_port = {"http": ":80", "https": ":443"}.get(url.scheme, "")
+    return f"{url.scheme}://{url.netloc.removesuffix(default_port)}"
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def checked(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(f"expected {' or '.join(choices)}")
+        return text.lower()
+
+    return checked
+
+
+@dataclass(frozen=True)
+class Option:
+    help: str
+    default: str | bool | None = None
+    parse: Callable[[str], Any] = str
+    repeats: bool = False
+
+
+def option(help: str, default: str | bool | None = None, parse: Callable[[str], Any] = str) -> Any:
+    value = parse(default) if isinstance(default, str) else default
+    return field(default=value, metadata={Option: Option(help, default, parse)})
+
+
+def repeated(help: str, parse: Callable[[str], Any] = str) -> Any:
+    return field(default=(), metadata={Option: Option(help, None, parse, repeats=True)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    http: Address = option("Where the SSE bridge and Connect listen.", "127.0.0.1:8080", address)
+    grpc: Address = option("Where gRPC listens.", "127.0.0.1:50051", address)
+    database: str | None = option(
+        "mysql://user:password@host:port/db. Without it, SQLite in the data directory."
+    )
+    data_dir: Path = option("Where local files are kept.", ".threadkeep", Path)
+    pool_size: int = option("Database connections for reading.", "8", positive(count))
+
+    agent: Sequence[Any] = repeated(
+        "An AG-UI URL, or module:attribute of an async generator function. "
+        "app=TARGET serves one app. Without any, the demo agent."
+    )
+    app: str = option("The app of a request that names none.", "default")
+    agent_header: Sequence[tuple[str, str]] = repeated("'Name: value' to send to agents.", header)
+    forward_header: Sequence[str] = repeated(
+        "A request header to pass on to agents. It is never stored.", header_name
+    )
+    context_messages: int = option(
+        "The most user and assistant text messages that an agent is shown. 0 is all.", "30", count
+    )
+    run_timeout: float = option("A run that takes longer fails. 0 is never.", "1h", duration)
+    idle_timeout: float = option(
+        "A run whose agent is silent for longer fails. 0 is never.", "10m", duration
+    )
+    keep_raw: bool = option(
+        "Pass on and store RAW events and rawEvent, which may hold system prompts.", False
+    )
+    queue_delay: float = option("The pause before a queued message runs.", "100ms", short_duration)
+    flush_interval: float = option(
+        "How often the events of live runs are stored.", "100ms", positive(short_duration)
+    )
+    flush_events: int = option(
+        "A run with this many merged events pending is stored sooner.", "3", positive(count)
+    )
+
+    base_path: str = option("The prefix of every HTTP route.", "/", route)
+    history_path: str = option("The route that gives history.", "/history", route)
+    cancel_path: str = option("The route that stops a run.", "/cancel", route)
+    history_follow: bool = option("By default, history goes on with a live run.", True)
+    history_lifecycle: bool = option("By default, history shows runs' starts and endings.", False)
+    history_metadata: bool = option(
+        "By default, history has authors and times. Also stores each run's forwardedProps.", False
+    )
+    history_best_effort: bool = option("By default, history skips damaged events.", False)
+    heartbeat: float = option("How often an SSE stream gets a comment.", "15s", positive(duration))
+    cors_origin: Sequence[str] = repeated("A web origin that may call.", origin)
+    auth: str | None = option(
+        "'none' allows addresses other than loopback with no authentication.", None, one_of("none")
+    )
+
+    shutdown_grace: float = option("How long live runs may go on after SIGTERM.", "8s", duration)
+    log_level: str = option(
+        "debug, info, warning or error.", "info", one_of("debug", "info", "warning", "error")
+    )
+
+    @property
+    def database_url(self) -> str:
+        return self.database or f"sqlite:///{self.data_dir / 'threadkeep.db'}"
