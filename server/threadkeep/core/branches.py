@@ -117,4 +117,6 @@ async def _standing_at(reading: Reading, head: int) -> Standing | None:
         return standing
     # What it waited for has been answered or abandoned since, and that happens only once.
     status = "succeeded" if standing.status == "waiting" else standing.status
-    return replace(standing, status=status, open_calls=(), outcome=None, questions=())
+    return replace(
+        standing, status=status, open_calls=(), frontend_calls=(), outcome=None, questions=()
+    )

@@ -11,8 +11,8 @@ from threadkeep.core.summary import ids_of, summarise
 from threadkeep.store import formats
 from threadkeep.store.records import Change, RunRow, StateTrail
 
-# A whole state is stored at least this often, so that reading one takes few rows.
-_TRAIL_RUNS = 200
+# What passing over one run costs a reader of state, as so many bytes of patch.
+_BYTES_PER_RUN = 100
 
 
 def end_run(change: Change, feed: Feed, ending: Event, time: int) -> None:
@@ -59,15 +59,12 @@ def release_queue(change: Change, delay: float, *, was_stopped: bool) -> None:
 def _extend_trail(
     trail: StateTrail, number: int, before: Json, after: Json
 ) -> tuple[StateTrail, patch.Patch]:
-    """Store a patch, or the whole state once the patches since the last one outweigh it."""
+    """Store a patch, or the whole state once reading the patches would cost twice as much."""
     changes = patch.diff(before, after)
     if not changes:
         return trail, changes
     patch_bytes = trail.patch_bytes + len(codec.encode(changes))
-    if (
-        trail.first
-        and number - trail.first < _TRAIL_RUNS
-        and patch_bytes < len(codec.encode(after))
-    ):
+    cost = patch_bytes + (number - trail.first) * _BYTES_PER_RUN
+    if trail.first and cost < 2 * len(codec.encode(after)):
         return StateTrail(trail.first, number, patch_bytes), changes
     return StateTrail(number, number), [{"op": "add", "path": "", "value": after}]

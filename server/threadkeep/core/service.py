@@ -34,7 +34,7 @@ class Service:
 
     def __init__(self, settings: Settings, database: Database, writer: Writer, agents: Agents):
         queries = Queries(database)
-        self.settings = settings
+        self.settings, self.database = settings, database
         self.gate = Gate(settings)
         self.threads = threads = Threads(queries, writer)
         self.mirrors = mirrors = Mirrors(threads, queries)

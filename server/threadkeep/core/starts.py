@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
+from threadkeep import limits
 from threadkeep.agui import codec, context, patch, transcript
 from threadkeep.agui.events import (
     INSTRUCTION_ROLES,
@@ -60,11 +61,16 @@ async def prepare(reading: Reading, request: RunRequest, plan: Plan, settings: S
         endings.end_run(change, feed, ending, time)
 
     rest = request.rest if plan.answers else omit(request.rest, "resume")
+    supplied = {message.get("toolCallId") for message in plan.messages}
+    open_calls = [name for name in plan.open_calls if name not in supplied]
+    before = reading.thread.standing or Standing("", "succeeded")
     opening = Opening(
         state=[] if plan.state is None else patch.diff(state, plan.state),
         tools=[tool["name"] for tool in rest.get("tools", [])],
-        open_calls=plan.open_calls,
-        answered=plan.answers,
+        open_calls=open_calls,
+        frontend_calls=[name for name in before.frontend_calls if name in open_calls],
+        answers=plan.answers,
+        repairs=before.left_a_call,
         resume=rest.get("resume") or waits.command_answer(rest),
         forwarded_props=rest.get("forwardedProps", {}) if settings.history_metadata else None,
     )
@@ -73,7 +79,7 @@ async def prepare(reading: Reading, request: RunRequest, plan: Plan, settings: S
 
     prelude = [message for messages in preludes for message in messages]
     past = await recall(reading, plan.parent, prelude, settings.context_messages)
-    past.open_calls = frozenset(plan.open_calls) - {m.get("toolCallId") for m in inputs}
+    past.open_calls = frozenset(open_calls)
     earlier = [*await _older_instructions(reading, plan.parent, past), *past.messages]
     agent_input = {
         **NO_TOOLS,
@@ -127,8 +133,7 @@ def _point_at(thread: Thread, plan: Plan, time: int) -> Thread:
     standing = thread.standing
     # A checkpointer that is still parked at a question would ask it again instead of listening.
     is_parked = standing is not None and (
-        (standing.status == "waiting" and not plan.answers)
-        or (standing.answered and standing.status in ("stopped", "failed"))
+        standing.spoils_memory or (standing.status == "waiting" and not plan.answers)
     )
     is_new_memory = not plan.parent or is_parked or bool(thread.tree.children(plan.parent))
     return replace(
@@ -151,13 +156,18 @@ def _title(messages: list[Message]) -> str:
 def _split(messages: list[Message]) -> list[list[Message]]:
     """Group a request's messages into runs, the last of which is the one for the agent.
 
-    Each user message opens a run, so that a rollback can go to just before any of them.
+    Each user message opens a run, so that a rollback can go to just before any of them, and
+    no run's input is larger than one event may be.
     """
     runs: list[list[Message]] = [[]]
+    total = 0
     for message in messages:
-        if message["role"] == "user" and runs[-1]:
+        size = len(codec.encode(message))
+        if runs[-1] and (message["role"] == "user" or total + size > limits.MESSAGE_BYTES):
             runs.append([])
+            total = 0
         runs[-1].append(message)
+        total += size
     return [*runs, []] if any(message["role"] == "assistant" for message in runs[-1]) else runs
 
 

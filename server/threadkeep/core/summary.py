@@ -17,7 +17,10 @@ class Opening(msgspec.Struct, frozen=True, omit_defaults=True):
     state: Sequence[Json] = ()
     tools: Sequence[str] = ()
     open_calls: Sequence[str] = ()
-    answered: bool = False
+    frontend_calls: Sequence[str] = ()
+    answers: bool = False
+    # Whether it is the first to tell the agent that a call was interrupted.
+    repairs: bool = False
     resume: Json = None
     forwarded_props: Json = None
     imported: bool = False
@@ -64,23 +67,30 @@ def ids_of(fold: Fold) -> Ids:
 
 def _standing(fold: Fold, opening: Opening, ending: Event | None, end: int) -> Standing:
     run_id = fold.opening.get("runId", "")
-    outcome = (ending or {}).get("outcome", {"type": "success"})
-    if ending is None or ending["type"] == "RUN_ERROR" or outcome["type"] == "cancelled":
-        status: Status = "stopped" if outcome["type"] == "cancelled" else "failed"
-        lost = bool(ending and ending.get("code") == Reason.INSTANCE_LOST.name)
-        return Standing(
-            run_id, status if ending else "live", end, answered=opening.answered, lost=lost
-        )
-
+    if ending is None:
+        return Standing(run_id, "live", end)
     answered = {m["toolCallId"] for m in fold.by_id.values() if m["role"] == "tool"}
     made = [] if opening.imported else [name for name in fold.call_stamps if name in fold.calls]
     open_calls = [name for name in (*opening.open_calls, *made) if name not in answered]
-    pending = [name for name in outcome.get("pendingToolCallIds", ()) if name in open_calls] or [
-        name
-        for name in made
-        if name not in answered and fold.calls[name][1]["function"]["name"] in opening.tools
-    ]
+
+    outcome = ending.get("outcome", {"type": "success"})
+    has_failed = ending["type"] == "RUN_ERROR"
+    if has_failed or outcome["type"] == "cancelled":
+        return Standing(
+            run_id,
+            "failed" if has_failed else "stopped",
+            end,
+            left_a_call=bool(open_calls),
+            # A checkpointer may still be parked at the question. Or, stopped at just the wrong
+            # moment, it has lost the call but kept our result, which models refuse from then on.
+            spoils_memory=opening.answers or (opening.repairs and has_failed),
+            lost=ending.get("code") == Reason.INSTANCE_LOST.name,
+        )
+
+    named = [name for name in outcome.get("pendingToolCallIds", ()) if name in open_calls]
+    offered = [name for name in made if fold.calls[name][1]["function"]["name"] in opening.tools]
+    frontend = named or [n for n in (*opening.frontend_calls, *offered) if n in open_calls]
     if outcome["type"] == "success":
-        outcome = {"type": "success", "pendingToolCallIds": pending} if pending else None
-    status = "waiting" if outcome or fold.questions else "succeeded"
-    return Standing(run_id, status, end, open_calls, outcome, fold.questions, opening.answered)
+        outcome = {"type": "success", "pendingToolCallIds": frontend} if frontend else None
+    status: Status = "waiting" if outcome or fold.questions else "succeeded"
+    return Standing(run_id, status, end, open_calls, outcome, fold.questions, frontend)

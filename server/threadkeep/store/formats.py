@@ -18,8 +18,21 @@ T = TypeVar("T")
 # Rows stay far below MySQL's packet limit, even where escaping doubles them.
 _LOG_ROW_BYTES = 4 * MIB
 _PIECE_BYTES = 16 * MIB
-_WORTH_COMPRESSING = 512
+_WORTH_COMPRESSING = 256
 _COMPRESSED = b"z"  # Anything else starts with the hex digits of a checksum.
+# Primes the compressor, as most values are too short to learn these from. Stored data depends on
+# it, so it can never change: another dictionary needs another first byte.
+_DICTIONARY = (
+    b'"usage":[{"provider":"","model":"","inputTokens":,"outputTokens":,"totalTokens":'
+    b'"REASONING_MESSAGE_CONTENT""TOOL_CALL_RESULT","toolCallId":"","toolCallName":"'
+    b'"STEP_FINISHED","stepName":""STEP_STARTED""STATE_DELTA","delta":[{"op":"add","path":"/'
+    b'","value":{"standing":{"run_id":"","status":"succeeded","end":},"started_at":,"ended_at":'
+    b',"ending":"calls":"trail":[,null],"outcome":{"type":"success"},"timestamp":'
+    b'"RUN_STARTED","input":{"messages":[{"id":"","role":"user","content":"'
+    b'"}],"tools":[],"context":[]},"threadkeep.note":{"TEXT_MESSAGE_START","role":"assistant"'
+    b'"TEXT_MESSAGE_END""RUN_FINISHED","threadId":"","runId":"'
+    b'{"type":"TEXT_MESSAGE_CONTENT","messageId":"","delta":"'
+)
 
 _decode_piece = msgspec.json.Decoder(Piece).decode
 _decode_entry = msgspec.json.Decoder(Entry).decode
@@ -87,20 +100,20 @@ def _unseal(data: bytes, number: int) -> bytes:
 def _compress(data: bytes) -> bytes:
     if len(data) < _WORTH_COMPRESSING:
         return data
-    return _COMPRESSED + zlib.compress(data, 1, wbits=-zlib.MAX_WBITS)
+    deflater = zlib.compressobj(1, wbits=-zlib.MAX_WBITS, zdict=_DICTIONARY)
+    return _COMPRESSED + deflater.compress(data) + deflater.flush()
 
 
-def _inflate(data: bytes) -> bytes:
+def _inflate(data: bytes, step: int = 0) -> bytes:
     """As much as can be decompressed. The checksums inside tell how much of it is sound."""
     if not data.startswith(_COMPRESSED):
         return data
+    inflater, parts = zlib.decompressobj(-zlib.MAX_WBITS, _DICTIONARY), []
+    size = step or len(data)
     try:
-        return zlib.decompress(data[1:], wbits=-zlib.MAX_WBITS)
+        for at in range(1, len(data), size):
+            parts.append(inflater.decompress(data[at : at + size]))
     except zlib.error:
-        inflater, salvaged = zlib.decompressobj(wbits=-zlib.MAX_WBITS), bytearray()
-        for at in range(1, len(data), 16):
-            try:
-                salvaged += inflater.decompress(data[at : at + 16])
-            except zlib.error:
-                break
-        return bytes(salvaged)
+        if not step:  # A call that fails yields nothing, so approach the damage in small steps.
+            return _inflate(data, 16)
+    return b"".join(parts)

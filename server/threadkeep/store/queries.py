@@ -5,7 +5,19 @@ from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Executable, Table, and_, bindparam, case, or_, select, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Table,
+    and_,
+    bindparam,
+    literal_column,
+    null,
+    or_,
+    select,
+    tuple_,
+    union_all,
+)
 
 from threadkeep.store.database import Database
 from threadkeep.store.records import LogRow, Thread, ThreadKey
@@ -50,21 +62,18 @@ class Head(NamedTuple):
 class Queries:
     def __init__(self, database: Database) -> None:
         self._execute = database.execute
+        self._dialect = database.statements.dialect.name
 
     async def head(self, key: ThreadKey, columns: tuple[RunColumn, ...], most: int | None) -> Head:
         """The runs come newest first from the tip, and may include some of other branches."""
-        rows = []
-        if columns:
-            rows = list(await self._execute(_head(columns), bind(key, most=most or _ALL)))
-            if not rows:
-                return Head(Thread(), None, {})
-        if not rows or rows[0].record is None:  # The tip's row is missing.
-            rows = list(await self._execute(_THREAD, bind(key)))
-            record, state = rows[0] if rows else (b"{}", None)
-            return Head(_decode_thread(record), state, {})
-        records, states, numbers, *values = zip(*rows, strict=True)
-        cells = [dict(zip(numbers, column, strict=True)) for column in values]
-        return Head(_decode_thread(records[0]), states[0], dict(zip(columns, cells, strict=True)))
+        statement = _head(columns, self._dialect)
+        rows = await self._execute(statement, bind(key, most=most or _ALL))
+        if not rows:
+            return Head(Thread(), None, {})
+        numbers, *values = zip(*rows, strict=True)
+        first, second = (dict(zip(numbers, column, strict=True)) for column in values)
+        thread, state = _decode_thread(first.pop(0)), second.pop(0)
+        return Head(thread, state, dict(zip(columns, (first, second), strict=False)))
 
     async def runs(
         self, key: ThreadKey, column: RunColumn, numbers: Sequence[int]
@@ -115,7 +124,6 @@ class Queries:
         return found
 
 
-_THREAD = select(threads.c.record, threads.c.state).where(of_thread(threads))
 _VERSIONS = select(*threads.c["thread_key", "version", "live"]).where(of_threads(threads))
 _THREADS = (
     select(*threads.c["thread_id", "record"])
@@ -141,22 +149,19 @@ _LOG = (
 
 
 @cache
-def _head(columns: tuple[RunColumn, ...]) -> Executable:
-    is_first = or_(runs.c.number.is_(None), runs.c.number == threads.c.tip)
-    same_thread = and_(
-        runs.c.user_key == threads.c.user_key, runs.c.thread_key == threads.c.thread_key
-    )
-    return (
-        select(
-            case((is_first, threads.c.record)).label("record"),
-            case((is_first, threads.c.state)).label("head_state"),
-            *runs.c["number", *columns],
-        )
-        .select_from(threads.outerjoin(runs, and_(same_thread, runs.c.number <= threads.c.tip)))
-        .where(of_thread(threads))
+def _head(columns: tuple[RunColumn, ...], dialect: str) -> Executable:
+    """The thread as row 0, and up to two columns of runs. As a join, MySQL would sort them."""
+    thread = select(literal_column("0"), *threads.c["record", "state"]).where(of_thread(threads))
+    if not columns:
+        return thread
+    tip = select(threads.c.tip).where(of_thread(threads)).scalar_subquery()
+    newest = (
+        select(*runs.c["number", *columns], *[null()] * (2 - len(columns)))
+        .where(of_thread(runs), runs.c.number <= tip)
         .order_by(runs.c.number.desc())
         .limit(bindparam("most"))
     )
+    return union_all(thread, select(newest.subquery()) if dialect == "sqlite" else newest)
 
 
 @cache

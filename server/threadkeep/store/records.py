@@ -46,8 +46,12 @@ class Standing(msgspec.Struct, frozen=True, omit_defaults=True):
     # What it waits for: the outcome of its RUN_FINISHED, and LangGraph's `on_interrupt` events.
     outcome: Json = None
     questions: Sequence[Event] = ()
-    # Whether it began as the answer to a wait.
-    answered: bool = False
+    # Those of the open calls that are of the caller's own tools.
+    frontend_calls: Sequence[str] = ()
+    # Whether it was cut short with a call that has no result.
+    left_a_call: bool = False
+    # Whether the agent's memory may be stuck, so that the next run needs a new one.
+    spoils_memory: bool = False
     # Whether its instance died, so that viewers may have seen more than its log holds.
     lost: bool = False
 

@@ -1,0 +1,14 @@
+"""The stubs of all of Threadkeep's services, on one channel."""
+
+import grpc
+
+from threadkeep.v1.history_service_pb2_grpc import HistoryServiceStub
+from threadkeep.v1.queue_service_pb2_grpc import QueueServiceStub
+from threadkeep.v1.run_service_pb2_grpc import RunServiceStub
+
+
+class Stubs:
+    def __init__(self, channel: grpc.Channel) -> None:
+        self.runs = RunServiceStub(channel)
+        self.history = HistoryServiceStub(channel)
+        self.queue = QueueServiceStub(channel)

@@ -1,0 +1,101 @@
+"""`make bench`: Threadkeep on MySQL and a bare relay, in one run, as ratios."""
+
+import argparse
+import asyncio
+import sys
+import tempfile
+from collections import defaultdict
+from contextlib import AsyncExitStack
+from statistics import median
+
+import uvloop
+
+from tests.bench import commands, rows
+from tests.support.mysql import own_mysql
+from tests.support.process import Process
+from tests.support.programs import free_port, is_listening
+from tests.support.waiting import until
+
+PARTS = ["streams", "capacity", "commands"]
+
+
+async def start(stack, module, *arguments):
+    port = free_port()
+    child = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", module, str(port), *arguments
+    )
+    stack.push_async_callback(child.wait)
+    stack.callback(child.kill)
+    await until(lambda: is_listening(port))
+    return child.pid, port
+
+
+def table(header, lines):
+    for line in [header, ["---"] * len(header), *lines]:
+        print("| " + " | ".join(line) + " |")
+    print(flush=True)
+
+
+def spread(values):
+    if not values:
+        return ""
+    middle = f"{median(values):,.0f}" if median(values) >= 100 else f"{median(values):.3g}"
+    return middle if len(values) == 1 else f"{middle} ({min(values):.3g} to {max(values):.3g})"
+
+
+async def compare(systems, measurements, rounds):
+    figures = defaultdict(lambda: defaultdict(list))
+    for measurement in measurements:
+        for _ in range(rounds):
+            for system in systems:
+                for row, value in (await measurement(system)).items():
+                    figures[row][system.name].append(value)
+    ours, floor = (system.name for system in systems)
+    lines = []
+    for row, found in figures.items():
+        ratios = [a / b for a, b in zip(found[ours], found[floor], strict=False) if b]
+        lines.append([row, spread(found[ours]), spread(found[floor]), spread(ratios)])
+    table(["", ours, floor, "Ratio"], lines)
+
+
+async def main(options):
+    async with AsyncExitStack() as stack:
+        mysql = stack.enter_context(own_mysql())
+        url = stack.enter_context(mysql.database())
+        _, agent_port = await start(stack, "tests.bench.agent")
+        agent = f"http://127.0.0.1:{agent_port}/"
+        relay_pid, relay_port = await start(stack, "tests.bench.relay", agent)
+        instances = []
+        for _ in range(2):
+            directory = stack.enter_context(tempfile.TemporaryDirectory())
+            flags = ["--database", url, "--agent", agent, "--data-dir", directory]
+            instances.append(await Process.launch(*flags))
+            stack.push_async_callback(instances[-1].close)
+        ports = [int(instance.url.rpartition(":")[2]) for instance in instances]
+        pids = [instances[0].child.pid, mysql.process.pid]
+        systems = [
+            rows.System("Threadkeep", *ports, pids, mysql.questions),
+            rows.System("Bare relay", relay_port, pids=[relay_pid]),
+        ]
+        if "streams" in options.parts:
+            await compare(systems, rows.ROWS, options.rounds)
+        if "capacity" in options.parts:
+            await compare(systems, [rows.capacity], 1)
+        if "commands" in options.parts:
+            columns = await commands.measure(instances[0], url)
+            (first, small), *larger = columns.items()
+            lines = [
+                [
+                    name,
+                    f"{time:.1f}",
+                    *(f"{c[name]:.1f} ({c[name] / time:.1f}x)" for _, c in larger),
+                ]
+                for name, time in small.items()
+            ]
+            table(["Median (ms)", first, *(name for name, _ in larger)], lines)
+
+
+parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+parser.add_argument("--rounds", type=int, default=3)
+uvloop.run(main(parser.parse_args()))

@@ -1,0 +1,33 @@
+// Drives the official AG-UI client for the Python tests: one JSON command a line, one reply each.
+import { createInterface } from "node:readline";
+
+console.warn = console.error = () => {};
+const clients = new Map();
+const reply = (message) => process.stdout.write(`${JSON.stringify(message)}\n`);
+
+async function run({ id, client, version, url, threadId, add, state, parameters, headers }) {
+  const { HttpAgent } = await import(`client-${version}`);
+  if (!clients.has(client)) clients.set(client, new HttpAgent({ url, threadId, headers }));
+  const agent = clients.get(client);
+  agent.url = url;
+  agent.messages = [...agent.messages, ...add];
+  if (state) agent.state = state;
+  const result = {};
+  try {
+    await agent.runAgent(parameters, {
+      onRunStartedEvent: () => void reply({ id, joined: true }),
+      onRunErrorEvent: ({ event }) => void (result.ending = event),
+      onRunFinishedEvent: ({ event }) => void (result.ending = event),
+    });
+  } catch (error) {
+    result.error = String(error);
+  }
+  const { messages, pendingInterrupts: interrupts } = agent;
+  reply({ id, result: { ...result, messages, state: agent.state, interrupts } });
+}
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const command = JSON.parse(line);
+  if (command.abort) clients.get(command.abort).abortRun();
+  else void run(command);
+}

@@ -1,0 +1,38 @@
+"""Takes an agent's events through the protocol core, with no server around it."""
+
+import json
+
+from tests.support import events as ev
+from threadkeep.agui.events import calls_of, run_started
+from threadkeep.agui.intake import Intake
+from threadkeep.agui.names import Past
+from threadkeep.agui.normalise import Normaliser
+from threadkeep.core.feed import Feed
+
+
+def normalised(*events, **options):
+    normaliser = Normaliser("run", **options)
+    return [out for each in events for out in normaliser.feed(json.dumps(each).encode())]
+
+
+def past_of(*messages, **fields):
+    calls = {call["id"] for message in messages for call in calls_of(message)}
+    return Past(list(messages), message_ids=set(ev.ids(messages)), call_ids=calls, **fields)
+
+
+def play(events, past=None, inputs=(), after_each=lambda feed: None):
+    """The feed of run 2 after these events, and the events as it took them."""
+    feed = Feed(2, {})
+    taken = [run_started("t", "run", list(inputs))]
+    feed.add(taken[0], 0)
+    intake = Intake(feed.fold, past or Past(), 2)
+    for event in normalised(*events):
+        if (admitted := intake.admit(event)) is not None:
+            feed.add(admitted, 0)
+            taken.append(admitted)
+            after_each(feed)
+    return feed, taken
+
+
+def held(fold):
+    return json.dumps([fold.messages, fold.state, fold.edits, fold.late], sort_keys=True)
