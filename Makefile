@@ -3,16 +3,24 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 STUBS := clients/python/threadkeep/v1
 PROTOS := $(wildcard proto/threadkeep/v1/*.proto)
+VITESS := .tools/vitess/bin/vttestserver
 NPM := $(shell command -v npm)
 ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
 
-.PHONY: run test bench lint format generate check-generated tools wheel constraints
+.PHONY: run test test-vitess campaign bench lint format generate check-generated tools wheel constraints
 
 run: .venv/.run  ## Serve the demo agent. Pass flags in ARGS.
 	$(BIN)/threadkeep serve $(ARGS)
 
 test: .venv/.dev $(ORACLE) tools  ## Run the tests. Pass pytest's flags in ARGS.
 	$(BIN)/pytest $(ARGS)
+
+test-vitess: .venv/.dev $(ORACLE) tools $(VITESS)  ## Run the store's and instances' tests on two shards.
+	THREADKEEP_TEST_VITESS=1 $(BIN)/pytest tests/integration/test_store.py \
+		tests/faults/test_instances.py tests/vitess $(ARGS)
+
+campaign: .venv/.dev tools  ## Run the long form of the fault campaign.
+	$(BIN)/python -m tests.faults.campaign $(ARGS)
 
 bench: .venv/.dev tools  ## Measure against a bare relay.
 	$(BIN)/python -m tests.bench $(ARGS)
@@ -68,6 +76,12 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv-generate
 	.venv-generate/bin/pip install --quiet --disable-pip-version-check $$($(PYTHON) -c \
 		'import tomllib; print(*tomllib.load(open("$<", "rb"))["project"]["optional-dependencies"]["generate"])')
+	@touch $@
+
+$(VITESS): tests/vitess/go.mod | tools
+	cd tests/vitess && GOBIN="$(CURDIR)/$(@D)" go install tool
+	cd tests/vitess && cp -R "$$(go list -m -f '{{.Dir}}' vitess.io/vitess)/config" $(CURDIR)/$(@D)/..
+	chmod -R u+w $(@D)/..
 	@touch $@
 
 tests/oracle/node_modules/.package-lock.json: tests/oracle/package-lock.json

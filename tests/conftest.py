@@ -8,6 +8,7 @@ from tests.support.hosted import Hosted
 from tests.support.mysql import any_mysql
 from tests.support.oracle import open_oracle
 from tests.support.process import Process
+from tests.support.vitess import IS_VITESS, vitess
 
 settings.register_profile(
     "seeded",
@@ -21,7 +22,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def mysql():
-    with any_mysql() as server:
+    with vitess() if IS_VITESS else any_mysql() as server:
         yield server
 
 
@@ -31,7 +32,7 @@ def mysql_url(mysql):
         yield url
 
 
-@pytest.fixture(params=["sqlite", "mysql"])
+@pytest.fixture(params=["mysql"] if IS_VITESS else ["sqlite", "mysql"])
 def database_url(request, tmp_path):
     """A module that overrides this with one of the two runs on that alone."""
     if request.param == "mysql":
@@ -58,8 +59,8 @@ async def host(agent, database_url, tmp_path):
     fixed = {"data_dir": tmp_path, "database": database_url, "agent": [agent.url]}
     async with AsyncExitStack() as stack:
 
-        async def launch(**options):
-            hosted = await Hosted.launch(fixed | options)
+        async def launch(ca=None, **options):
+            hosted = await Hosted.launch(fixed | options, ca)
             stack.push_async_callback(hosted.close)
             return hosted
 

@@ -3,16 +3,17 @@
 import asyncio
 import dataclasses
 import gc
-import logging
 import re
 import resource
 import signal
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import click
 import uvloop
 
-from threadkeep.errors import SetupError
+from threadkeep import logs
+from threadkeep.errors import Error, SetupError
 from threadkeep.settings import Option, Settings, header
 
 
@@ -55,17 +56,37 @@ def main() -> None:
     """Durable conversations for any AG-UI agent."""
 
 
-@main.command(params=[_flag(field) for field in dataclasses.fields(Settings)])
+def _flags(*prefixes: str) -> list[click.Parameter]:
+    fields = dataclasses.fields(Settings)
+    return [_flag(field) for field in fields if field.name.startswith(prefixes)]
+
+
+@main.command(params=_flags(""))
 def serve(**options: Any) -> None:
     """Serve gRPC and HTTP. Each --some-flag is also read from THREADKEEP_SOME_FLAG."""
-    settings = Settings(**options)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("threadkeep").setLevel(settings.log_level.upper())
     _allow_many_connections()
+    _run(_serve_until_signalled, Settings(**options))
+
+
+@main.command(params=_flags("data", "log_"))
+def migrate(**options: Any) -> None:
+    """Create or update the tables, for servers that run with --no-migrate."""
+    _run(_migrate, Settings(**options))
+
+
+def _run(command: Callable[[Settings], Coroutine[Any, Any, None]], settings: Settings) -> None:
+    logs.configure(settings.log_level, as_json=settings.log_format == "json")
     try:
-        uvloop.run(_serve_until_signalled(settings))
-    except SetupError as error:
+        uvloop.run(command(settings))
+    except (SetupError, Error) as error:
         raise click.ClickException(str(error)) from None
+
+
+async def _migrate(settings: Settings) -> None:
+    from threadkeep.core.service import open_database
+
+    async with open_database(settings) as database:
+        click.echo(f"The database {database} is up to date.")
 
 
 async def _serve_until_signalled(settings: Settings) -> None:
@@ -77,9 +98,9 @@ async def _serve_until_signalled(settings: Settings) -> None:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         # Start-up's objects live for good. Scanning them would pause every run's tokens.
         gc.freeze()
-        base = settings.base_path.rstrip("/")
+        scheme, base = "https" if settings.tls_cert else "http", settings.base_path.rstrip("/")
         click.echo(
-            f"Threadkeep is ready: http://{instance.http}{base}/ and gRPC at {instance.grpc}"
+            f"Threadkeep is ready: {scheme}://{instance.http}{base}/ and gRPC at {instance.grpc}"
         )
         await stop.wait()
 

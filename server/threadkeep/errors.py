@@ -13,6 +13,10 @@ class Reason(Enum):
 
     INVALID_ARGUMENT = auto()
     LIMIT_EXCEEDED = auto()
+    UNAUTHENTICATED = auto()
+    KEYS_UNAVAILABLE = auto()
+    TOO_MANY = auto()
+    SPOOL_FULL = auto()
     FORBIDDEN = auto()
     UNSUPPORTED_MEDIA_TYPE = auto()
     APP_NOT_FOUND = auto()
@@ -52,6 +56,10 @@ class Reason(Enum):
 _STATUSES = {
     Reason.INVALID_ARGUMENT: ("INVALID_ARGUMENT", 400),
     Reason.LIMIT_EXCEEDED: ("INVALID_ARGUMENT", 413),
+    Reason.UNAUTHENTICATED: ("UNAUTHENTICATED", 401),
+    Reason.KEYS_UNAVAILABLE: ("UNAVAILABLE", 503),
+    Reason.TOO_MANY: ("RESOURCE_EXHAUSTED", 429),
+    Reason.SPOOL_FULL: ("RESOURCE_EXHAUSTED", 507),
     Reason.FORBIDDEN: ("PERMISSION_DENIED", 403),
     Reason.UNSUPPORTED_MEDIA_TYPE: ("INVALID_ARGUMENT", 415),
     Reason.APP_NOT_FOUND: ("NOT_FOUND", 404),
@@ -96,6 +104,10 @@ class SetupError(Exception):
 
 def invalid(field: str, problem: str) -> Error:
     return Error(Reason.INVALID_ARGUMENT, f"{field}: {problem}", field=field)
+
+
+def too_many(who: str, limit: int, things: str) -> Error:
+    return Error(Reason.TOO_MANY, f"{who} is at the limit of {limit} {things}.")
 
 
 @contextmanager

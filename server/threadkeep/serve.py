@@ -1,5 +1,6 @@
 """One instance: the core with both of its ports."""
 
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
@@ -21,11 +22,13 @@ class Instance(NamedTuple):
 async def serve(settings: Settings) -> AsyncIterator[Instance]:
     """Serve until the block ends, and then drain."""
     for flag, address in (("--http", settings.http), ("--grpc", settings.grpc)):
-        if settings.auth is None and not is_loopback(address.host):
+        if settings.is_local and not is_loopback(address.host):
             raise SetupError(
                 f"{flag} {address} is not loopback, and whoever reaches it could act as any user. "
+                "Use --service-key, --jwt-secret, --jwt-jwks-url or --auth-resolver. "
                 "If something in front of it authenticates, say so with --auth none."
             )
+    _check_certificate(settings)
     async with (
         open_service(settings) as service,
         serve_http(service) as http,
@@ -35,3 +38,14 @@ async def serve(settings: Settings) -> AsyncIterator[Instance]:
             yield Instance(service, http, grpc)
         finally:
             await service.runs.drain()
+
+
+def _check_certificate(settings: Settings) -> None:
+    if settings.tls_cert or settings.tls_key:
+        if not (settings.tls_cert and settings.tls_key):
+            raise SetupError("--tls-cert and --tls-key go together")
+        try:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+        except OSError as error:
+            raise SetupError(f"--tls-cert, --tls-key: cannot load them: {error}") from None

@@ -89,6 +89,15 @@ def origin(text: str) -> str:
     return f"{url.scheme}://{url.netloc.removesuffix(default_port)}"
 
 
+def secret(least: int) -> Callable[[str], str]:
+    def checked(text: str) -> str:
+        if len(text) < least:
+            raise ValueError(f"expected at least {least} characters, or it could be guessed")
+        return text
+
+    return checked
+
+
 def one_of(*choices: str) -> Callable[[str], str]:
     def checked(text: str) -> str:
         if text.lower() not in choices:
@@ -115,15 +124,24 @@ def repeated(help: str, parse: Callable[[str], Any] = str) -> Any:
     return field(default=(), metadata={Option: Option(help, None, parse, repeats=True)})
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)  # It holds secrets.
 class Settings:
     http: Address = option("Where the SSE bridge and Connect listen.", "127.0.0.1:8080", address)
     grpc: Address = option("Where gRPC listens.", "127.0.0.1:50051", address)
     database: str | None = option(
         "mysql://user:password@host:port/db. Without it, SQLite in the data directory."
     )
+    database_tls: bool = option("Require TLS to MySQL, and check its certificate.", False)
+    database_ca: Path | None = option(
+        "The certificates that vouch for MySQL's, in place of the system's. Implies TLS.",
+        None,
+        Path,
+    )
+    migrate: bool = option("Create and migrate the tables at start.", True)
     data_dir: Path = option("Where local files are kept.", ".threadkeep", Path)
     pool_size: int = option("Database connections for reading.", "8", positive(count))
+    spool_mib: int = option("The most that the spool may hold during an outage.", "1024", count)
+    retention: float = option("Delete threads that are idle for longer. 0 is never.", "0", duration)
 
     agent: Sequence[Any] = repeated(
         "An AG-UI URL, or module:attribute of an async generator function. "
@@ -132,7 +150,8 @@ class Settings:
     app: str = option("The app of a request that names none.", "default")
     agent_header: Sequence[tuple[str, str]] = repeated("'Name: value' to send to agents.", header)
     forward_header: Sequence[str] = repeated(
-        "A request header to pass on to agents. It is never stored.", header_name
+        "A request header to pass on to agents, besides those of tracing. Never stored.",
+        header_name,
     )
     context_messages: int = option(
         "The most user and assistant text messages that an agent is shown. 0 is all.", "30", count
@@ -167,10 +186,38 @@ class Settings:
         "'none' allows addresses other than loopback with no authentication.", None, one_of("none")
     )
 
+    service_key: Sequence[str] = repeated("A bearer token that may act as any user.", secret(16))
+    jwt_secret: str | None = option("The shared secret of end users' JWTs.", None, secret(32))
+    jwt_jwks_url: str | None = option("Where the public keys of end users' JWTs are published.")
+    jwt_issuer: str | None = option("The iss claim that a JWT must have.")
+    jwt_audience: str | None = option("The aud claim that a JWT must have.")
+    jwt_user_claim: str = option("The claim that names the user.", "sub")
+    jwt_apps_claim: str = option("The claim that lists the apps that the user may use.", "apps")
+    auth_resolver: Any = option("module:attribute of a function from a request to (app, user).")
+    tls_cert: Path | None = option("A PEM certificate chain. Both ports then use TLS.", None, Path)
+    tls_key: Path | None = option("The certificate's PEM private key.", None, Path)
+
+    max_runs: int = option("The most live runs on this instance.", "5000", positive(count))
+    max_viewers: int = option("The most open streams on this instance.", "20000", positive(count))
+    max_user_runs: int = option("The most live runs of one end user here.", "50", positive(count))
+    max_user_viewers: int = option(
+        "The most open streams of one end user here.", "200", positive(count)
+    )
+
+    log_format: str = option("text, or json for one object a line.", "text", one_of("text", "json"))
     shutdown_grace: float = option("How long live runs may go on after SIGTERM.", "8s", duration)
     log_level: str = option(
         "debug, info, warning or error.", "info", one_of("debug", "info", "warning", "error")
     )
+
+    @property
+    def authenticates(self) -> bool:
+        return bool(self.service_key or self.jwt_secret or self.jwt_jwks_url or self.auth_resolver)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether only being on loopback keeps others out."""
+        return not self.authenticates and self.auth is None
 
     @property
     def database_url(self) -> str:

@@ -7,9 +7,8 @@ from statistics import median
 from uuid import uuid4
 
 from tests.support import events as ev
-from threadkeep.store.database import Database
+from tests.support.store import open_writer
 from threadkeep.store.records import Change, Thread, ThreadKey
-from threadkeep.store.writer import Writer
 
 SAMPLES = 25
 
@@ -26,16 +25,15 @@ async def imported(keep, messages):
 
 async def add_threads(database_url, count):
     """Straight into the store, for the same user as all the others."""
-    database = Database(database_url)
-    writer = Writer(database, 1, 1)
-    for first in range(0, count, 5000):
-        changes = [
-            Change(ThreadKey.of("default", "anonymous", f"filler {n}"), Thread(1, updated_at=n + 1))
-            for n in range(first, first + 5000)
-        ]
-        await asyncio.gather(*map(writer.commit, changes))
-    await writer.close()
-    await database.close()
+    async with open_writer(database=database_url) as (_, writer):
+        for first in range(0, count, 5000):
+            keys = [
+                ThreadKey.of("default", "anonymous", f"filler {first + n}") for n in range(5000)
+            ]
+            changes = [
+                Change(key, Thread(1, updated_at=first + n + 1)) for n, key in enumerate(keys)
+            ]
+            await asyncio.gather(*map(writer.commit, changes))
 
 
 async def time_commands(keep, messages):

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import struct
 
 import pytest
 from google.rpc.error_details_pb2 import ErrorInfo
@@ -19,17 +18,6 @@ from threadkeep.v1 import run_service_pb2
 @pytest.fixture
 def database_url(tmp_path):
     return f"sqlite:///{tmp_path}/threadkeep.db"
-
-
-async def connect_stream(keep, path, payload, codec="json"):
-    """Yield the flags and bytes of each message of a Connect stream."""
-    data = struct.pack(">BI", 0, len(payload)) + payload
-    headers = {"Content-Type": f"application/connect+{codec}"}
-    async with keep.session.post(keep.url + path, data=data, headers=headers) as response:
-        flags = 0
-        while not flags:
-            flags, size = struct.unpack(">BI", await response.content.readexactly(5))
-            yield flags, await response.content.readexactly(size)
 
 
 async def test_health_is_serving_until_the_drain(keep):
@@ -75,7 +63,7 @@ async def test_bad_input_names_its_field(keep, agent):
 async def test_connect_serves_every_method(keep):
     for method in METHODS:
         if method.is_stream:
-            [(_, end)] = [message async for message in connect_stream(keep, method.path, b"{}")]
+            [(_, end)] = [message async for message in keep.connect_stream(method.path, b"{}")]
             answer = json.loads(end)["error"]
         else:
             async with keep.session.post(
@@ -93,7 +81,7 @@ async def test_connect_serves_every_method(keep):
 async def test_connect_streams_a_run_and_answers_in_json(keep):
     request = run_service_pb2.RunRequest(thread_id="t", text="hi").SerializeToString()
     *messages, end = [
-        m async for m in connect_stream(keep, "/threadkeep.v1.RunService/Run", request, "proto")
+        m async for m in keep.connect_stream("/threadkeep.v1.RunService/Run", request, "proto")
     ]
     events = [
         e for _, data in messages for e in run_service_pb2.RunResponse.FromString(data).events
@@ -108,7 +96,7 @@ async def test_connect_streams_a_run_and_answers_in_json(keep):
 
 async def test_a_connect_watcher_gets_heartbeats_and_is_let_go(host):
     keep = await host(heartbeat=0.02)
-    stream = connect_stream(keep, "/threadkeep.v1.HistoryService/WatchThread", b'{"threadId":"t"}')
+    stream = keep.connect_stream("/threadkeep.v1.HistoryService/WatchThread", b'{"threadId":"t"}')
     messages = [json.loads((await anext(stream))[1]) for _ in range(4)]
     assert ("thread" in messages[0], "events" in messages[1], messages[2:]) == (
         True,

@@ -10,16 +10,18 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import event, text
 
 from tests.support import events as ev
+from tests.support.store import open_writer
 from tests.support.waiting import until
 from threadkeep.agui.log import Log
 from threadkeep.errors import SetupError
 from threadkeep.store import formats, tables
-from threadkeep.store.database import Database, Unavailable
+from threadkeep.store.buffer import Buffer
+from threadkeep.store.database import Unavailable
 from threadkeep.store.migrate import migrate
 from threadkeep.store.queries import Queries
 from threadkeep.store.records import Change, RunRow, Standing, Thread, ThreadKey
 from threadkeep.store.tree import Tree
-from threadkeep.store.writer import Buffer, Stale, Writer
+from threadkeep.store.writer import Stale
 
 KEY = ThreadKey.of("app", "alice", "t")
 NEVER = 3600
@@ -29,12 +31,9 @@ NEVER = 3600
 async def open_store(database_url):
     async with AsyncExitStack() as stack:
 
-        async def open_one(flush_interval=NEVER, flush_events=3):
-            database = Database(database_url)
-            stack.push_async_callback(database.close)
-            await migrate(database)
-            writer = Writer(database, flush_interval, flush_events)
-            stack.push_async_callback(writer.close)
+        async def open_one(flush_interval=NEVER):
+            options = {"database": database_url, "flush_interval": flush_interval}
+            database, writer = await stack.enter_async_context(open_writer(**options))
             commits = []
             event.listen(database.transactions.sync_engine, "commit", commits.append)
             queries = Queries(database)
@@ -173,7 +172,7 @@ async def test_the_count_or_urgency_flushes_sooner(store):
 
 async def test_a_repeated_write_is_harmless(store):
     first = await live_buffer(store)
-    for number, buffer in enumerate([first, Buffer(KEY, 1, Log(), lambda: None)], 2):
+    for number, buffer in enumerate([first, Buffer(KEY, 1, Log())], 2):
         add(store, buffer, *ev.text("a", "x"))
         await store.writer.commit(version(number))
     assert await stored(store) == ev.text("a", "x")

@@ -96,3 +96,13 @@ async def serving(handler):
         yield f"http://127.0.0.1:{runner.addresses[0][1]}/"
     finally:
         await runner.cleanup()
+
+
+async def mid_text(keep, agent, text="partial", message="U1", **body):
+    """Start a run and have its agent write some text. Gives the sender's stream and the call."""
+    agent.by_hand()
+    stream = await keep.start(message, **body)
+    call = await agent.next_call()
+    await call.send(ev.STARTED, ev.start("a"), ev.delta("a", text))
+    agent.script = echo
+    return await stream.until_said(text), call

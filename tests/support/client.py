@@ -3,6 +3,8 @@
 import asyncio
 import io
 import json
+import ssl
+import struct
 from contextlib import contextmanager
 
 import aiohttp
@@ -12,6 +14,7 @@ from google.rpc.error_details_pb2 import ErrorInfo
 from google.rpc.status_pb2 import Status
 
 from tests.support import events as ev
+from tests.support.waiting import until
 from threadkeep.rpc import mapping
 from threadkeep.rpc.methods import METHODS
 from threadkeep.v1 import (
@@ -131,11 +134,16 @@ class RpcStream(Stream):
 class Client:
     """Calls are for the thread "t" unless they name another. `client.Rollback(...)` is an RPC."""
 
-    def __init__(self, http, grpc_address, headers=None):
-        self.url, self.grpc_address = f"http://{http}", str(grpc_address)
-        self.headers = headers or {}
-        self.session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
-        self.channel = grpc.aio.insecure_channel(self.grpc_address)
+    def __init__(self, http, grpc_address, ca=None):
+        self.url, self.grpc_address = f"{'https' if ca else 'http'}://{http}", str(grpc_address)
+        self.headers = {}
+        tls = ssl.create_default_context(cadata=ca.decode()) if ca else True
+        self.session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, ssl=tls))
+        self.channel = (
+            grpc.aio.secure_channel(self.grpc_address, grpc.ssl_channel_credentials(ca))
+            if ca
+            else grpc.aio.insecure_channel(self.grpc_address)
+        )
         self._responses = []
         self._stubs = [
             run_service_pb2_grpc.RunServiceStub(self.channel),
@@ -179,6 +187,16 @@ class Client:
             raise Refused(response.status, await response.json())
         return response
 
+    async def connect_stream(self, path, payload, codec="json"):
+        """Yield the flags and bytes of each message of a Connect stream."""
+        data = struct.pack(">BI", 0, len(payload)) + payload
+        headers = self.headers | {"Content-Type": f"application/connect+{codec}"}
+        async with self.session.post(self.url + path, data=data, headers=headers) as response:
+            flags = 0
+            while not flags:
+                flags, size = struct.unpack(">BI", await response.content.readexactly(5))
+                yield flags, await response.content.readexactly(size)
+
     async def start(self, *messages, if_busy="reject", **body):
         """Send messages, each a dict or else a user's text that is also its id."""
         body["messages"] = [ev.user(m) if isinstance(m, str) else m for m in messages]
@@ -207,6 +225,15 @@ class Client:
     async def cancel(self, body=None, **params):
         return await (await self.post("/cancel", body or {}, params)).json()
 
+    async def metric(self, name):
+        async with self.session.get(f"{self.url}/metrics") as response:
+            lines = (await response.text()).splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
+
+    async def is_ready(self):
+        async with self.session.get(f"{self.url}/healthz") as response:
+            return response.status == 200
+
     async def thread(self, **fields):
         return (await self.GetThread(**fields)).thread
 
@@ -222,3 +249,12 @@ class Client:
 def _unbounded(data):
     """aiohttp warns of a large body that is plain bytes."""
     return io.BytesIO(data) if len(data) > 2**19 else data
+
+
+async def shows(client, *contents):
+    """Wait until an instance's history has these contents, through any outage."""
+
+    async def is_shown():
+        return ev.texts(await client.history(follow=False)) == list(contents)
+
+    await until(is_shown)

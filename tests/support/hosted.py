@@ -13,11 +13,11 @@ class Hosted(Client):
     """A client of an instance that it started, and can look into."""
 
     @classmethod
-    async def launch(cls, options):
+    async def launch(cls, options, ca=None):
         options = {"http": _ANY_PORT, "grpc": _ANY_PORT, "shutdown_grace": 0} | options
         stack = AsyncExitStack()
         instance = await stack.enter_async_context(serve(Settings(**options)))
-        hosted = cls(instance.http, instance.grpc)
+        hosted = cls(instance.http, instance.grpc, ca)
         hosted.service, hosted._stack = instance.service, stack
         return hosted
 

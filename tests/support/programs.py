@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def find(name):
-    path = os.pathsep.join([str(ROOT / ".tools/bin"), os.environ["PATH"], "/usr/sbin"])
+    path = os.pathsep.join([*map(str, ROOT.glob(".tools/*/bin")), os.environ["PATH"], "/usr/sbin"])
     return shutil.which(name, path=path)
 
 

@@ -13,8 +13,8 @@ from threadkeep.agui.log import Log, merged
 from threadkeep.core.feed import Feed
 from threadkeep.core.replay import Replay
 from threadkeep.store import formats
+from threadkeep.store.buffer import Buffer
 from threadkeep.store.records import ThreadKey
-from threadkeep.store.writer import Buffer
 
 KEY = ThreadKey.of("app", "user", "t")
 
@@ -48,7 +48,7 @@ def test_merging_in_any_way_changes_nothing(body, random):
 
 @given(run_bodies(), st.randoms(use_true_random=False))
 def test_flushing_at_any_point_changes_nothing(body, random):
-    buffer = Buffer(KEY, 2, Log(), lambda: None)
+    buffer = Buffer(KEY, 2, Log())
 
     def maybe_flush(feed):
         buffer.log = feed.log

@@ -37,7 +37,7 @@ class HttpAgent:
     ) -> AsyncGenerator[list[bytes]]:
         try:
             async with await self._post(run_input, {**headers, **self._headers}) as response:
-                await _check(response)
+                _check(response)
                 reader = SseReader()
                 while chunk := await response.content.readany():
                     yield reader.feed(chunk)
@@ -69,11 +69,10 @@ class HttpAgent:
         return response
 
 
-async def _check(response: aiohttp.ClientResponse) -> None:
+def _check(response: aiohttp.ClientResponse) -> None:
     if response.status >= 300:
         status = f"HTTP {response.status} {response.reason or ''}".strip()
-        # The body often quotes the input, so only the operator gets to see it.
-        logger.warning("the agent answered %s: %r", status, await response.content.read(500))
+        # The body is neither passed on nor logged, as it may quote prompts and credentials.
         raise Error(Reason.AGENT_HTTP_ERROR, f"The agent answered {status}.")
     if response.content_type != _SSE:
         message = f"The agent answered with {response.content_type}, not {_SSE}."

@@ -24,7 +24,6 @@ from threadkeep.agui.events import (
 CHUNKS = {"TEXT_MESSAGE_CHUNK": TEXT, "TOOL_CALL_CHUNK": CALL, "REASONING_MESSAGE_CHUNK": REASONING}
 
 _OPENER_KEYS = ("role", "name", "toolCallName", "parentMessageId")
-_DEFAULTS = {TEXT: {"role": "assistant"}, REASONING: {"role": "reasoning"}, CALL: {}}
 _CLOSE_ALL_LANES = {*ENDINGS, "RUN_STARTED", "MESSAGES_SNAPSHOT"}
 _CLOSE_OWN_LANE = {
     *OPENERS,
@@ -73,7 +72,9 @@ class ChunkExpander:
                 if key not in chunk:
                     raise Violation(f"{chunk['type']}: the first chunk needs {key}")
             opener = omit(chunk, "delta", "rawEvent") | {"type": stream.opener}
-            lane = _Lane(stream, _DEFAULTS[stream] | opener)
+            if stream is not CALL:
+                opener["role"] = chunk.get("role", "assistant") if stream is TEXT else "reasoning"
+            lane = _Lane(stream, opener)
             events = [*self._close(owner), lane.opener]
             self._lanes[owner] = lane
             if "delta" not in chunk:

@@ -12,13 +12,24 @@ from threadkeep.bridge.connect import ConnectRoute
 from threadkeep.bridge.guard import Guard
 from threadkeep.bridge.routes import Routes, error_response
 from threadkeep.core.service import Service
-from threadkeep.errors import Error, SetupError, internal_errors
+from threadkeep.errors import Error, SetupError
 from threadkeep.rpc.methods import METHODS
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def create_app(service: Service) -> ASGIApp:
+    settings = service.settings
+    app: ASGIApp = Router(route_table(service), redirect_slashes=False)
+    app = Guard(app, settings.cors_origin, is_local=settings.is_local)
+    if settings.cors_origin:
+        app = CORSMiddleware(
+            app, settings.cors_origin, ["GET", "POST"], ["*"], allow_credentials=True, max_age=3600
+        )
+    return app
+
+
+def route_table(service: Service) -> list[Route]:
     settings, routes = service.settings, Routes(service)
     base = settings.base_path.rstrip("/")
     posts = {
@@ -30,25 +41,19 @@ def create_app(service: Service) -> ASGIApp:
         raise SetupError("--history-path and --cancel-path must differ from each other, and from /")
     # With and without a final slash, as a redirect would cost a browser its preflight.
     table = [
-        Route(path, _answering(endpoint), methods=["POST"])
+        Route(path, _answering(service, endpoint), methods=["POST"])
         for name, endpoint in posts.items()
         for path in {f"{base}{name}".rstrip("/") or "/", f"{base}{name}".rstrip("/") + "/"}
     ]
     table += [Route(base + m.path, ConnectRoute(m, service), methods=["POST"]) for m in METHODS]
-    table += [Route(f"{base}/healthz", routes.health)]
-    app: ASGIApp = Router(table, redirect_slashes=False)
-    app = Guard(app, settings.cors_origin, is_local=settings.auth is None)
-    if settings.cors_origin:
-        app = CORSMiddleware(
-            app, settings.cors_origin, ["GET", "POST"], ["*"], allow_credentials=True, max_age=3600
-        )
-    return app
+    table += [Route(f"{base}/healthz", routes.health), Route(f"{base}/metrics", routes.metrics)]
+    return table
 
 
-def _answering(endpoint: Endpoint) -> Endpoint:
+def _answering(service: Service, endpoint: Endpoint) -> Endpoint:
     async def answer(request: Request) -> Response:
         try:
-            with internal_errors(request.scope["path"]):
+            with service.handling(f"http_{endpoint.__name__}"):
                 return await endpoint(request)
         except Error as error:
             return error_response(error)

@@ -1,4 +1,4 @@
-"""Keeps foreign web pages away from a server that has no authentication.
+"""Keeps foreign web pages away, whether callers are known by a cookie or not at all.
 
 A page can send a simple request to any address, and can make its own host name resolve to
 loopback. The first needs a Content-Type other than JSON, and the second shows in the Host header.

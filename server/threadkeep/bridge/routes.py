@@ -1,8 +1,9 @@
 """The AG-UI routes: run, history and cancel."""
 
-from collections.abc import AsyncGenerator
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
@@ -35,25 +36,30 @@ class Routes:
         caller, key, body = await self._read(request)
         if_busy = request.query_params.get("if_busy", "reject").lower()
         run = RunRequest.of(caller, key, body, if_busy)
-        view = self._view(body, follow=True, lifecycle=False, metadata=False)
-        sent = await self._service.sending.send(run)
-        return EventStream(self._service.sending.stream(key, sent, view), self._heartbeat)
+        view = self._view(caller, body, follow=True, lifecycle=False, metadata=False)
+        with ExitStack() as place:
+            place.enter_context(self._service.gate.viewing(caller))
+            frames = self._service.sending.stream(key, await self._service.sending.send(run), view)
+            return EventStream(frames, self._heartbeat, place.pop_all())
 
     async def history(self, request: Request) -> Response:
-        _, key, body = await self._read(request)
+        caller, key, body = await self._read(request)
         query = request.query_params
         flags = {
             n: _flag(query.get(n), n) for n in ("follow", "lifecycle", "metadata", "best_effort")
         }
         view = self._view(
-            body, limit=_limit(query.get("limit")), before=query.get("before"), **flags
+            caller, body, limit=_limit(query.get("limit")), before=query.get("before"), **flags
         )
         frames = self._service.history.snapshot(key, view)
-        try:
-            # Awaited first, so that a bad `before` can still be answered with a status.
-            return EventStream(frames, self._heartbeat, await anext(frames))
-        except Unavailable as error:
-            return EventStream(_failing(error), self._heartbeat)
+        with ExitStack() as place:
+            place.enter_context(self._service.gate.viewing(caller))
+            try:
+                # Awaited first, so that a bad `before` can still be answered with a status.
+                first = await anext(frames)
+            except Unavailable as error:
+                first = Frame([codec.encode(run_error(error.reason.name, error.message))])
+            return EventStream(frames, self._heartbeat, place.pop_all(), first)
 
     async def cancel(self, request: Request) -> Response:
         _, key, _ = await self._read(request)
@@ -64,15 +70,21 @@ class Routes:
         is_ready = self._service.is_ready
         return JSONResponse({"ready": is_ready}, 200 if is_ready else 503)
 
+    async def metrics(self, request: Request) -> Response:
+        text = generate_latest(self._service.metrics.registry)
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
+
     async def _read(self, request: Request) -> Asked:
+        gate = self._service.gate
+        identity = await gate.authenticate(request.headers)  # Before a body of any size is read.
         body = await read_json(request)
         props = _field(body, "forwardedProps", "forwarded_props")
         if not isinstance(props, dict | None):
             raise invalid("forwardedProps", "expected an object")
-        caller = await self._service.gate.admit(request.headers, props=props)
+        caller = gate.admit(identity, request.headers, props=props)
         return Asked(caller, caller.key(_field(body, "threadId", "thread_id"), "threadId"), body)
 
-    def _view(self, body: dict[str, Json], **asked: Any) -> View:
+    def _view(self, caller: Caller, body: dict[str, Json], **asked: Any) -> View:
         messages, run_id = body.get("messages") or [], _field(body, "runId", "run_id")
         if not isinstance(messages, list):
             raise invalid("messages", "expected a list of messages")
@@ -80,6 +92,7 @@ class Routes:
             raise invalid("runId", "expected a string")
         held = [m for m in messages if isinstance(m, dict) and m.get("role") != "activity"]
         return self._service.view(
+            caller,
             run_id=run_id,
             held=[message["id"] for message in held if isinstance(message.get("id"), str)],
             state=body.get("state"),
@@ -110,7 +123,8 @@ async def read_json(request: Request) -> dict[str, Json]:
 
 def error_response(error: Error) -> Response:
     body = {"code": error.reason.name, "message": error.message, **error.details}
-    return JSONResponse(body, error.http_status)
+    challenge = {"WWW-Authenticate": "Bearer"} if error.http_status == 401 else None
+    return JSONResponse(body, error.http_status, challenge)
 
 
 def _field(body: dict[str, Json], name: str, python_name: str) -> Json:
@@ -129,7 +143,3 @@ def _limit(text: str | None) -> int:
         return min(settings.count(text or "0"), 2**30)
     except ValueError as error:
         raise invalid("limit", str(error)) from None
-
-
-async def _failing(error: Error) -> AsyncGenerator[Frame]:
-    yield Frame([codec.encode(run_error(error.reason.name, error.message))])

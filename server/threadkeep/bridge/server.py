@@ -27,6 +27,8 @@ async def serve_http(service: Service) -> AsyncIterator[Address]:
     address = service.settings.http
     config = uvicorn.Config(
         create_app(service),
+        ssl_certfile=service.settings.tls_cert,
+        ssl_keyfile=service.settings.tls_key,
         lifespan="off",
         ws="none",
         log_config=None,

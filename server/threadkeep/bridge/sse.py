@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import ExitStack, aclosing, suppress
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -17,16 +17,23 @@ UNBUFFERED = [(b"cache-control", b"no-store, no-transform"), (b"x-accel-bufferin
 
 
 class EventStream(Response):
-    """An error after the stream has begun becomes its last event."""
+    """An error after the stream has begun becomes its last event. `place` is closed with it."""
 
-    def __init__(self, frames: AsyncGenerator[Frame], heartbeat: float, first: Frame | None = None):
+    def __init__(
+        self,
+        frames: AsyncGenerator[Frame],
+        heartbeat: float,
+        place: ExitStack,
+        first: Frame | None = None,
+    ):
         self._frames, self._heartbeat, self._first = frames, heartbeat, first
+        self._place = place
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = [(b"content-type", b"text/event-stream"), *UNBUFFERED]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        with suppress(TimeoutError):
+        with self._place, suppress(TimeoutError):
             async with asyncio.timeout(None) as connection, aclosing(self._frames):
+                await send({"type": "http.response.start", "status": 200, "headers": headers})
                 keeper = asyncio.create_task(
                     self._keep(receive, send, connection), name="heartbeat"
                 )

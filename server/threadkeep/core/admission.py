@@ -65,7 +65,7 @@ class _Admission:
 
     async def decide(self) -> Again | Plan:
         request, thread = self._request, self._thread
-        if not thread.tree.size:
+        if not thread.tree.size and request.caller.is_trusted:
             waits.check_answer(None, request, [], has_message=True)
             messages = list(self._unseen.values())
             return Plan(0, messages, request.rest.get("state") or None)
@@ -82,7 +82,8 @@ class _Admission:
 
         results = self._results()
         answers = waits.check_answer(thread.standing, request, results, has_message=bool(said))
-        instructions = [m for m in self._unseen.values() if m["role"] in INSTRUCTION_ROLES]
+        allowed = INSTRUCTION_ROLES if request.caller.is_trusted else ()
+        instructions = [message for message in self._unseen.values() if message["role"] in allowed]
         added = [*results, *instructions, *said]
         last = next((m for m in reversed(request.messages) if not _is_aside(m)), None)
         if last and last["role"] == "user" and not (said or answers):
@@ -122,14 +123,15 @@ class _Admission:
         return said[-1:] if is_deleted else said
 
     def _results(self) -> list[Message]:
-        standing = self._thread.standing
+        if not (standing := self._thread.standing):
+            return []
+        # An end user's result for any other call would pass for the work of the agent's own tool.
+        open_calls = (
+            standing.open_calls if self._request.caller.is_trusted else standing.frontend_calls
+        )
         results: dict[str, Message] = {}
         for message in self._unseen.values():
-            if (
-                standing
-                and message["role"] == "tool"
-                and message["toolCallId"] in standing.open_calls
-            ):
+            if message["role"] == "tool" and message["toolCallId"] in open_calls:
                 results.setdefault(message["toolCallId"], message)
         return list(results.values())
 

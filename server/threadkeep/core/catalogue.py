@@ -1,14 +1,17 @@
 """A user's threads: listing, describing, renaming and deleting them."""
 
+import asyncio
 import re
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from threadkeep import limits
 from threadkeep.agui import codec
 from threadkeep.agui.events import Json
+from threadkeep.core import clock
 from threadkeep.core.reading import Reading
 from threadkeep.core.request import Caller
 from threadkeep.core.runs import Busy, Runs
@@ -18,11 +21,13 @@ from threadkeep.errors import Error, invalid
 from threadkeep.store import formats
 from threadkeep.store.queries import Queries
 from threadkeep.store.records import Change, Thread, ThreadKey, digest
+from threadkeep.store.roster import Roster
 from threadkeep.store.tree import Tree
 
 # A deletion erases this many runs itself, and leaves the rest to the background, in steps, so
 # that a long thread holds up neither its caller nor the writes of others.
 _ERASE_AT_ONCE, _ERASE_STEP = 25, 200
+_EXPIRY_SECONDS = 3600
 
 
 class Catalogue:
@@ -86,18 +91,7 @@ class Catalogue:
                 raise not_found(key)
             if thread.live:
                 raise Busy
-            # The row stays, so that a tab left open cannot import the conversation again.
-            size = thread.tree.size
-            remains = Thread(
-                version=thread.version,
-                epoch=secrets.token_hex(8),
-                tree=Tree(size, first=size + 1),
-                moves=thread.moves + 1,
-                former_memories=[memory_id(thread, run) for run in thread.memories],
-                unerased=((thread.unerased or (thread.tree.first,))[0], size),
-            )
-            items = [item.number for item in thread.queue.items]
-            return _erase(Change(key, remains, formats.dump({}), old_items=items), _ERASE_AT_ONCE)
+            return _deletion(key, thread)
 
         done = receipt("delete", request_id)
         thread = await self._runs.stopping_first(
@@ -105,7 +99,23 @@ class Catalogue:
         )
         return thread.former_memories
 
-    def _schedule(self, key: ThreadKey, thread: Thread) -> None:
+    async def expire_forever(self, roster: Roster, retention: float) -> None:
+        """Delete each thread that nothing has changed for so many seconds."""
+
+        async def decide(reading: Reading) -> Change | None:
+            thread = reading.thread
+            is_idle = thread.exists and not thread.is_busy and thread.changed_at < deadline
+            return _deletion(reading.key, thread) if is_idle else None
+
+        while True:
+            deadline = clock.now() - round(retention * 1000)
+            with suppress(Error):
+                async for key in roster.unused_since(deadline):
+                    await self._threads.change(key, decide)
+            await asyncio.sleep(min(retention / 4, _EXPIRY_SECONDS))
+
+    def _schedule(self, change: Change) -> None:
+        key, thread = change.key, change.thread
         if thread.unerased and thread.owner == self._threads.instance and key not in self._erasing:
             self._erasing.add(key)
             self._threads.tasks.spawn(self._erase_rest(key), "erase")
@@ -125,6 +135,21 @@ class Catalogue:
             self._threads.doubt()  # The check of our own threads takes it up again.
         finally:
             self._erasing.discard(key)
+
+
+def _deletion(key: ThreadKey, thread: Thread) -> Change:
+    """The row stays, so that a tab left open cannot import the conversation again."""
+    size = thread.tree.size
+    remains = Thread(
+        version=thread.version,
+        epoch=secrets.token_hex(8),
+        tree=Tree(size, first=size + 1),
+        moves=thread.moves + 1,
+        former_memories=[memory_id(thread, run) for run in thread.memories],
+        unerased=((thread.unerased or (thread.tree.first,))[0], size),
+    )
+    items = [item.number for item in thread.queue.items]
+    return _erase(Change(key, remains, formats.dump({}), old_items=items), _ERASE_AT_ONCE)
 
 
 def _erase(change: Change, most: int) -> Change:

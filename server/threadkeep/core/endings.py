@@ -31,6 +31,8 @@ def end_run(change: Change, feed: Feed, ending: Event, time: int) -> None:
             state=formats.dump(state_patch, number) if state_patch else None,
         )
     )
+    if ending["type"] == "RUN_ERROR":
+        change.failure = f"{ending.get('code', 'RUN_ERROR')} {ending['message'][:300]}"
     if state_patch:
         change.state = formats.dump(fold.state)
     change.thread = replace(

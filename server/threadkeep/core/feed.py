@@ -4,7 +4,14 @@ import asyncio
 from collections.abc import Iterable
 
 from threadkeep.agui import codec
-from threadkeep.agui.events import Event, Json, public
+from threadkeep.agui.events import (
+    INSTRUCTION_ROLES,
+    TEXT,
+    Event,
+    Json,
+    public,
+    without_instructions,
+)
 from threadkeep.agui.fold import Fold
 from threadkeep.agui.log import Entry, Log, shrink
 from threadkeep.errors import Error
@@ -29,6 +36,8 @@ class Feed:
         self.damage: str | None = None
         self.ended = asyncio.Event()
         self.taps: set[Tap] = set()
+        # The ids of system and developer messages that the agent streamed.
+        self.instructions: set[str] = set()
         self.error: Error | None = None
 
     def add(self, event: Event, time: int, encoded: bytes | None = None) -> None:
@@ -36,12 +45,30 @@ class Feed:
         state = self.fold.state
         self.fold.apply(event, time)
         self.log.append(shrink(event, state) if event["type"] == "STATE_SNAPSHOT" else event, time)
+        if event["type"] == TEXT.opener and event.get("role") in INSTRUCTION_ROLES:
+            self.instructions.add(event["messageId"])
         if self.taps:
-            delivery = (_ready(event, encoded), self.log.end)
+            delivery = (self.ready(event, encoded), self.log.end)
             for tap in self.taps:
                 tap.push(delivery)
         if self.fold.ending is not None:
             self.ended.set()
+
+    def ready(self, event: Event, encoded: bytes | None = None) -> bytes | Event:
+        """The event as JSON, if that is the same for all viewers."""
+        if event["type"] in _PER_VIEWER or (self.instructions and self._is_instruction(event)):
+            return event
+        return encoded or codec.encode(public(event))
+
+    def show(self, event: Event, is_trusted: bool) -> Event | None:
+        """The event as a caller may see it. End users are not shown the agent's instructions."""
+        if is_trusted:
+            return public(event)
+        return None if self._is_instruction(event) else without_instructions(public(event))
+
+    def _is_instruction(self, event: Event) -> bool:
+        is_text = event["type"] in (TEXT.opener, TEXT.delta, TEXT.closer)
+        return is_text and event["messageId"] in self.instructions
 
     def cut_off(self, error: Event, time: int) -> None:
         """End the viewers' streams with an error that is not the run's stored ending."""
@@ -111,18 +138,14 @@ class Tap:
 
     def _fill(self) -> None:
         log = self.feed.log
-        self._backlog = list(_deliveries(log.since(self.position, _CATCH_UP_ENTRIES)))
+        self._backlog = list(_deliveries(self.feed, log.since(self.position, _CATCH_UP_ENTRIES)))
         self._is_behind = bool(self._backlog) and self._backlog[-1][1] < log.end
 
 
-def _deliveries(entries: list[Entry]) -> Iterable[Delivery]:
+def _deliveries(feed: Feed, entries: list[Entry]) -> Iterable[Delivery]:
     size = 0
     for entry in entries:
-        ready = _ready(entry.event)
+        ready = feed.ready(entry.event)
         yield ready, entry.end
         if (size := size + len(ready)) > _BACKLOG_BYTES:
             return
-
-
-def _ready(event: Event, encoded: bytes | None = None) -> bytes | Event:
-    return event if event["type"] in _PER_VIEWER else encoded or codec.encode(public(event))

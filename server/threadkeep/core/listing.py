@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from threadkeep.agui import codec, transcript
-from threadkeep.agui.events import Message, public
+from threadkeep.agui.events import Message, no_instructions
 from threadkeep.agui.log import Entry
 from threadkeep.agui.transcript import Piece
 from threadkeep.core.branches import unknown_run
@@ -14,6 +14,7 @@ from threadkeep.core.page import newest_turns
 from threadkeep.core.reading import Reading
 from threadkeep.core.runs import Runs
 from threadkeep.core.threads import Threads
+from threadkeep.core.viewer import View
 from threadkeep.errors import Error, Reason
 from threadkeep.limits import MIB
 from threadkeep.store.queries import RunColumn
@@ -45,9 +46,10 @@ class Listing:
         self._threads, self._runs = threads, runs
 
     async def messages(
-        self, key: ThreadKey, size: int, token: str, *, branch_only: bool, best_effort: bool
+        self, key: ThreadKey, size: int, token: str, view: View, *, branch_only: bool
     ) -> tuple[list[ListedMessage], str]:
         """The newest whole turns within `size` messages, oldest first."""
+        best_effort = view.best_effort
         columns: tuple[RunColumn, ...] = () if token else ("piece", "summary")
         reading = await self._threads.read(key, columns, size // 2 + 2, best_effort=best_effort)
         thread, feed = reading.thread, await self._runs.peek(reading)
@@ -79,6 +81,8 @@ class Listing:
         room = PAGE_BYTES
         for number in reversed(bodies):
             messages = transcript.messages_in([bodies[number]])
+            if not view.is_trusted:
+                messages = no_instructions(messages)
             if number == start.number and start.position:
                 del messages[start.position :]
             room -= len(codec.encode(runs[number].summary.ending))
@@ -110,22 +114,23 @@ class Listing:
         return listed, str(Cursor(thread.epoch, following, 0)) if following in thread.tree else ""
 
     async def events(
-        self, key: ThreadKey, run_id: str, size: int, token: str
+        self, key: ThreadKey, run_id: str, size: int, token: str, view: View
     ) -> tuple[list[Entry], str]:
         """A run's stored log from its start, less any events that are damaged."""
         reading = await self._threads.read(key)
         if not (number := await reading.find_run(run_id)):
             raise unknown_run(run_id)
         cursor = Cursor.parse(token, "page_token")
-        log = (await reading.replay(number)).log
+        feed = await reading.replay(number)
         listed: list[Entry] = []
-        room = PAGE_BYTES
-        for entry in log.since(cursor.position if cursor else 0, size):
+        room, end = PAGE_BYTES, cursor.position if cursor else 0
+        for entry in feed.log.since(end, size):
             if (room := room - len(codec.encode(entry))) < 0 and listed:
                 break
-            listed.append(Entry(entry.position, entry.time, public(entry.event)))
-        end = listed[-1].end if listed else log.end
-        return listed, str(Cursor(reading.thread.epoch, number, end)) if end < log.end else ""
+            if event := feed.show(entry.event, view.is_trusted):
+                listed.append(Entry(entry.position, entry.time, event))
+            end = entry.end
+        return listed, str(Cursor(reading.thread.epoch, number, end)) if end < feed.log.end else ""
 
 
 def _start(reading: Reading, token: str) -> Cursor:

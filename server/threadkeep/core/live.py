@@ -5,17 +5,21 @@ import logging
 from collections.abc import AsyncGenerator, Callable
 from itertools import chain, repeat
 
+from threadkeep import logs
 from threadkeep.agui import reopen
 from threadkeep.agui.events import Event, run_error, run_finished
+from threadkeep.agui.log import Entry
 from threadkeep.agui.names import Past
 from threadkeep.core import clock, endings, starts
 from threadkeep.core.listener import Listener
 from threadkeep.core.threads import Threads, with_receipts
-from threadkeep.errors import Reason
+from threadkeep.errors import Error, Reason
 from threadkeep.settings import Settings
+from threadkeep.store.buffer import Buffer
 from threadkeep.store.database import Unavailable
 from threadkeep.store.records import Change, Thread
-from threadkeep.store.writer import RETRY_DELAYS, Buffer, Stale, Writer
+from threadkeep.store.spool import SpoolFull
+from threadkeep.store.writer import RETRY_DELAYS, Stale, Writer
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +45,9 @@ class LiveRun:
         self._threads, self._writer, self._settings = threads, writer, settings
         # The receipt of each request to stop, to be stored with the ending.
         self._stops: list[str] = []
-        self._buffer = Buffer(self.key, self.feed.number, self.feed.log, self.give_up)
+        self._buffer = Buffer(
+            self.key, self.feed.number, self.feed.log, self.give_up, self._overflow
+        )
         self.listener = Listener(
             self.feed,
             start.past,
@@ -55,6 +61,7 @@ class LiveRun:
         self.listener.end(run_finished(self.key.thread_id, self.run_id, {"type": "cancelled"}))
 
     async def run(self, connect: Callable[[], AsyncGenerator[list[bytes]]]) -> None:
+        logs.bind(self.key, self.run_id)
         listening = self._threads.tasks.spawn(self.listener.listen(connect), f"agent {self.run_id}")
         try:
             ending = await self.listener.ending
@@ -66,11 +73,10 @@ class LiveRun:
             if ending["type"] == "RUN_FINISHED":
                 for closer in reopen.closers(self.feed.fold):
                     self.feed.add(closer, time)
-            elif ending is not _REPLACED:
-                logger.info("run %r of %r failed: %r", self.run_id, self.key, ending["message"])
             await self._store(ending, time)
+            self._writer.spool.discard(self.key, self.feed.number)
         finally:
-            self._writer.release(self._buffer)
+            self._writer.close_buffer(self._buffer)
             self.feed.cut_off(
                 run_error(Reason.INTERNAL.name, "The run's ending was not stored."), 0
             )
@@ -90,6 +96,8 @@ class LiveRun:
                             self.feed.add(ending, time)
                             return
             except Unavailable:
+                if not self.attempted.is_set() and ending is not _REPLACED:
+                    self._buffer.spool(self._writer.spool, Entry(self.feed.log.end, time, ending))
                 self.attempted.set()
                 await asyncio.sleep(delay)
 
@@ -97,7 +105,7 @@ class LiveRun:
         if self.thread.live != self.feed.number:
             return False
         change = Change(self.key, with_receipts(self.thread, *self._stops))
-        self._writer.release(self._buffer)
+        self._writer.close_buffer(self._buffer)
         change.compacts = self.feed.number if self._buffer.has_flushed else None
         endings.compact_log(change, self.feed, ending, time)
         was_stopped = bool(self._stops) or self.thread.stopping
@@ -125,6 +133,14 @@ class LiveRun:
     def give_up(self) -> None:
         """Halt the agent, as another instance has ended the run."""
         self.listener.end(_REPLACED)
+
+    def _overflow(self, cause: SpoolFull) -> None:
+        """Fail the run. Its ending has to wait for the database, but its viewers are told now."""
+        if not self.listener.ending.done():
+            message = f"The database is unavailable, and the spool takes no more: {cause}."
+            logger.error("%s", message, extra=logs.about(self.key, self.run_id))
+            self.listener.fail(Reason.SPOOL_FULL, message)
+            self.feed.dismiss(Error(Reason.SPOOL_FULL, message))
 
     async def _recall_all(self) -> Past:
         reading = await self._threads.read(self.key, ("piece",))

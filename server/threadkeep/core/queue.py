@@ -19,7 +19,7 @@ from threadkeep.core.threads import Threads, receipt
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.settings import Settings
 from threadkeep.store import formats
-from threadkeep.store.records import Change, Item, Queue, Thread, ThreadKey
+from threadkeep.store.records import Change, Item, Queue, ThreadKey
 from threadkeep.store.writer import Stale
 
 _DROPPED = 200
@@ -123,10 +123,14 @@ class Queues:
         await self._threads.change(key, decide, receipt("remove", request_id))
         self._headers.pop((key, item_id), None)
 
-    async def send_now(self, key: ThreadKey, item_id: str, request_id: str = "") -> None:
+    async def send_now(
+        self, caller: Caller, key: ThreadKey, item_id: str, request_id: str = ""
+    ) -> None:
         async def decide(reading: Reading) -> Change:
             change = Change(key, reading.thread)
             _hurry(change, await _find(reading, item_id))
+            if not reading.thread.live:
+                self._runs.check_room(caller, key)
             return change
 
         await self._threads.change(key, decide, receipt("send now", request_id))
@@ -139,7 +143,8 @@ class Queues:
             await self._runs.await_stop(reading)
             await self._send_due(key)
 
-    def _schedule(self, key: ThreadKey, thread: Thread) -> None:
+    def _schedule(self, change: Change) -> None:
+        key, thread = change.key, change.thread
         is_ours = thread.owner == self._threads.instance
         if thread.queue.due_at and is_ours and key not in self._dispatching:
             self._dispatching.add(key)
@@ -182,7 +187,10 @@ class Queues:
         messages = [edit.checked(at) for at in range(len(edit.messages))]
         for at, message in enumerate(messages):
             name = message["id"]
-            if message["role"] not in ("user", *INSTRUCTION_ROLES):
+            if message["role"] not in (
+                "user",
+                *(INSTRUCTION_ROLES if edit.caller.is_trusted else ()),
+            ):
                 raise invalid(f"messages[{at}].role", "an item holds only what the user says")
             if name in others or name in index.messages or (live and name in live.fold.by_id):
                 raise invalid(f"messages[{at}].id", f"{name!r} is in use")

@@ -20,7 +20,11 @@ class Caller:
 
     app: str
     user_id: str
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # An end user may only say things as the user, and is not shown the agent's instructions.
+    is_trusted: bool = True
+    # When the credential lapses, in seconds since the Unix epoch.
+    expires_at: float | None = None
 
     def key(self, thread_id: Json, field: str = "thread_id") -> ThreadKey:
         return ThreadKey.of(self.app, self.user_id, check_id(thread_id, field))

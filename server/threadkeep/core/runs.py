@@ -2,30 +2,32 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from msgspec.structs import replace
 
+from threadkeep import logs
 from threadkeep.agents.registry import Agents
 from threadkeep.agui.events import run_error
-from threadkeep.agui.log import Entry
-from threadkeep.core import clock, endings, starts
+from threadkeep.core import starts
 from threadkeep.core.admission import Plan
 from threadkeep.core.feed import Feed, Tap
 from threadkeep.core.live import LiveRun
 from threadkeep.core.mirrors import Mirrors
+from threadkeep.core.orphans import end_orphan
 from threadkeep.core.reading import Reading
-from threadkeep.core.replay import Replay
-from threadkeep.core.request import RunRequest
+from threadkeep.core.request import Caller, RunRequest
 from threadkeep.core.threads import Threads, receipt, shutting_down, with_receipts
-from threadkeep.errors import Error, Reason
+from threadkeep.errors import Error, Reason, too_many
+from threadkeep.metrics import Metrics
 from threadkeep.settings import Settings
-from threadkeep.store import formats
 from threadkeep.store.database import Unavailable
 from threadkeep.store.queries import Queries, RunColumn
-from threadkeep.store.records import Change, Thread, ThreadKey
+from threadkeep.store.records import Change, ThreadKey
+from threadkeep.store.spool import Spooled
 from threadkeep.store.writer import Stale, Writer
 from threadkeep.tasks import Tasks
 
@@ -52,17 +54,26 @@ class Runs:
         writer: Writer,
         agents: Agents,
         settings: Settings,
+        metrics: Metrics,
     ) -> None:
         self.live: dict[ThreadKey, LiveRun] = {}
         self.is_draining = False
         self._threads, self._mirrors, self._queries = threads, mirrors, queries
         self._writer, self._agents, self._settings = writer, agents, settings
-        self._tasks = Tasks()
+        self._tasks, self._metrics = Tasks(), metrics
+        self._by_user: Counter[bytes] = Counter()
         # What to read with a thread so that a start usually needs no further statement.
         spoken = settings.context_messages
         self.start_reads: tuple[tuple[RunColumn, ...], int | None]
         self.start_reads = ("piece", "ids"), spoken // 2 + 3 if spoken else None
-        threads.on_commit.append(self._note_version)
+        threads.on_commit.append(self._note_change)
+
+    def check_room(self, caller: Caller, key: ThreadKey) -> None:
+        settings = self._settings
+        if len(self.live) >= settings.max_runs:
+            raise too_many("This instance", settings.max_runs, "live runs")
+        if not caller.is_trusted and self._by_user[key.user_key] >= settings.max_user_runs:
+            raise too_many("The user", settings.max_user_runs, "live runs")
 
     async def start(
         self,
@@ -79,12 +90,14 @@ class Runs:
         key, agent_input = reading.key, start.agent_input
         if replaced := self.live.get(key):
             replaced.give_up()
+            self._forget(replaced)
         # Listed before the commit, so that whoever reads that it is live also finds it here.
         live = self.live[key] = LiveRun(start, self._threads, self._writer, self._settings)
+        self._by_user[key.user_key] += 1
         try:
             await self._threads.commit(start.change)
         except (Stale, Unavailable):
-            del self.live[key]
+            self._forget(live)
             live.feed.cut_off(run_error(Reason.STORAGE_UNAVAILABLE.name, Unavailable().message), 0)
             raise
 
@@ -174,21 +187,25 @@ class Runs:
             except TimeoutError:
                 raise Unavailable from None
 
-    async def recover(self, key: ThreadKey, owner: str) -> None:
-        """Take over what an owner left undone. Its run is not rerun, since tools have effects."""
+    async def recover(self, key: ThreadKey, owner: str, spooled: Spooled | None = None) -> None:
+        """Take over what an owner left undone. Its spooled events are removed once stored."""
 
         async def act(reading: Reading) -> None:
             if reading.thread.owner != owner or self.local(reading):
                 return
             change = Change(key, replace(reading.thread, owner=None))
-            if reading.thread.live:
-                await self._end_orphan(reading, change)
+            if number := reading.thread.live:
+                extra = (spooled or {}).get((key.thread_key, number))
+                await end_orphan(reading, change, await self._queries.log(key, number), extra)
             await self._threads.commit(change)
+            (spooled or {}).pop((key.thread_key, number or 0), None)
 
         await self._threads.command(key, act)
 
     async def drain(self) -> None:
         """Take no new runs, give live ones their grace, then end them with their text kept."""
+        if self.is_draining:
+            return
         self.is_draining = True
         await self._tasks.wait(self._settings.shutdown_grace)
         for live in self.live.values():
@@ -204,8 +221,14 @@ class Runs:
             self._threads.doubt()  # So that the run is found and ended as an orphan.
             raise
         finally:
-            if self.live.get(live.key) is live:
-                del self.live[live.key]
+            self._forget(live)
+
+    def _forget(self, live: LiveRun) -> None:
+        if self.live.get(live.key) is live:
+            del self.live[live.key]
+            self._by_user[live.key.user_key] -= 1
+            if not self._by_user[live.key.user_key]:
+                del self._by_user[live.key.user_key]
 
     async def _halt(self, live: LiveRun, receipt: str = "") -> None:
         live.stop(receipt)
@@ -213,23 +236,12 @@ class Runs:
         if not live.feed.ended.is_set():
             raise Unavailable
 
-    async def _end_orphan(self, reading: Reading, change: Change) -> None:
-        key, number, time = reading.key, reading.thread.head, clock.now()
-        replay = Replay(key, Feed(number, await reading.state()), best_effort=True)
-        replay.take(await self._queries.log(key, number))
-        feed = replay.feed
-        if reading.thread.standing:
-            feed.fold.opening = feed.fold.opening or {"runId": reading.thread.standing.run_id}
-        ending = run_error(Reason.INSTANCE_LOST.name, "The server that had this run was lost.")
-        if feed.damage:
-            change.logs = formats.dump_log(number, [Entry(replay.position, time, ending)])
-        else:
-            change.compacts = number
-            endings.compact_log(change, feed, ending, time)
-        endings.end_run(change, feed, ending, time)
-        endings.release_queue(change, 0, was_stopped=True)
-        logger.warning("ending run %d of %r, whose instance was lost", number, key)
-
-    def _note_version(self, key: ThreadKey, thread: Thread) -> None:
-        if live := self.live.get(key):
-            live.thread = thread
+    def _note_change(self, change: Change) -> None:
+        if live := self.live.get(change.key):
+            live.thread = change.thread
+        standing = change.thread.standing
+        if change.runs and standing and standing.status != "live":
+            self._metrics.endings.labels(standing.status).inc()
+            failure = f": {change.failure}" if change.failure else ""
+            about = logs.about(change.key, standing.run_id)
+            logger.info("run %s%s", standing.status, failure, extra=about)

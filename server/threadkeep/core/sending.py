@@ -56,6 +56,7 @@ class Sending:
                 return Sent(request.run_id, queued=queued)
             if thread.is_busy:
                 raise Busy if request.if_busy == "interrupt" else _busy(reading)
+            runs.check_room(request.caller, key)
             return Sent(
                 request.run_id, (reading, await runs.start(reading, request, plan)), plan.is_stale
             )

@@ -1,7 +1,10 @@
 """Puts the core together, starts it and shuts it down."""
 
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+import secrets
+import ssl
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 from threadkeep.agents.registry import Agents
@@ -13,18 +16,22 @@ from threadkeep.core.listing import Listing
 from threadkeep.core.mirrors import Mirrors
 from threadkeep.core.peers import Peers
 from threadkeep.core.queue import Queues
+from threadkeep.core.request import Caller
 from threadkeep.core.runs import Runs
 from threadkeep.core.sending import Sending
 from threadkeep.core.threads import Threads
 from threadkeep.core.viewer import View
 from threadkeep.core.watch import Watch
-from threadkeep.errors import SetupError
+from threadkeep.errors import Error, SetupError, internal_errors
+from threadkeep.limits import MIB
+from threadkeep.metrics import Metrics
 from threadkeep.settings import Settings
 from threadkeep.store.database import Database
 from threadkeep.store.migrate import migrate
 from threadkeep.store.queries import Queries
 from threadkeep.store.records import ThreadKey
 from threadkeep.store.roster import Roster
+from threadkeep.store.spool import Spool
 from threadkeep.store.writer import Writer
 from threadkeep.tasks import Tasks
 
@@ -32,20 +39,31 @@ from threadkeep.tasks import Tasks
 class Service:
     """All that the transports call."""
 
-    def __init__(self, settings: Settings, database: Database, writer: Writer, agents: Agents):
+    def __init__(
+        self,
+        settings: Settings,
+        instance: str,
+        database: Database,
+        writer: Writer,
+        agents: Agents,
+        metrics: Metrics,
+    ) -> None:
         queries = Queries(database)
-        self.settings, self.database = settings, database
-        self.gate = Gate(settings)
-        self.threads = threads = Threads(queries, writer)
+        self.settings, self.database, self.metrics = settings, database, metrics
+        self.gate = Gate(settings, metrics)
+        self.roster = Roster(database)
+        self.threads = threads = Threads(instance, queries, writer)
         self.mirrors = mirrors = Mirrors(threads, queries)
-        self.runs = runs = Runs(threads, mirrors, queries, writer, agents, settings)
-        self.peers = Peers(threads, runs, mirrors, Roster(database), settings.data_dir)
+        self.runs = runs = Runs(threads, mirrors, queries, writer, agents, settings, metrics)
+        self.peers = Peers(threads, runs, mirrors, self.roster, writer.spool)
         self.history = History(threads, runs, settings)
         self.queues = Queues(threads, runs, settings)
         self.sending = Sending(threads, runs, self.queues, self.history, agents)
         self.branches = Branches(threads, runs)
         self.catalogue = Catalogue(threads, runs, queries)
         self.listing = Listing(threads, runs)
+        metrics.live_runs.set_function(lambda: len(runs.live))
+        metrics.spool_bytes.set_function(lambda: writer.spool.size)
 
     @property
     def is_ready(self) -> bool:
@@ -54,33 +72,63 @@ class Service:
     def watch(self, key: ThreadKey, view: View) -> Watch:
         return Watch(self.threads, self.history, self.queues, key, view)
 
-    def view(self, **asked: Any) -> View:
+    def view(self, caller: Caller, **asked: Any) -> View:
         """A view with what was asked for, and the server's defaults where that is None."""
         names = ("follow", "lifecycle", "metadata", "best_effort")
         defaults = {name: getattr(self.settings, f"history_{name}") for name in names}
-        return View(
-            **defaults | {name: value for name, value in asked.items() if value is not None}
-        )
+        given = {name: value for name, value in asked.items() if value is not None}
+        return View(**defaults | given, is_trusted=caller.is_trusted)
+
+    @contextmanager
+    def handling(self, method: str) -> Iterator[None]:
+        """Time a request, and see that whatever goes wrong in it is an `Error`."""
+        began, code = time.perf_counter(), "CANCELLED"
+        try:
+            with internal_errors(method):
+                yield
+            code = "OK"
+        except Error as error:
+            code = error.grpc_code
+            raise
+        finally:
+            self.metrics.latency.labels(method, code).observe(time.perf_counter() - began)
+
+
+@asynccontextmanager
+async def open_database(settings: Settings) -> AsyncIterator[Database]:
+    tls = None
+    try:
+        if settings.database_tls or settings.database_ca:
+            tls = ssl.create_default_context(cafile=settings.database_ca)
+    except OSError as error:
+        raise SetupError(f"--database-ca: cannot load it: {error}") from None
+    database = Database(settings.database_url, settings.pool_size, tls)
+    try:
+        await migrate(database, may_change=settings.migrate)
+        yield database
+    finally:
+        await database.close()
 
 
 @asynccontextmanager
 async def open_service(settings: Settings) -> AsyncIterator[Service]:
+    instance, metrics = secrets.token_hex(16), Metrics()
     async with AsyncExitStack() as stack:
         agents = Agents(settings.agent, dict(settings.agent_header))
         stack.push_async_callback(agents.close)
         try:
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            spool = Spool(settings.data_dir, instance, settings.spool_mib * MIB)
         except OSError as error:
             raise SetupError(
                 f"--data-dir: cannot use {settings.data_dir}: {error.strerror}"
             ) from None
-        database = Database(settings.database_url, settings.pool_size)
-        stack.push_async_callback(database.close)
-        await migrate(database)
-        writer = Writer(database, settings.flush_interval, settings.flush_events)
+        stack.callback(spool.close)
+        database = await stack.enter_async_context(open_database(settings))
+        writer = Writer(database, spool, settings, metrics)
         stack.push_async_callback(writer.close)
 
-        service = Service(settings, database, writer, agents)
+        service = Service(settings, instance, database, writer, agents, metrics)
         peers, chores = service.peers, Tasks()
         stack.push_async_callback(peers.leave)
         stack.push_async_callback(service.threads.tasks.finish, 0.5)
@@ -90,5 +138,9 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
         chores.spawn(peers.watch_forever(), "takeover")
         chores.spawn(peers.obey_stops_forever(), "remote stops")
         chores.spawn(service.mirrors.poll_forever(), "mirrors")
+        if settings.retention:
+            chores.spawn(
+                service.catalogue.expire_forever(service.roster, settings.retention), "expiry"
+            )
         stack.push_async_callback(service.runs.drain)
         yield service

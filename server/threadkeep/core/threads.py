@@ -1,7 +1,6 @@
 """Reading threads, changing them one version at a time, and hearing of their changes."""
 
 import asyncio
-import secrets
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
@@ -10,6 +9,8 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
+from threadkeep import logs
+from threadkeep.core import clock
 from threadkeep.core.index import Indexes
 from threadkeep.core.reading import Reading
 from threadkeep.errors import Error, Reason
@@ -33,6 +34,11 @@ class Signal:
         self.version = -1
         self.changed = asyncio.Event()
         self.on_change: Callable[[], None] = lambda: None
+        self.error: Error | None = None
+
+    def dismiss(self, error: Error) -> None:
+        self.error = error
+        self.hear(self.version + 1)
 
     def hear(self, version: int) -> None:
         if version > self.version:
@@ -42,10 +48,10 @@ class Signal:
 
 
 class Threads:
-    def __init__(self, queries: Queries, writer: Writer) -> None:
-        self.instance = secrets.token_hex(16)
+    def __init__(self, instance: str, queries: Queries, writer: Writer) -> None:
+        self.instance = instance
         self.signals: dict[ThreadKey, set[Signal]] = {}
-        self.on_commit: list[Callable[[ThreadKey, Thread], None]] = []
+        self.on_commit: list[Callable[[Change], None]] = []
         self.tasks = Tasks()
         self.is_closing = False
         self._queries = queries
@@ -56,11 +62,11 @@ class Threads:
 
     @property
     def is_in_doubt(self) -> bool:
-        """Whether a recent commit that seemed to fail may have made this instance an owner."""
+        """Whether what this instance owns may differ from what it thinks, as after a lost reply."""
         return monotonic() < self._doubt_until
 
-    def doubt(self) -> None:
-        self._doubt_until = monotonic() + _DOUBT_SECONDS
+    def doubt(self, seconds: float = _DOUBT_SECONDS) -> None:
+        self._doubt_until = max(self._doubt_until, monotonic() + seconds)
 
     async def read(
         self,
@@ -88,6 +94,7 @@ class Threads:
         """Read and act, again if another instance got in between. It outlives its caller."""
 
         async def attempt() -> T:
+            logs.bind(key)
             async with self.lock(key):
                 for _ in range(_ATTEMPTS):
                     try:
@@ -121,14 +128,16 @@ class Threads:
         """Store a change as the version after its thread's. Raises `Stale` or `Unavailable`."""
         thread = change.thread
         owner = (thread.owner or self.instance) if thread.is_busy or thread.unerased else None
-        change.thread = thread = replace(thread, version=thread.version + 1, owner=owner)
+        change.thread = thread = replace(
+            thread, version=thread.version + 1, owner=owner, changed_at=clock.now()
+        )
         try:
             await self._writer.commit(change)
         except Unavailable:
             self.doubt()
             raise
         for listener in self.on_commit:
-            listener(change.key, thread)
+            listener(change)
         self.announce(change.key, thread.version)
         return thread
 
@@ -138,11 +147,14 @@ class Threads:
 
     def dismiss_watchers(self) -> None:
         self.is_closing = True
-        for key in self.signals:
-            self.announce(key, 2**63)
+        for signals in self.signals.values():
+            for signal in signals:
+                signal.dismiss(shutting_down())
 
     @contextmanager
     def signal(self, key: ThreadKey) -> Iterator[Signal]:
+        if self.is_closing:
+            raise shutting_down()
         signal = Signal()
         self.signals.setdefault(key, set()).add(signal)
         try:
@@ -153,8 +165,8 @@ class Threads:
                 del self.signals[key]
 
     async def reread(self, key: ThreadKey, signal: Signal, *, best_effort: bool = True) -> Reading:
-        if self.is_closing:
-            raise shutting_down()
+        if signal.error:
+            raise signal.error
         signal.changed.clear()
         reading = await self.read(key, best_effort=best_effort)
         signal.version = max(signal.version, reading.thread.version)

@@ -14,7 +14,6 @@ from threadkeep.agui.events import (
     Event,
     Json,
     omit,
-    public,
     run_finished,
     run_started,
     state_snapshot,
@@ -61,6 +60,7 @@ class View:
     state: Json = None
     # A client from before AG-UI 1.0 knows no cancelled outcome and no reasoning messages.
     is_legacy: bool = False
+    is_trusted: bool = True
     # The largest event that the client takes, and whether the transport can cut up larger ones.
     event_bytes: int = 9 * MIB
     has_fragments: bool = False
@@ -105,7 +105,7 @@ class Viewer:
         self.cursor = None
         if feed and is_followed:
             with closing(Tap(feed, feed.log.end)) as tap:
-                events += map(codec.encode, tail + reopen.openers(feed.fold))
+                events += map(codec.encode, tail + self._visible(feed, reopen.openers(feed.fold)))
                 yield self._frame(reading, feed, events, tap.position, is_fresh=True)
                 async with aclosing(self.follow(reading, tap)) as frames:
                     async for frame in frames:
@@ -133,7 +133,7 @@ class Viewer:
         with closing(tap):
             first = Fold(feed.state_before)
             first.apply(feed.fold.opening)
-            events = [codec.encode(public(first.opening))]
+            events = [*map(codec.encode, self._visible(feed, [first.opening]))]
             if is_stale:
                 events += await self._complete(reading, feed, {}, Piece.of(first), 1)
             if patch.diff(self.view.state or {}, first.state):
@@ -180,16 +180,19 @@ class Viewer:
         self.cursor = Cursor(reading.thread.epoch, feed.number, position) if feed.is_exact else None
         return Frame(events, self.cursor, is_fresh)
 
+    def _visible(self, feed: Feed, events: list[Event]) -> list[Event]:
+        return [shown for event in events if (shown := feed.show(event, self.view.is_trusted))]
+
     async def _adapt(self, reading: Reading, feed: Feed, event: Event, end: int) -> list[bytes]:
         if event["type"] == "MESSAGES_SNAPSHOT":
             note, messages = event[NOTE], event["messages"]
             own = Piece(inputs=feed.fold.inputs, edits=note["edits"], late=note["late"])
             own.body = transcript.body_of(messages)
             return await self._complete(reading, feed, omit(event, "messages", NOTE), own, end)
-        events = [public(event)]
+        events = self._visible(feed, [event])
         if event["type"] == "RUN_STARTED" and (changes := Opening.of(feed.fold).state):
             events.append({"type": "STATE_DELTA", "delta": changes})
-        elif self.view.is_legacy and event.get("outcome", {}).get("type") == "cancelled":
+        elif self.view.is_legacy and event["type"] == "RUN_FINISHED" and _is_cancelled(event):
             events = [omit(event, "outcome")]
         return [*map(codec.encode, events)]
 
@@ -211,7 +214,7 @@ class Viewer:
                 fold.apply(entry.event)
         own = Piece.of(fold, reopen.messages_to_join(fold))
         parts, _ = self._parts(reading, self._page, feed, own, is_running=True)
-        closers, openers = reopen.closers(fold), reopen.openers(fold)
+        closers, openers = (self._visible(feed, f(fold)) for f in (reopen.closers, reopen.openers))
         restated = snapshot.RESET + snapshot.events_for(parts, extras, *ids)
         return [*map(codec.encode, closers), *restated, *map(codec.encode, openers)]
 
@@ -251,6 +254,8 @@ class Viewer:
             bodies = [
                 with_lifecycle(key, *run) for run in zip(bodies, pieces, summaries, strict=True)
             ]
+        if not view.is_trusted:
+            bodies = [transcript.without_instructions(body) for body in bodies]
         extras = {"rawEvent": metadata_of(key, summaries)} if view.metadata else {}
         room = max(view.event_bytes - len(codec.encode(extras)), view.event_bytes // 8)
         return snapshot.divide(bodies, room), extras
@@ -264,6 +269,10 @@ class Viewer:
         reset = not self.view.is_legacy and (is_mixed_up or snapshot.needs_reset(held, parts))
         events = snapshot.events_for(parts, extras, thread_id, run_id)
         return snapshot.RESET + events if reset else events
+
+
+def _is_cancelled(ending: Event) -> bool:
+    return bool(ending.get("outcome", {}).get("type") == "cancelled")
 
 
 def restate_ending(thread_id: str, run_id: str, standing: Standing | None) -> list[Event]:

@@ -1,7 +1,9 @@
 """One stream that keeps a client in step with all that happens to a thread."""
 
+import asyncio
+import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing
 from dataclasses import dataclass
 
 from threadkeep.core.cursor import Cursor
@@ -10,6 +12,7 @@ from threadkeep.core.queue import Queued, Queues
 from threadkeep.core.reading import Reading
 from threadkeep.core.threads import Signal, Threads
 from threadkeep.core.viewer import Frame, View, Viewer
+from threadkeep.errors import Error, Reason
 from threadkeep.store.records import Thread, ThreadKey
 
 
@@ -32,9 +35,17 @@ class Watch:
         # The head and the count of its moves, as of the last messages told.
         self._told = (-1, -1)
 
-    async def updates(self, cursor: Cursor | None) -> AsyncGenerator[Frame | Update]:
+    async def updates(
+        self, cursor: Cursor | None, expires_at: float | None
+    ) -> AsyncGenerator[Frame | Update]:
         viewer = self._viewer
-        with self._threads.signal(self._key) as signal:
+        with self._threads.signal(self._key) as signal, ExitStack() as stack:
+            if expires_at:  # This stream never ends, so it must not outlast its credential.
+                lapsed = Error(Reason.UNAUTHENTICATED, "The credential has expired.")
+                loop = asyncio.get_running_loop()
+                stack.callback(
+                    loop.call_later(expires_at - time.time(), signal.dismiss, lapsed).cancel
+                )
             signal.on_change = viewer.wake
             reading = await self._history.read(self._key, viewer.view, cursor)
             signal.version = max(signal.version, reading.thread.version)

@@ -1,16 +1,17 @@
 """What every handler starts from: the caller, the thread, and the common fields of requests."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from threadkeep.agui.events import Json
 from threadkeep.core.listing import PAGE_BYTES
+from threadkeep.core.queue import Queued
 from threadkeep.core.request import Caller, IfBusy, RunRequest, check_id
 from threadkeep.core.service import Service
 from threadkeep.core.viewer import View
 from threadkeep.errors import invalid
-from threadkeep.rpc import mapping
+from threadkeep.rpc import mapping, shaping
 from threadkeep.store.records import ThreadKey
 
 _PAGE_SIZE = 50
@@ -26,10 +27,11 @@ class Call:
 
     @classmethod
     async def of(cls, service: Service, request: Any, headers: Mapping[str, str]) -> "Call":
+        identity = await service.gate.authenticate(headers)
         has_input = "input" in request.DESCRIPTOR.fields_by_name and request.HasField("input")
         run_input = mapping.to_json(request.input, "input") if has_input else {}
         props = run_input.get("forwardedProps")
-        caller = await service.gate.admit(headers, request.app, request.user_id, props)
+        caller = service.gate.admit(identity, headers, request.app, request.user_id, props)
         return cls(service, caller, request, run_input)
 
     @property
@@ -57,7 +59,10 @@ class Call:
     def view(self, **asked: Any) -> View:
         names = ("follow", "lifecycle", "metadata", "best_effort")
         asked = {name: self.optional(name) for name in names} | asked
-        return self.service.view(event_bytes=PAGE_BYTES, has_fragments=True, **asked)
+        return self.service.view(self.caller, event_bytes=PAGE_BYTES, has_fragments=True, **asked)
+
+    def items(self, queue: Sequence[Queued]) -> list[mapping.Fields]:
+        return shaping.items(self.key, queue, is_trusted=self.caller.is_trusted)
 
     def run_request(self, if_busy: IfBusy, run_id: str) -> RunRequest:
         if not (self.request.text or self.input):

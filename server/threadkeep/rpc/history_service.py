@@ -29,15 +29,15 @@ async def snapshot(call: Call) -> AsyncGenerator[Fields]:
 async def watch_thread(call: Call) -> AsyncGenerator[Fields]:
     key = call.key
     watch = call.service.watch(key, call.view(follow=True, limit=call.count("limit")))
-    async with aclosing(watch.updates(Cursor.parse(call.request.cursor))) as updates:
+    async with aclosing(
+        watch.updates(Cursor.parse(call.request.cursor), call.caller.expires_at)
+    ) as updates:
         async for update in updates:
             if isinstance(update, Frame):
                 for response in shaping.responses(update):
                     yield response
             else:
-                queue = (
-                    None if update.queue is None else {"items": shaping.items(key, update.queue)}
-                )
+                queue = None if update.queue is None else {"items": call.items(update.queue)}
                 yield {"thread": shaping.thread(key.thread_id, update.thread), "queue": queue}
 
 
@@ -46,8 +46,8 @@ async def list_messages(call: Call) -> Fields:
         call.key,
         call.page_size(),
         call.request.page_token,
+        call.view(),
         branch_only=call.request.current_branch_only,
-        best_effort=call.view().best_effort,
     )
     runs = {each.run.summary.standing.run_id: each.run for each in messages}
     return {

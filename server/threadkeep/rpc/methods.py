@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
@@ -33,7 +33,7 @@ class Method:
         self._handle = getattr(handlers, re.sub(r"\B([A-Z])", r"_\1", self.name).lower())
 
     async def call(self, service: Service, request: Any, headers: Mapping[str, str]) -> Message:
-        with internal_errors(self.path):
+        with service.handling(self.name):
             return self.response_type(
                 **await self._handle(await Call.of(service, request, headers))
             )
@@ -41,10 +41,14 @@ class Method:
     async def stream(
         self, service: Service, request: Any, headers: Mapping[str, str]
     ) -> AsyncGenerator[Message]:
-        with internal_errors(self.path):
-            async with aclosing(self._handle(await Call.of(service, request, headers))) as results:
-                async for fields in results:
-                    yield self.response_type(**fields)
+        with internal_errors(self.name), ExitStack() as waiting:
+            waiting.enter_context(service.handling(self.name))
+            call = await Call.of(service, request, headers)
+            with service.gate.viewing(call.caller):
+                async with aclosing(self._handle(call)) as results:
+                    async for fields in results:
+                        waiting.close()
+                        yield self.response_type(**fields)
 
 
 METHODS = [

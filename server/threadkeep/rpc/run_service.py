@@ -48,6 +48,6 @@ async def list_runs(call: Call) -> Fields:
 
 async def list_run_events(call: Call) -> Fields:
     entries, token = await call.service.listing.events(
-        call.key, call.required("run_id"), call.page_size(), call.request.page_token
+        call.key, call.required("run_id"), call.page_size(), call.request.page_token, call.view()
     )
     return {"entries": [shaping.entry(each) for each in entries], "next_page_token": token}

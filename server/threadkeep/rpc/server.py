@@ -46,9 +46,13 @@ async def serve_grpc(service: Service) -> AsyncIterator[Address]:
     listed = [*SERVICE_NAMES, health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection.enable_server_reflection(listed, server)
 
-    address = service.settings.grpc
+    settings, address = service.settings, service.settings.grpc
     try:
-        port = server.add_insecure_port(str(address))
+        if settings.tls_cert and settings.tls_key:
+            pair = settings.tls_key.read_bytes(), settings.tls_cert.read_bytes()
+            port = server.add_secure_port(str(address), grpc.ssl_server_credentials([pair]))
+        else:
+            port = server.add_insecure_port(str(address))
     except RuntimeError:
         raise SetupError(f"--grpc: cannot listen on {address}. Is it in use?") from None
     tasks = Tasks()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from threadkeep.agui import codec
-from threadkeep.agui.events import Json, pick, text_of
+from threadkeep.agui.events import Json, no_instructions, pick, text_of
 from threadkeep.agui.log import Entry
 from threadkeep.core.listing import PAGE_BYTES, ListedMessage, ListedRun
 from threadkeep.core.queue import Queued
@@ -101,14 +101,17 @@ def entry(stored: Entry) -> Fields:
     )
 
 
-def items(key: ThreadKey, queue: Sequence[Queued]) -> list[Fields]:
+def items(key: ThreadKey, queue: Sequence[Queued], *, is_trusted: bool) -> list[Fields]:
     listed, room = [], PAGE_BYTES
     for queued in queue:
         item, text = queued.item, text_of(queued.request["messages"][-1])
         fields: Fields = {"id": item.id, "create_time": _time(item.created_at)}
         if (size := len(codec.encode([queued.request, text]))) <= room:
             room -= size
-            run_input = queued.request | {"threadId": key.thread_id, "runId": item.id}
+            kept = queued.request
+            if not is_trusted:  # A backend may have queued it, with instructions or credentials.
+                kept = {"messages": no_instructions(kept["messages"])}
+            run_input = kept | {"threadId": key.thread_id, "runId": item.id}
             fields |= {
                 "text": text,
                 "input": to_fields(run_input, messages_pb2.RunAgentInput.DESCRIPTOR),

@@ -92,7 +92,9 @@ class Thread(msgspec.Struct, frozen=True, omit_defaults=True):
     # Random, and new after a deletion. Cursors and the agent's thread ids derive from it.
     epoch: str = ""
     created_at: int = 0
+    # When a run last started or ended, and when anything last changed.
     updated_at: int = 0
+    changed_at: int = 0
     tree: Tree = Tree()
     head: int = 0
     standing: Standing | None = None
@@ -194,6 +196,8 @@ class Change:
     old_items: list[int] = field(default_factory=list)
     # The first and last of the runs whose rows are deleted.
     erases: tuple[int, int] | None = None
+    # For the log: why the run that this ends has failed.
+    failure: str = ""
 
     def size(self) -> int:
         size = sum(len(run.piece) + len(run.summary) + len(run.state or b"") for run in self.runs)

@@ -1,6 +1,8 @@
-"""Which instances there are, and which threads each of them owns."""
+"""Queries across all users: which instances there are, what each owns, and what is idle."""
 
-from sqlalchemy import Executable, bindparam, delete, select
+from collections.abc import AsyncIterator
+
+from sqlalchemy import Executable, bindparam, delete, or_, select
 from sqlalchemy.dialects import mysql, sqlite
 
 from threadkeep.store.database import Database, Rows
@@ -21,6 +23,17 @@ _OWNED = select(*threads.c["app", "user_id", "thread_id"]).where(
     threads.c.owner == bindparam("instance")
 )
 _STOPPING = _OWNED.add_columns(threads.c.live).where(threads.c.stopping == bindparam("yes", True))
+
+
+_NEXT_THREADS = (
+    select(*threads.c["app", "user_id", "thread_id", "user_key", "thread_key", "updated_at"])
+    .where(
+        threads.c.user_key >= bindparam("user"),
+        or_(threads.c.user_key > bindparam("user"), threads.c.thread_key > bindparam("thread")),
+    )
+    .order_by(*threads.primary_key)
+    .limit(1000)
+)
 
 
 class Roster:
@@ -48,6 +61,14 @@ class Roster:
         """The live runs of an instance that were stopped through another."""
         rows = await self._execute(_STOPPING, {"instance": bytes.fromhex(instance)})
         return [(key, row.live) for key, row in zip(_keys(rows), rows, strict=True)]
+
+    async def unused_since(self, time: int) -> AsyncIterator[ThreadKey]:
+        """Every thread whose last run is older. It goes through all of them, in short reads."""
+        after = {"user": b"", "thread": b""}
+        while rows := await self._execute(_NEXT_THREADS, after):
+            after = {"user": rows[-1].user_key, "thread": rows[-1].thread_key}
+            for key in _keys([row for row in rows if row.updated_at and row.updated_at < time]):
+                yield key
 
 
 def _keys(rows: Rows) -> list[ThreadKey]:

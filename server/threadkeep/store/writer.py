@@ -1,4 +1,4 @@
-"""Group commit, and the write-behind buffer for the events of live runs.
+"""Group commit, and write-behind for the events of live runs.
 
 One task writes for the whole process. Whatever arrives while it commits shares its next
 transaction, so the cost of a statement is spread over more runs as the load grows.
@@ -6,16 +6,29 @@ transaction, so the cost of a statement is spread over more runs as the load gro
 
 import asyncio
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
-from threadkeep.agui.log import Log
+from threadkeep import logs
 from threadkeep.limits import MIB
-from threadkeep.store import formats, writes
-from threadkeep.store.database import FAILURES, Database, Unavailable, cause_of, was_disconnected
+from threadkeep.metrics import Metrics
+from threadkeep.settings import Settings
+from threadkeep.store import writes
+from threadkeep.store.buffer import Buffer
+from threadkeep.store.database import (
+    FAILURES,
+    PING_SECONDS,
+    TIMEOUT,
+    Database,
+    Unavailable,
+    cause_of,
+    was_disconnected,
+)
 from threadkeep.store.records import Change, LogRow, ThreadKey
+from threadkeep.store.spool import Spool
 from threadkeep.tasks import Tasks
 
 logger = logging.getLogger(__name__)
@@ -25,39 +38,12 @@ RETRY_DELAYS = (1, 2, 4)
 _BATCH_CHANGES = 64
 _BATCH_BUFFERS = 1000
 _BATCH_BYTES = 8 * MIB
+_STUCK_SECONDS = 0.25
 _LOCK_ERRORS = (1205, 1213)  # A lock wait timed out; a deadlock.
 
 
 class Stale(Exception):
     """The thread changed after it was read."""
-
-
-@dataclass(eq=False, slots=True)
-class Buffer:
-    """The part of a live run's log that is not known to be stored."""
-
-    key: ThreadKey
-    number: int
-    log: Log
-    # Called when the run turns out to have been ended by another instance.
-    on_fenced: Callable[[], None]
-    # The log up to this position, which is this many entries, has been cut into rows.
-    position: int = field(init=False)
-    entries: int = field(init=False)
-    # Rows are kept as they were cut until they are stored, so that a repeated write is the same.
-    rows: list[LogRow] = field(default_factory=list)
-    has_flushed: bool = False
-    closed: bool = False
-
-    def __post_init__(self) -> None:
-        self.position, self.entries = self.log.end, len(self.log)
-
-    def cut(self) -> None:
-        self.rows += formats.dump_log(self.number, self.log.since(self.position))
-        self.position, self.entries, self.has_flushed = self.log.end, len(self.log), True
-
-    def size(self) -> int:
-        return sum(len(row.events) for row in self.rows)
 
 
 @dataclass(eq=False, slots=True)
@@ -69,19 +55,32 @@ class _Commit:
         return self.change.size()
 
 
-_Work = _Commit | Buffer
+class _Flush(NamedTuple):
+    buffer: Buffer
+    rows: list[LogRow]
+
+    def append(self) -> writes.Append:
+        return writes.Append(self.buffer.key, self.buffer.number, self.rows)
+
+    def size(self) -> int:
+        return sum(len(row.events) for row in self.rows)
+
+
+_Work = _Commit | _Flush
 
 
 class Writer:
-    def __init__(self, database: Database, flush_interval: float, flush_events: int) -> None:
-        self._engine = database.transactions
-        self._flush_interval = flush_interval
-        self._flush_events = flush_events
+    def __init__(
+        self, database: Database, spool: Spool, settings: Settings, metrics: Metrics
+    ) -> None:
+        self.spool = spool
+        self._database, self._settings, self._metrics = database, settings, metrics
         self._commits: list[_Commit] = []
         self._dirty: set[Buffer] = set()
         self._due: set[Buffer] = set()
         # Buffers whose last write failed, and how many times in a row.
         self._failing: dict[Buffer, int] = {}
+        self._writing_since: float | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._wake = asyncio.Event()
         self._is_closing = False
@@ -97,15 +96,15 @@ class Writer:
 
     def touch(self, buffer: Buffer, *, urgent: bool = False) -> None:
         """Note that a buffer's log has grown."""
-        is_due = urgent or len(buffer.log) - buffer.entries >= self._flush_events
+        is_due = urgent or len(buffer.log) - buffer.entries >= self._settings.flush_events
         if is_due and buffer not in self._failing:
             self._flush(buffer)
-            return
         self._dirty.add(buffer)
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(self._flush_interval, self._tick)
+            loop = asyncio.get_running_loop()
+            self._timer = loop.call_later(self._settings.flush_interval, self._tick)
 
-    def release(self, buffer: Buffer) -> None:
+    def close_buffer(self, buffer: Buffer) -> None:
         """Write no more of a buffer, as its run's ending carries the whole log."""
         buffer.closed = True
         self._failing.pop(buffer, None)
@@ -115,29 +114,38 @@ class Writer:
             self._timer.cancel()
         self._is_closing = True
         self._wake.set()
-        await self._tasks.finish(patience=2)
+        await self._tasks.finish(patience=1)
 
     def _tick(self) -> None:
-        self._due |= self._dirty - self._failing.keys()
-        self._dirty.clear()
-        self._timer = None
-        self._wake.set()
+        dirty, self._dirty, self._timer = self._dirty, set(), None
+        # A database that hangs takes long to fail, and events must not pile up meanwhile.
+        is_stuck = self._writing_since and time.monotonic() - self._writing_since > _STUCK_SECONDS
+        for buffer in dirty:
+            if not buffer.closed and (is_stuck or buffer in self._failing):
+                buffer.spool(self.spool)
+            if buffer not in self._failing:
+                self._flush(buffer)
 
     def _flush(self, buffer: Buffer) -> None:
-        self._dirty.discard(buffer)
         self._due.add(buffer)
         self._wake.set()
 
     async def _write_forever(self) -> None:
         while not self._is_closing:
-            await self._wake.wait()
+            try:
+                async with asyncio.timeout(PING_SECONDS):
+                    await self._wake.wait()
+            except TimeoutError:
+                await self._database.ping()
             self._wake.clear()
             while batch := self._next_batch():
+                self._writing_since = time.monotonic()
                 try:
                     await self._write(batch)
                 except Exception as error:
                     logger.exception("the writer failed")
                     self._fail(batch, error)
+                self._writing_since = None
 
     def _next_batch(self) -> list[_Work]:
         batch: list[_Work] = []
@@ -149,19 +157,22 @@ class Writer:
         size = 0
         while self._due and len(batch) < _BATCH_BUFFERS and size < _BATCH_BYTES:
             buffer = self._due.pop()
-            if not buffer.closed and (buffer.rows or buffer.log.end > buffer.position):
+            if not buffer.closed:
                 buffer.cut()
-                batch.append(buffer)
-                size += buffer.size()
+                if buffer.rows:
+                    batch.append(_Flush(buffer, list(buffer.rows)))
+                    size += batch[-1].size()
         return batch
 
     async def _write(self, batch: list[_Work], attempts: int = 3) -> None:
         changes = [work.change for work in batch if isinstance(work, _Commit)]
-        buffers = [work for work in batch if isinstance(work, Buffer)]
-        appends = [writes.Append(each.key, each.number, each.rows) for each in buffers]
+        appends = [work.append() for work in batch if isinstance(work, _Flush)]
         refusal: Exception | None = None
         try:
-            async with self._engine.connect() as connection:
+            async with (
+                asyncio.timeout(TIMEOUT + sum(work.size() for work in batch) / MIB),
+                self._database.transactions.connect() as connection,
+            ):
                 try:
                     fenced = await writes.write(connection, changes, appends)
                 except FAILURES as error:
@@ -170,7 +181,9 @@ class Writer:
                     await connection.commit()
         except FAILURES as error:
             # A commit without a reply may have taken effect, so its changes are not tried again.
-            self._fail(batch, error)
+            # Those that wait behind it would only fail as slowly.
+            waiting, self._commits = self._commits, []
+            self._fail([*batch, *waiting], error)
             return
         if refusal is None:
             self._succeed(batch, {(each.key, each.number) for each in fenced})
@@ -183,19 +196,26 @@ class Writer:
             self._fail(batch, refusal)
 
     def _succeed(self, batch: list[_Work], fenced: set[tuple[ThreadKey, int]]) -> None:
-        for work in batch:
-            if isinstance(work, _Commit):
-                if not work.done.done():
-                    work.done.set_result(None)
+        if flushes := [work for work in batch if isinstance(work, _Flush)]:
+            oldest = min(flush.buffer.oldest for flush in flushes)
+            self._metrics.flush_lag.observe(time.time() - oldest / 1000)
+        for buffer, rows in flushes:
+            del buffer.rows[: len(rows)]  # More may have been cut for the spool meanwhile.
+            buffer.spooled = max(buffer.spooled - len(rows), 0)
+            was_failing = self._failing.pop(buffer, None)
+            if buffer.closed:
                 continue
-            work.rows = []
-            self._failing.pop(work, None)
-            if (work.key, work.number) in fenced and not work.closed:
-                logger.warning("dropped events of %r, which has moved on", work.key)
-                self.release(work)
-                work.on_fenced()
-            elif work.log.end > work.position:
-                self.touch(work)
+            if (buffer.key, buffer.number) in fenced:
+                logger.warning("dropped events of a run that is over", extra=logs.about(buffer.key))
+                self.close_buffer(buffer)
+                buffer.on_fenced()
+            elif not buffer.rows:
+                self.spool.discard(buffer.key, buffer.number)
+            if was_failing:
+                self.touch(buffer)
+        for work in batch:
+            if isinstance(work, _Commit) and not work.done.done():
+                work.done.set_result(None)
 
     def _fail(self, batch: list[_Work], error: Exception) -> None:
         is_stale = isinstance(error, IntegrityError)
@@ -205,11 +225,12 @@ class Writer:
             if isinstance(work, _Commit):
                 if not work.done.done():
                     work.done.set_exception(Stale() if is_stale else Unavailable())
-            elif not work.closed:
-                failures = self._failing.get(work, 0)
-                self._failing[work] = failures + 1
+            elif not (buffer := work.buffer).closed:
+                buffer.spool(self.spool)
+                failures = self._failing.get(buffer, 0)
+                self._failing[buffer] = failures + 1
                 delay = RETRY_DELAYS[min(failures, len(RETRY_DELAYS) - 1)]
-                asyncio.get_running_loop().call_later(delay, self._flush, work)
+                asyncio.get_running_loop().call_later(delay, self._flush, buffer)
 
 
 def _may_pass(error: Exception) -> bool:

@@ -76,6 +76,16 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """DATA_LOSS, or the last event of a snapshot. Stored events are missing or unreadable."""
     ERROR_REASON_INTERNAL: _ErrorReason.ValueType  # 25
     """INTERNAL, or a failed run. A bug in the server, whose log has the details."""
+    ERROR_REASON_UNAUTHENTICATED: _ErrorReason.ValueType  # 26
+    """UNAUTHENTICATED. The credential is missing, not valid or has expired."""
+    ERROR_REASON_KEYS_UNAVAILABLE: _ErrorReason.ValueType  # 27
+    """UNAVAILABLE. The keys that would verify the JWT could not be fetched."""
+    ERROR_REASON_TOO_MANY: _ErrorReason.ValueType  # 28
+    """RESOURCE_EXHAUSTED. The user or the instance is at its limit of live runs or of streams."""
+    ERROR_REASON_SPOOL_FULL: _ErrorReason.ValueType  # 29
+    """RESOURCE_EXHAUSTED for a run's viewers, and then a failed run. The database is down, and the
+    spool can take no more events.
+    """
     ERROR_REASON_AGENT_UNREACHABLE: _ErrorReason.ValueType  # 100
     """No connection to the agent could be made."""
     ERROR_REASON_AGENT_HTTP_ERROR: _ErrorReason.ValueType  # 101
@@ -158,6 +168,16 @@ ERROR_REASON_HISTORY_DAMAGED: ErrorReason.ValueType  # 24
 """DATA_LOSS, or the last event of a snapshot. Stored events are missing or unreadable."""
 ERROR_REASON_INTERNAL: ErrorReason.ValueType  # 25
 """INTERNAL, or a failed run. A bug in the server, whose log has the details."""
+ERROR_REASON_UNAUTHENTICATED: ErrorReason.ValueType  # 26
+"""UNAUTHENTICATED. The credential is missing, not valid or has expired."""
+ERROR_REASON_KEYS_UNAVAILABLE: ErrorReason.ValueType  # 27
+"""UNAVAILABLE. The keys that would verify the JWT could not be fetched."""
+ERROR_REASON_TOO_MANY: ErrorReason.ValueType  # 28
+"""RESOURCE_EXHAUSTED. The user or the instance is at its limit of live runs or of streams."""
+ERROR_REASON_SPOOL_FULL: ErrorReason.ValueType  # 29
+"""RESOURCE_EXHAUSTED for a run's viewers, and then a failed run. The database is down, and the
+spool can take no more events.
+"""
 ERROR_REASON_AGENT_UNREACHABLE: ErrorReason.ValueType  # 100
 """No connection to the agent could be made."""
 ERROR_REASON_AGENT_HTTP_ERROR: ErrorReason.ValueType  # 101

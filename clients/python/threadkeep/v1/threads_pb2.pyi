@@ -201,7 +201,9 @@ class QueueItem(google.protobuf.message.Message):
     """Set if `input` was left out and `text` cut short, to keep the response within 4 MiB."""
     @property
     def input(self) -> threadkeep.v1.messages_pb2.RunAgentInput:
-        """All that the item will send: messages with attachments, tools, context and forwarded props."""
+        """All that the item will send: messages with attachments, tools, context and forwarded props.
+        An end user is shown only the user's messages.
+        """
 
     @property
     def create_time(self) -> google.protobuf.timestamp_pb2.Timestamp: ...

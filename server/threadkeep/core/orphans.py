@@ -1,0 +1,41 @@
+"""Ends a run whose instance has died. It is not run again, since its tools have had effects."""
+
+from threadkeep.agui.events import ENDINGS, run_error
+from threadkeep.agui.log import Entry
+from threadkeep.core import clock, endings
+from threadkeep.core.feed import Feed
+from threadkeep.core.reading import Reading
+from threadkeep.core.replay import Replay
+from threadkeep.errors import Reason
+from threadkeep.store import formats
+from threadkeep.store.records import Change, LogRow
+
+_LOST = run_error(Reason.INSTANCE_LOST.name, "The server that had this run was lost.")
+
+
+async def end_orphan(
+    reading: Reading, change: Change, stored: list[LogRow], spooled: LogRow | None
+) -> None:
+    """Keep all that was stored or spooled. A run that had ended in an outage keeps its ending."""
+    number, time, ending = reading.thread.head, clock.now(), _LOST
+    replay = Replay(reading.key, Feed(number, await reading.state()), best_effort=True)
+    replay.take(stored)
+    feed = replay.feed
+    for entry in formats.load_log(spooled) if spooled and not feed.damage else ():
+        if entry is None or entry.position > feed.log.end:
+            break  # The disk was full. What follows the gap would not fit on.
+        if entry.event["type"] in ENDINGS:
+            ending = entry.event
+        elif entry.position == feed.log.end:
+            feed.add(entry.event, entry.time)
+
+    if reading.thread.standing:
+        feed.fold.opening = feed.fold.opening or {"runId": reading.thread.standing.run_id}
+    if feed.damage:  # The log stays as it is, for each reader to deal with as it was asked to.
+        change.logs = formats.dump_log(number, [Entry(replay.position, time, ending)])
+    else:
+        change.compacts = number
+        endings.compact_log(change, feed, ending, time)
+    was_stopped = reading.thread.stopping
+    endings.end_run(change, feed, ending, time)
+    endings.release_queue(change, 0, was_stopped=was_stopped)

@@ -1,0 +1,87 @@
+"""An instance's folder on its machine: a lock that shows it is alive, and its spool.
+
+The spool has a file for each run whose events the database has not taken. It serves whoever
+starts here after this instance has died. While it lives, it retries from memory.
+"""
+
+import fcntl
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from threadkeep.store.records import LogRow, ThreadKey
+
+# The rows of each run, by thread key and run number.
+Spooled = dict[tuple[bytes, int], LogRow]
+
+
+class SpoolFull(Exception):
+    """The spool is at its limit, or its disk refuses it."""
+
+
+class Spool:
+    def __init__(self, data_dir: Path, instance: str, limit: int) -> None:
+        self._root = data_dir / "instances"
+        self._folder = self._root / instance
+        self._limit = limit
+        self._sizes: dict[Path, int] = {}
+        self.size = 0
+        # Locked under another name first, so that nobody can find it unlocked.
+        staging = self._root / f".{instance}"
+        staging.mkdir(mode=0o700, parents=True)
+        self._held = ExitStack()
+        fcntl.flock(self._held.enter_context((staging / "lock").open("w")), fcntl.LOCK_EX)
+        staging.rename(self._folder)
+
+    def add(self, key: ThreadKey, rows: Sequence[LogRow]) -> None:
+        """Append rows as they are stored: lines that each know their position and checksum."""
+        for row in rows:
+            path, size = self._path(key, row.number), len(row.events)
+            if self.size + size > self._limit:
+                raise SpoolFull(f"it is at its limit of {self._limit} bytes")
+            self._sizes[path] = self._sizes.get(path, 0) + size
+            self.size += size
+            try:
+                with path.open("ab") as file:
+                    file.write(row.events)
+            except OSError as error:
+                raise SpoolFull(error.strerror) from None
+
+    def discard(self, key: ThreadKey, number: int) -> None:
+        if self._sizes and (size := self._sizes.pop(self._path(key, number), None)) is not None:
+            self.size -= size
+            with suppress(OSError):
+                self._path(key, number).unlink()
+
+    def abandoned(self) -> Iterator[str]:
+        """The instances that have died here. The kernel frees a lock however its process ends."""
+        for lock in self._root.glob("[!.]*/lock"):
+            try:
+                with lock.open() as file:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except (BlockingIOError, FileNotFoundError):
+                continue
+            yield lock.parent.name
+
+    def left_by(self, instance: str) -> Spooled:
+        spooled = {}
+        for path in (self._root / instance).glob("*.spool"):
+            with suppress(FileNotFoundError):  # Another instance here has dealt with it.
+                thread_key, number = path.stem.split("-")
+                whole_lines = path.read_bytes().rpartition(b"\n")[0]
+                spooled[bytes.fromhex(thread_key), int(number)] = LogRow(
+                    int(number), 0, whole_lines
+                )
+        return spooled
+
+    def clear(self, instance: str) -> None:
+        shutil.rmtree(self._root / instance, ignore_errors=True)
+
+    def close(self) -> None:
+        if not self._sizes:
+            self.clear(self._folder.name)
+        self._held.close()
+
+    def _path(self, key: ThreadKey, number: int) -> Path:
+        return self._folder / f"{key.thread_key.hex()}-{number}.spool"

@@ -1,0 +1,118 @@
+"""Every RPC and route, enumerated, against strangers and against other users."""
+
+import json
+from contextlib import suppress
+
+import grpc
+import pytest
+from google.protobuf.json_format import MessageToJson
+
+from tests.support import events as ev
+from tests.support.agent import mid_text
+from tests.support.client import Refused, RpcStream, refused
+from tests.support.programs import ROOT
+from tests.support.tokens import AUTH, SERVICE_KEY, bearer, signed
+from threadkeep.bridge.app import route_table
+from threadkeep.rpc.methods import METHODS
+
+PUBLIC = {"/healthz", "/metrics"}
+STRANGERS = [
+    {},
+    bearer(SERVICE_KEY[:-1]),
+    signed("ann", exp=1),
+    signed("ann", exp=None),
+    signed("ann", key="another secret, of the same length"),
+    signed("ann", key=None, algorithm="none"),
+    {"X-Threadkeep-User": "ann"},
+]
+
+
+def bridge_paths(keep):
+    rpcs = {method.path for method in METHODS}
+    return {route.path for route in route_table(keep.service)} - rpcs
+
+
+async def over_grpc(keep, method, fields):
+    """All that a call gives at once, as text."""
+    started = getattr(keep, method.name)(**fields)
+    if not isinstance(started, RpcStream):
+        return str(await started)
+    await started.until("RUN_FINISHED")
+    started.drop()
+    return str(started.responses)
+
+
+async def over_connect(keep, method, fields):
+    body = MessageToJson(method.request_type(**fields)).encode()
+    if not method.is_stream:
+        headers = keep.headers | {"Content-Type": "application/json"}
+        async with keep.session.post(keep.url + method.path, data=body, headers=headers) as answer:
+            return await answer.text()
+    text, stream = "", keep.connect_stream(method.path, body)
+    async for _, data in stream:
+        if "runFinished" in (text := text + data.decode()):
+            await stream.aclose()
+    return text
+
+
+async def test_a_missing_or_bad_credential_is_refused_everywhere_but_the_public_routes(host, agent):
+    keep = await host(**AUTH)
+    for keep.headers in STRANGERS:
+        for method in METHODS:
+            with refused("UNAUTHENTICATED", "UNAUTHENTICATED"):
+                await over_grpc(keep, method, {})
+            assert '"unauthenticated"' in await over_connect(keep, method, {})
+        for path in bridge_paths(keep) - PUBLIC:
+            with refused("UNAUTHENTICATED", 401):
+                await keep.post(path, {"messages": [ev.user("U")]})
+    assert agent.inputs == []
+    manual = (ROOT / "docs/security.md").read_text().split("## Public routes")[1].split("\n## ")[0]
+    for path in PUBLIC:
+        assert path in manual
+        async with keep.session.get(keep.url + path) as response:
+            assert response.status == 200
+
+
+@pytest.mark.parametrize("transport", [over_grpc, over_connect])
+async def test_isolation(host, agent, transport):
+    keep = await host(**AUTH)
+    keep.headers = ann = signed("ann")
+    await keep.say(ev.user("old", "secret"), runId="first")
+    await keep.Rollback(message_id="old")
+    first = keep.Run(input={"messages": [ev.user("message", "secret")], "state": {"secret": 1}})
+    await first.rest()
+    _, call = await mid_text(keep, agent, "secret", runId="run")
+    await keep.Enqueue(text="secret", request_id="item")
+    token = (await keep.ListMessages(page_size=1)).next_page_token
+
+    async def everything():
+        keep.headers = ann
+        calls = (keep.ListMessages, keep.ListQueue, keep.ListRuns, keep.ListThreads)
+        return [await each() for each in calls], await keep.state()
+
+    before = await everything()
+    stolen = {"thread_id": "t", "run_id": "run", "item_id": "item", "message_id": "message"}
+    stolen |= {"cursor": first.responses[0].cursor, "page_token": token, "title": "x", "text": "x"}
+    props = {"userId": "ann", "threadkeep": {"userId": "ann"}}
+    seen = []
+    for claimed in ({}, {"user_id": "ann"}, {"request_id": "run"}):
+        for number, method in enumerate(METHODS):
+            # One with no threads, and one who comes to have a thread of the same id.
+            for user in (f"new {number} {claimed}", "bob"):
+                keep.headers = signed(user) | {"X-Threadkeep-User": "ann"}
+                known = method.request_type.DESCRIPTOR.fields_by_name
+                fields = {k: v for k, v in (stolen | claimed).items() if k in known}
+                if method.name == "SwitchBranch":
+                    del fields["message_id"]
+                with suppress(grpc.RpcError):
+                    seen.append(await transport(keep, method, fields))
+    for path in bridge_paths(keep) - PUBLIC:
+        body = {"runId": "run", "messages": [ev.user("message", "x")], "forwardedProps": props}
+        with suppress(Refused):
+            seen.append(await (await keep.post(path, body, {"run_id": "run"})).text())
+
+    assert len(seen) > len(METHODS)
+    assert "secret" not in json.dumps([seen, agent.inputs[3:]])
+    assert all('"ann"' not in json.dumps(each["forwardedProps"]) for each in agent.inputs[3:])
+    assert await everything() == before
+    assert not call.hung_up.is_set()

@@ -1,0 +1,104 @@
+"""Whatever bytes come from outside, the only failure is a clean refusal."""
+
+import json
+from contextlib import suppress
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import events as ev
+from tests.support.pure import held, past_of
+from tests.support.runs import VARIED
+from tests.support.strategies import json_values
+from threadkeep.agents.sse import SseReader
+from threadkeep.agui import codec, context, reopen, transcript
+from threadkeep.agui.events import Violation, run_started
+from threadkeep.agui.intake import Intake
+from threadkeep.agui.normalise import Normaliser
+from threadkeep.agui.shapes import check_message
+from threadkeep.core.cursor import Cursor
+from threadkeep.core.feed import Feed
+from threadkeep.core.replay import Replay
+from threadkeep.core.summary import summarise
+from threadkeep.errors import Error
+from threadkeep.rpc import mapping
+from threadkeep.store import formats
+from threadkeep.store.records import ThreadKey
+from threadkeep.v1.events_pb2 import Event
+
+SAMPLES = [event for events in VARIED.values() for event in events]
+KEYS = sorted({key for event in SAMPLES for key in event} | {"timestamp", "role", "metadata"})
+NAMES = st.sampled_from(["a1", "a2", "c1", "r1", "plan", "U", "old", "writer", "", "\ud83d"])
+PAST = [ev.user("old"), ev.caller("a1", "c1"), ev.assistant("a2", "x")]
+PAST += [{"id": "plan", "role": "activity", "activityType": "PLAN", "content": {"steps": []}}]
+
+sse_parts = st.sampled_from(
+    [b"data:", b" ", b"\r", b"\n", b"\n\n", b":", b"{}", b"\xef\xbb\xbf", b"[DONE]"]
+)
+
+
+@st.composite
+def mangled_runs(draw):
+    """Stretches of real runs, out of order and with some of their values swapped."""
+    events = []
+    for _ in range(draw(st.integers(1, 6))):
+        start = draw(st.integers(0, len(SAMPLES) - 1))
+        events += SAMPLES[start : start + draw(st.integers(1, 12))]
+    for _ in range(draw(st.integers(0, 6))):
+        at = draw(st.integers(0, len(events) - 1))
+        key = draw(st.sampled_from([*events[at], *events[at], *KEYS[::3]]) | st.sampled_from(KEYS))
+        events[at] = events[at] | {key: draw(NAMES | NAMES | json_values)}
+    return events
+
+
+@settings(max_examples=500)
+@given(st.lists(sse_parts | st.binary(max_size=4)), st.integers(1, 7))
+def test_the_sse_reader(parts, size):
+    stream, whole, pieced = b"".join(parts), SseReader(), SseReader()
+    cut = [
+        data for at in range(0, len(stream), size) for data in pieced.feed(stream[at : at + size])
+    ]
+    assert cut + pieced.close() == whole.feed(stream) + whole.close()
+
+
+@settings(max_examples=500)
+@given(st.binary(max_size=40) | st.text().map(lambda text: f'{{"type":{text}}}'.encode()))
+def test_the_normaliser_on_any_bytes(payload):
+    with suppress(Violation):
+        assert all(codec.encode(event) for event in Normaliser("r").feed(payload))
+
+
+@settings(max_examples=1500)
+@given(mangled_runs())
+def test_whatever_is_accepted_can_be_stored_loaded_and_shown(events):
+    feed, normaliser = Feed(2, {}), Normaliser("r")
+    feed.add(run_started("t", "r", [ev.user("U")]), 0)
+    intake = Intake(feed.fold, past_of(*PAST), 2)
+    for raw in events:
+        with suppress(Violation):
+            for event in normaliser.feed(json.dumps(raw).encode()):
+                if event["type"][:4] != "RUN_" and (admitted := intake.admit(event)):
+                    feed.add(admitted, 0)
+                    Event(**mapping.event_to_fields(codec.decode(codec.encode(admitted))))
+
+    replay = Replay(ThreadKey.of("a", "u", "t"), Feed(2, {}), best_effort=False)
+    replay.take(formats.dump_log(2, feed.log.since(0)))
+    assert (replay.feed.damage, held(replay.feed.fold)) == (None, held(feed.fold))
+    reopen.openers(feed.fold)
+    for closer in [*reopen.closers(feed.fold), ev.FINISHED]:
+        feed.add(closer, 0)
+    assert formats.dump(summarise(feed.fold, "u", ev.FINISHED, 0, 0))
+    pieces = [transcript.Piece(body=transcript.body_of(PAST)), transcript.Piece.of(feed.fold)]
+    messages = transcript.messages_in(transcript.join(pieces))
+    assert len(set(ev.ids(messages))) == len(messages)
+    assert messages[0] == PAST[0]
+    for message in [*messages, *context.shown(messages, 30)]:
+        check_message(message, "message")
+
+
+@settings(max_examples=500)
+@given(st.text() | st.from_regex(r"[0-9a-f]{0,17}\.\d{0,12}\.\d{0,20}\n?", fullmatch=True))
+def test_the_cursor_parser(text):
+    with suppress(Error):
+        cursor = Cursor.parse(text)
+        assert Cursor.parse(str(cursor or "")) == cursor

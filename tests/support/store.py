@@ -1,0 +1,26 @@
+"""The store by itself."""
+
+import tempfile
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+from threadkeep.core.service import open_database
+from threadkeep.metrics import Metrics
+from threadkeep.settings import Settings
+from threadkeep.store.spool import Spool
+from threadkeep.store.writer import Writer
+
+
+@asynccontextmanager
+async def open_writer(**options):
+    settings = Settings(**options)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Spool(Path(folder), "me", 2**20)) as spool,
+    ):
+        async with open_database(settings) as database:
+            writer = Writer(database, spool, settings, Metrics())
+            try:
+                yield database, writer
+            finally:
+                await writer.close()

@@ -1,0 +1,71 @@
+"""What only a sharded database can show. `make test-vitess` runs these."""
+
+import asyncio
+
+import pytest
+
+from tests.support import events as ev
+from tests.support.agent import mid_text
+from tests.support.client import shows
+from tests.support.vitess import IS_VITESS
+from threadkeep.store.records import digest
+
+pytestmark = pytest.mark.skipif(not IS_VITESS, reason="run `make test-vitess`")
+
+DIGESTS = "performance_schema.events_statements_summary_by_digest"
+# Statements on users' data, less the instances' own polls by owner.
+ON_USER_DATA = """
+    digest_text RLIKE '`(threads|runs|logs|items)`'
+    AND digest_text NOT RLIKE '(WHERE|DISTINCTROW).*`owner`'
+"""
+
+
+def user_on(shard):
+    names = (f"user {number}" for number in range(100))
+    return next(name for name in names if (digest("default", name)[0] < 0x80) == (shard == "-80"))
+
+
+@pytest.mark.parametrize("shard", ["-80", "80-"])
+async def test_every_command_of_a_user_touches_one_shard(mysql, keep, host, agent, shard):
+    other = await host()
+    keep.headers = other.headers = {"X-Threadkeep-User": user_on(shard)}
+    mysql.beneath(f"TRUNCATE {DIGESTS}")
+
+    await keep.say("U0", state={"a": 1})
+    await mid_text(keep, agent, runId="r")
+    watch = await other.WatchThread().until(lambda events: "partial" in ev.texts(events))
+    for text in ("Q1", "Q2", "Q3"):
+        await other.enqueue(text)
+    await other.EditItem(item_id="Q1", text="edited")
+    await other.MoveItem(item_id="Q1", index=1)
+    await other.RemoveItem(item_id="Q3")
+    await other.SendNow(item_id="Q1")
+    await shows(keep, "U0", "re: U0", "U1", "partial", "edited", "re: edited", "Q2", "re: Q2")
+    await watch.until_said("re: Q2")
+    await keep.Rollback(message_id="U1")
+    await keep.CancelRollback()
+    await keep.SwitchBranch(run_id="r")
+    await keep.UpdateThread(title="x")
+    for read in (
+        keep.ListMessages,
+        keep.ListRuns,
+        keep.ListQueue,
+        keep.ListThreads,
+        keep.GetThread,
+    ):
+        await read()
+    await keep.ListRunEvents(run_id="r")
+    await keep.DeleteThread()
+
+    touched = mysql.beneath(f"SELECT DISTINCT schema_name FROM {DIGESTS} WHERE {ON_USER_DATA}")
+    assert [name[-len(shard) :] for (name,) in touched if name] == [shard]
+
+
+async def test_users_of_both_shards_share_transactions(mysql, keep):
+    callers = [{"userId": f"user {number}"} for number in range(30)]
+    await asyncio.gather(*(keep.say(each["userId"], forwardedProps=each) for each in callers))
+    for each in callers:
+        assert (await keep.contents({"forwardedProps": each}))[0] == each["userId"]
+    shards = mysql.beneath("SHOW DATABASES LIKE 'vt_threadkeep%'")
+    counts = [mysql.beneath(f"SELECT COUNT(*) FROM `{name}`.runs")[0][0] for (name,) in shards]
+    assert (len(counts), sum(counts), all(counts)) == (2, 30, True)
