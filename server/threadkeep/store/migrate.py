@@ -9,8 +9,8 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Column, Connection, Integer, MetaData, String, Table, func, select
-from sqlalchemy.schema import CreateTable
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.schema import CreateTable
 
 from threadkeep.errors import SetupError
 from threadkeep.store.database import Database

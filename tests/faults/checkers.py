@@ -1,0 +1,126 @@
+"""One checker for each guarantee. Each yields the violations that it finds in a record."""
+
+from itertools import pairwise
+
+LOST = "INSTANCE_LOST"
+# How much older than a kill the newest stored token may be: a flush, and a loaded machine's delay.
+FLUSH_SECONDS = 1
+RECOVERY_SECONDS = 15
+# After the database returns, this is the longest that a batch waits for its retry.
+RETRY_SECONDS = 4
+KILLS, OUTAGES = ("kill", "freeze"), ("mysql", "cut")
+
+
+def acknowledged_is_durable(record):
+    runs = record.runs
+    for ack in record.acks:
+        run, queue = runs.get(ack.name), record.threads[ack.user, ack.thread].queue
+        if ack.kind == "message" and not (run or ack.name in queue or ack.name in record.removals):
+            yield f"the message {ack.name} is gone"
+        if ack.kind == "removal" and (run or ack.name in queue):
+            yield f"the removed item {ack.name} is back"
+        if ack.kind == "rollback" and not (run and run.is_rolled_back):
+            yield f"the rollback of {ack.name} is undone"
+    for seen in record.sightings:
+        if seen.run_id not in runs:
+            yield f"the run {seen.run_id} was shown, but is not stored"
+
+
+def bounded_loss(record):
+    runs = record.runs
+    for seen in record.sightings:
+        run = runs.get(seen.run_id)
+        if not run or run.text.startswith(seen.text):
+            continue
+        tokens = record.calls[run.run_id][0].tokens
+        lost_at = tokens[min(len(run.text.split()), len(tokens) - 1)][1]
+        kills = [f for f in record.faults if f.kind in KILLS and run.start <= f.end]
+        if run.code != LOST:
+            yield f"{run.run_id} lost text that was shown, though its instance lived"
+        elif not any(_unflushed_since(record, f) <= lost_at <= f.end + 1 for f in kills):
+            yield f"{run.run_id} lost text that should have been flushed"
+
+
+def _unflushed_since(record, kill):
+    """An instance that is lost before it has caught up after an outage takes its spool along."""
+    since = kill.start
+    for fault in reversed(record.faults):
+        is_recent = fault.start < since <= fault.end + RETRY_SECONDS
+        if is_recent and fault.kind in OUTAGES and kill.kind == "freeze":
+            since = fault.start
+    return since - FLUSH_SECONDS
+
+
+def seamless_join(record):
+    runs = record.runs
+    for seen in record.sightings:
+        run = runs.get(seen.run_id)
+        if not seen.is_valid:
+            yield f"a stream of {seen.run_id} broke the protocol"
+        if not record.agent_text(seen.run_id).startswith(seen.text):
+            yield f"a viewer of {seen.run_id} had a gap or a repeat"
+        if run and seen.ending and run.code != LOST and seen.text != run.text:
+            yield f"a viewer who saw {seen.run_id} end holds other text than is stored"
+
+
+def one_live_run(record):
+    for name, calls in record.calls.items():
+        if len(calls) > 1:
+            yield f"the agent was called {len(calls)} times for {name}"
+    for thread in record.threads.values():
+        for earlier, later in pairwise(thread.runs):
+            stored = len(earlier.text.split())
+            tokens = record.calls[earlier.run_id][0].tokens[:stored] if stored else []
+            if later.start < earlier.end or any(sent > later.start + 0.01 for _, sent in tokens):
+                yield f"{later.run_id} began before {earlier.run_id} was over"
+
+
+def one_ending(record):
+    runs = record.runs
+    for seen in record.sightings:
+        if seen.ending and seen.run_id in runs and seen.ending != runs[seen.run_id].status:
+            yield f"{seen.run_id} was said to have {seen.ending}, but {runs[seen.run_id].status}"
+    for run in runs.values():
+        if run.status == "live":
+            yield f"{run.run_id} never ended"
+        # Each further fault may hit the instance or the database that would have recovered it.
+        latest = max(
+            (f.end if f.kind in OUTAGES else f.start for f in record.faults if f.start <= run.end),
+            default=0,
+        )
+        if run.code == LOST and run.end - max(latest, run.start) > RECOVERY_SECONDS:
+            yield f"{run.run_id} was failed too late"
+
+
+def no_poisoned_thread(record):
+    for name, thread in record.threads.items():
+        if not (thread.loads and thread.takes_a_turn):
+            yield f"the thread {name} no longer works"
+
+
+def isolation(record):
+    owners = {}
+    for name, calls in record.calls.items():
+        for call in calls:
+            if owners.setdefault(call.memory, (call.user, call.thread)) != (call.user, call.thread):
+                yield f"{name} shared the agent's memory with another thread"
+            if any(not text.startswith(f"{call.user}-") for text in [name, *call.shown]):
+                yield f"the agent of {name} was shown another user's text"
+    for seen in record.sightings:
+        if any(not word.startswith(f"{seen.user}-") for word in [seen.run_id, *seen.text.split()]):
+            yield f"{seen.user} saw another user's text"
+
+
+CHECKERS = [
+    acknowledged_is_durable,
+    bounded_loss,
+    seamless_join,
+    one_live_run,
+    one_ending,
+    no_poisoned_thread,
+    isolation,
+]
+
+
+def violations(record):
+    return [f"{checker.__name__}: {found}" for checker in CHECKERS for found in checker(record)]
