@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import resource
 import sys
 import tempfile
 from collections import defaultdict
@@ -10,13 +11,13 @@ from statistics import median
 
 import uvloop
 
-from tests.bench import commands, rows
+from tests.bench import commands, instances, rows
 from tests.support.mysql import own_mysql
 from tests.support.process import Process
 from tests.support.programs import free_port, is_listening
 from tests.support.waiting import until
 
-PARTS = ["streams", "capacity", "commands"]
+PARTS = ["streams", "capacity", "instances", "commands"]
 
 
 async def start(stack, module, *arguments):
@@ -65,14 +66,14 @@ async def main(options):
         _, agent_port = await start(stack, "tests.bench.agent")
         agent = f"http://127.0.0.1:{agent_port}/"
         relay_pid, relay_port = await start(stack, "tests.bench.relay", agent)
-        instances = []
+        keeps = []
         for _ in range(2):
             directory = stack.enter_context(tempfile.TemporaryDirectory())
             flags = ["--database", url, "--agent", agent, "--data-dir", directory]
-            instances.append(await Process.launch(*flags))
-            stack.push_async_callback(instances[-1].close)
-        ports = [int(instance.url.rpartition(":")[2]) for instance in instances]
-        pids = [instances[0].child.pid, mysql.process.pid]
+            keeps.append(await Process.launch(*flags))
+            stack.push_async_callback(keeps[-1].close)
+        ports = [int(keep.url.rpartition(":")[2]) for keep in keeps]
+        pids = [keeps[0].child.pid, mysql.process.pid]
         systems = [
             rows.System("Threadkeep", *ports, pids, mysql.questions),
             rows.System("Bare relay", relay_port, pids=[relay_pid]),
@@ -81,8 +82,11 @@ async def main(options):
             await compare(systems, rows.ROWS, options.rounds)
         if "capacity" in options.parts:
             await compare(systems, [rows.capacity], 1)
+        if "instances" in options.parts:
+            figures = await instances.measure(systems[0], *keeps)
+            table(["", "Threadkeep"], [[row, spread([value])] for row, value in figures.items()])
         if "commands" in options.parts:
-            columns = await commands.measure(instances[0], url)
+            columns = await commands.measure(keeps[0], url)
             (first, small), *larger = columns.items()
             lines = [
                 [
@@ -98,4 +102,5 @@ async def main(options):
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
 parser.add_argument("--rounds", type=int, default=3)
+resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
 uvloop.run(main(parser.parse_args()))

@@ -145,7 +145,7 @@ class Client:
             else grpc.aio.insecure_channel(self.grpc_address)
         )
         self._responses = []
-        self._stubs = [
+        self.stubs = [
             run_service_pb2_grpc.RunServiceStub(self.channel),
             history_service_pb2_grpc.HistoryServiceStub(self.channel),
             queue_service_pb2_grpc.QueueServiceStub(self.channel),
@@ -160,7 +160,7 @@ class Client:
     def __getattr__(self, name):
         if name not in _REQUEST_TYPES:
             raise AttributeError(name)
-        method = next(getattr(stub, name) for stub in self._stubs if hasattr(stub, name))
+        method = next(getattr(stub, name) for stub in self.stubs if hasattr(stub, name))
 
         def call(**fields):
             if name != "ListThreads":

@@ -1,0 +1,14 @@
+FROM python:3.11-slim
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md ./
+COPY server server
+COPY clients/python clients/python
+RUN pip install --no-cache-dir --constraint constraints.txt .
+
+COPY --chown=10001:10001 deploy/data /data
+USER 10001
+WORKDIR /data
+# With these addresses the server refuses to start until it is told how callers authenticate.
+ENV THREADKEEP_HTTP=0.0.0.0:8080 THREADKEEP_GRPC=0.0.0.0:50051 THREADKEEP_DATA_DIR=/data
+EXPOSE 8080 50051
+CMD ["threadkeep", "serve"]
