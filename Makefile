@@ -10,14 +10,14 @@ ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
 .PHONY: run test test-vitess campaign bench lint format generate check-generated tools wheel constraints
 
 run: .venv/.run  ## Serve the demo agent. Pass flags in ARGS.
-	$(BIN)/threadkeep serve $(ARGS)
+	THREADKEEP_WORKSPACE="$${THREADKEEP_WORKSPACE:-.threadkeep/workspace}" $(BIN)/threadkeep serve $(ARGS)
 
 test: .venv/.dev $(ORACLE) tools  ## Run the tests. Pass pytest's flags in ARGS.
 	$(BIN)/pytest $(ARGS)
 
 test-vitess: .venv/.dev $(ORACLE) tools $(VITESS)  ## Run the store's and instances' tests on two shards.
 	THREADKEEP_TEST_VITESS=1 $(BIN)/pytest tests/integration/test_store.py \
-		tests/faults/test_instances.py tests/vitess $(ARGS)
+		tests/integration/test_files.py tests/faults/test_instances.py tests/vitess $(ARGS)
 
 campaign: .venv/.dev tools  ## Run the long form of the fault campaign.
 	$(BIN)/python -m tests.faults.campaign $(ARGS)

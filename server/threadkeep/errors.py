@@ -24,6 +24,8 @@ class Reason(Enum):
     RUN_NOT_FOUND = auto()
     MESSAGE_NOT_FOUND = auto()
     ITEM_NOT_FOUND = auto()
+    FILE_NOT_FOUND = auto()
+    WORKSPACE_UNAVAILABLE = auto()
     NO_LIVE_RUN = auto()
     THREAD_BUSY = auto()
     THREAD_CHANGED = auto()
@@ -67,6 +69,8 @@ _STATUSES = {
     Reason.RUN_NOT_FOUND: ("NOT_FOUND", 404),
     Reason.MESSAGE_NOT_FOUND: ("NOT_FOUND", 404),
     Reason.ITEM_NOT_FOUND: ("NOT_FOUND", 404),
+    Reason.FILE_NOT_FOUND: ("NOT_FOUND", 404),
+    Reason.WORKSPACE_UNAVAILABLE: ("UNAVAILABLE", 503),
     Reason.NO_LIVE_RUN: ("NOT_FOUND", 404),
     Reason.THREAD_BUSY: ("FAILED_PRECONDITION", 409),
     Reason.THREAD_CHANGED: ("ABORTED", 409),

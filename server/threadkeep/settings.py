@@ -171,6 +171,12 @@ class Settings:
         "A run with this many merged events pending is stored sooner.", "3", positive(count)
     )
 
+    workspace: Any = option(
+        "A folder for agents' files, or module:attribute of a Workspace for a remote sandbox."
+    )
+    workspace_ignore: Sequence[str] = repeated("A gitignore pattern of files to leave alone.")
+    max_file_mib: int = option("A larger file is listed, but never touched.", "16", positive(count))
+
     base_path: str = option("The prefix of every HTTP route.", "/", route)
     history_path: str = option("The route that gives history.", "/history", route)
     cancel_path: str = option("The route that stops a run.", "/cancel", route)

@@ -11,13 +11,13 @@ from statistics import median
 
 import uvloop
 
-from tests.bench import commands, instances, rows
+from tests.bench import commands, files, instances, rows
 from tests.support.mysql import own_mysql
 from tests.support.process import Process
 from tests.support.programs import free_port, is_listening
 from tests.support.waiting import until
 
-PARTS = ["streams", "capacity", "instances", "commands"]
+PARTS = ["streams", "capacity", "instances", "files", "commands"]
 
 
 async def start(stack, module, *arguments):
@@ -84,6 +84,9 @@ async def main(options):
             await compare(systems, [rows.capacity], 1)
         if "instances" in options.parts:
             figures = await instances.measure(systems[0], *keeps)
+            table(["", "Threadkeep"], [[row, spread([value])] for row, value in figures.items()])
+        if "files" in options.parts:
+            figures = await files.measure(keeps[0], "--database", url, "--agent", agent)
             table(["", "Threadkeep"], [[row, spread([value])] for row, value in figures.items()])
         if "commands" in options.parts:
             columns = await commands.measure(keeps[0], url)

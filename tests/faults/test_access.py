@@ -1,5 +1,6 @@
 """Every RPC and route, enumerated, against strangers and against other users."""
 
+import hashlib
 import json
 from contextlib import suppress
 
@@ -29,7 +30,8 @@ STRANGERS = [
 
 def bridge_paths(keep):
     rpcs = {method.path for method in METHODS}
-    return {route.path for route in route_table(keep.service)} - rpcs
+    routes = route_table(keep.service)
+    return {route.path: min(route.methods) for route in routes if route.path not in rpcs | PUBLIC}
 
 
 async def over_grpc(keep, method, fields):
@@ -37,7 +39,7 @@ async def over_grpc(keep, method, fields):
     started = getattr(keep, method.name)(**fields)
     if not isinstance(started, RpcStream):
         return str(await started)
-    await started.until("RUN_FINISHED")
+    await (started.rest() if method.name == "ReadFile" else started.until("RUN_FINISHED"))
     started.drop()
     return str(started.responses)
 
@@ -62,9 +64,9 @@ async def test_a_missing_or_bad_credential_is_refused_everywhere_but_the_public_
             with refused("UNAUTHENTICATED", "UNAUTHENTICATED"):
                 await over_grpc(keep, method, {})
             assert '"unauthenticated"' in await over_connect(keep, method, {})
-        for path in bridge_paths(keep) - PUBLIC:
+        for path, verb in bridge_paths(keep).items():
             with refused("UNAUTHENTICATED", 401):
-                await keep.post(path, {"messages": [ev.user("U")]})
+                await keep.post(path, {"messages": [ev.user("U")]}, verb=verb)
     assert agent.inputs == []
     manual = (ROOT / "docs/security.md").read_text().split("## Public routes")[1].split("\n## ")[0]
     for path in PUBLIC:
@@ -74,11 +76,15 @@ async def test_a_missing_or_bad_credential_is_refused_everywhere_but_the_public_
 
 
 @pytest.mark.parametrize("transport", [over_grpc, over_connect])
-async def test_isolation(host, agent, transport):
-    keep = await host(**AUTH)
+async def test_isolation(host, agent, transport, tmp_path):
+    keep = await host(**AUTH, workspace=str(tmp_path / "workspace"))
     keep.headers = ann = signed("ann")
     await keep.say(ev.user("old", "secret"), runId="first")
     await keep.Rollback(message_id="old")
+    (tmp_path / "workspace/default/ann/loose").write_text("secret")
+    agent.plays(
+        *ev.run(ev.result("c", json.dumps({"files": [{"path": "file", "content": "secret"}]})))
+    )
     first = keep.Run(input={"messages": [ev.user("message", "secret")], "state": {"secret": 1}})
     await first.rest()
     _, call = await mid_text(keep, agent, "secret", runId="run")
@@ -87,32 +93,37 @@ async def test_isolation(host, agent, transport):
 
     async def everything():
         keep.headers = ann
-        calls = (keep.ListMessages, keep.ListQueue, keep.ListRuns, keep.ListThreads)
+        calls = (keep.ListMessages, keep.ListQueue, keep.ListRuns, keep.ListThreads, keep.ListFiles)
         return [await each() for each in calls], await keep.state()
 
     before = await everything()
     stolen = {"thread_id": "t", "run_id": "run", "item_id": "item", "message_id": "message"}
     stolen |= {"cursor": first.responses[0].cursor, "page_token": token, "title": "x", "text": "x"}
+    stolen |= {"path": "file", "force": True}
     props = {"userId": "ann", "threadkeep": {"userId": "ann"}}
+    by_file = [{"run_id": "", "path": path} for path in ("file", "loose", "../ann/loose")]
+    by_file += [{"run_id": "", "path": None, "hash": hashlib.sha256(b"secret").hexdigest()}]
     seen = []
-    for claimed in ({}, {"user_id": "ann"}, {"request_id": "run"}):
+    for claimed in ({}, {"user_id": "ann"}, {"request_id": "run"}, *by_file):
         for number, method in enumerate(METHODS):
             # One with no threads, and one who comes to have a thread of the same id.
-            for user in (f"new {number} {claimed}", "bob"):
+            for user in (f"new {number} {len(seen)}", "bob"):
                 keep.headers = signed(user) | {"X-Threadkeep-User": "ann"}
                 known = method.request_type.DESCRIPTOR.fields_by_name
                 fields = {k: v for k, v in (stolen | claimed).items() if k in known}
                 if method.name == "SwitchBranch":
-                    del fields["message_id"]
+                    del fields["message_id" if fields["run_id"] else "run_id"]
                 with suppress(grpc.RpcError):
                     seen.append(await transport(keep, method, fields))
-    for path in bridge_paths(keep) - PUBLIC:
+    for path, verb in bridge_paths(keep).items():
         body = {"runId": "run", "messages": [ev.user("message", "x")], "forwardedProps": props}
+        query = {"run_id": "run", "threadId": "t", "path": "file", "userId": "ann"}
         with suppress(Refused):
-            seen.append(await (await keep.post(path, body, {"run_id": "run"})).text())
+            seen.append(await (await keep.post(path, body, query, verb=verb)).text())
 
     assert len(seen) > len(METHODS)
-    assert "secret" not in json.dumps([seen, agent.inputs[3:]])
+    told = json.dumps([seen, agent.inputs[3:]])
+    assert not any(word in told for word in ("secret", "c2VjcmV0"))  # Bytes are base64 in JSON.
     assert all('"ann"' not in json.dumps(each["forwardedProps"]) for each in agent.inputs[3:])
     assert await everything() == before
     assert not call.hung_up.is_set()

@@ -19,6 +19,7 @@ from tests.support.agent import ScriptedAgent, mid_text, serving
 from tests.support.client import shows
 from tests.support.hosted import Hosted
 from tests.support.runs import VARIED
+from tests.support.waiting import until
 
 FOLDER = Path(__file__).parent
 THREADS = ["varied", "branched", "waiting", "deleted"]
@@ -36,6 +37,9 @@ async def everything(keep):
             {"threadId": name, "runId": "r"}, lifecycle=True, metadata=True
         )
         found[name] = [history, *map(MessageToDict, pages)]
+    found["files"] = {
+        path: data.decode() for path, data in (await keep.files(thread_id="files")).items()
+    }
     return found | {"threads": MessageToDict(await keep.ListThreads())}
 
 
@@ -60,7 +64,9 @@ async def converse(keep, agent):
     agent.plays(ev.STARTED, *ev.call("c", "{}"), ev.interrupted({"id": "i", "reason": "approval"}))
     await keep.say("U1", threadId="waiting")
     await keep.enqueue("Q1", thread_id="waiting")
+    agent.plays(*ev.run(ev.result("c", '{"files": [{"path": "a/b.txt", "content": "kept"}]}')))
     await keep.say("U1", threadId="deleted")
+    await keep.say("U1", threadId="files")
     await keep.DeleteThread(thread_id="deleted")
 
 
@@ -91,8 +97,9 @@ async def main():
                 {"data_dir": Path(folder), "agent": [url], "history_metadata": True}
             )
             await converse(keep, agent)
+            await until(lambda: len(dump(Path(folder, "threadkeep.db"))["edits"]) == 1)
             expected = await everything(keep)
-            memory = agent.inputs[-2]["threadId"]
+            memory = agent.inputs[-3]["threadId"]
             await mid_text(keep, agent)
             other = await Hosted.launch({"data_dir": Path(folder)})
             await shows(other, "U1", "partial")

@@ -19,6 +19,7 @@ from threadkeep.rpc import mapping
 from threadkeep.rpc.methods import METHODS
 from threadkeep.v1 import (
     events_pb2,
+    file_service_pb2_grpc,
     history_service_pb2_grpc,
     messages_pb2,
     queue_service_pb2_grpc,
@@ -118,6 +119,8 @@ class RpcStream(Stream):
         if (response := await self.call.read()) is grpc.aio.EOF:
             return False
         self.responses.append(response)
+        if not hasattr(response, "events"):
+            return True
         events = list(response.events)
         self._fragments += response.fragment.data
         if response.fragment.last:
@@ -149,6 +152,7 @@ class Client:
             run_service_pb2_grpc.RunServiceStub(self.channel),
             history_service_pb2_grpc.HistoryServiceStub(self.channel),
             queue_service_pb2_grpc.QueueServiceStub(self.channel),
+            file_service_pb2_grpc.FileServiceStub(self.channel),
         ]
 
     async def close(self):
@@ -174,9 +178,10 @@ class Client:
 
         return call
 
-    async def post(self, path, body, params=None, headers=None):
+    async def post(self, path, body, params=None, headers=None, verb="POST"):
         body = {"threadId": "t", "protocolVersion": "1.0"} | body
-        response = await self.session.post(
+        response = await self.session.request(
+            verb,
             self.url + path,
             data=_unbounded(json.dumps(body).encode()),
             params={name: str(value) for name, value in (params or {}).items()},
@@ -224,6 +229,16 @@ class Client:
 
     async def cancel(self, body=None, **params):
         return await (await self.post("/cancel", body or {}, params)).json()
+
+    async def read(self, path=None, **fields):
+        stream = self.ReadFile(path=path, **fields)
+        await stream.rest()
+        return b"".join(response.data for response in stream.responses)
+
+    async def files(self, **fields):
+        """The contents of each file that is listed, or None for one that is untracked."""
+        listed = (await self.ListFiles(page_size=1000, **fields)).files
+        return {f.path: None if f.untracked else await self.read(f.path, **fields) for f in listed}
 
     async def metric(self, name):
         async with self.session.get(f"{self.url}/metrics") as response:

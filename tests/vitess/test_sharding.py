@@ -6,8 +6,8 @@ import pytest
 
 from tests.support import events as ev
 from tests.support.agent import mid_text
-from tests.support.client import shows
 from tests.support.vitess import IS_VITESS
+from tests.support.waiting import until
 from threadkeep.store.records import digest
 
 pytestmark = pytest.mark.skipif(not IS_VITESS, reason="run `make test-vitess`")
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(not IS_VITESS, reason="run `make test-vitess`")
 DIGESTS = "performance_schema.events_statements_summary_by_digest"
 # Statements on users' data, less the instances' own polls by owner.
 ON_USER_DATA = """
-    digest_text RLIKE '`(threads|runs|logs|items)`'
+    digest_text RLIKE '`(threads|runs|logs|items|blobs|edits)`'
     AND digest_text NOT RLIKE '(WHERE|DISTINCTROW).*`owner`'
 """
 
@@ -31,7 +31,9 @@ async def test_every_command_of_a_user_touches_one_shard(mysql, keep, host, agen
     keep.headers = other.headers = {"X-Threadkeep-User": user_on(shard)}
     mysql.beneath(f"TRUNCATE {DIGESTS}")
 
+    agent.plays(*ev.run(ev.result("c", '{"files": [{"path": "f", "content": "x"}]}')))
     await keep.say("U0", state={"a": 1})
+    assert await keep.files() == {"f": b"x"}
     await mid_text(keep, agent, runId="r")
     watch = await other.WatchThread().until(lambda events: "partial" in ev.texts(events))
     for text in ("Q1", "Q2", "Q3"):
@@ -40,8 +42,9 @@ async def test_every_command_of_a_user_touches_one_shard(mysql, keep, host, agen
     await other.MoveItem(item_id="Q1", index=1)
     await other.RemoveItem(item_id="Q3")
     await other.SendNow(item_id="Q1")
-    await shows(keep, "U0", "re: U0", "U1", "partial", "edited", "re: edited", "Q2", "re: Q2")
-    await watch.until_said("re: Q2")
+    await watch.until(
+        lambda events: ev.texts(events)[-1] == "re: Q2" and events[-1]["type"] == "RUN_FINISHED"
+    )
     await keep.Rollback(message_id="U1")
     await keep.CancelRollback()
     await keep.SwitchBranch(run_id="r")
@@ -56,6 +59,7 @@ async def test_every_command_of_a_user_touches_one_shard(mysql, keep, host, agen
         await read()
     await keep.ListRunEvents(run_id="r")
     await keep.DeleteThread()
+    await until(lambda: not mysql.beneath(f"SELECT 1 FROM `vt_threadkeep_{shard}`.blobs"))
 
     touched = mysql.beneath(f"SELECT DISTINCT schema_name FROM {DIGESTS} WHERE {ON_USER_DATA}")
     assert [name[-len(shard) :] for (name,) in touched if name] == [shard]

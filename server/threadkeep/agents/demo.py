@@ -4,11 +4,13 @@ import asyncio
 import json
 import re
 from collections.abc import AsyncGenerator, Iterator
+from pathlib import Path
 from uuid import uuid4
 
 from threadkeep.agui.events import CALL, REASONING, TEXT, Event, Json, Stream, text_of
 
 _SECONDS_PER_WORD = 0.04
+_NOTES = "notes.md"
 
 
 async def agent(run_input: dict[str, Json]) -> AsyncGenerator[Event]:
@@ -21,6 +23,8 @@ async def agent(run_input: dict[str, Json]) -> AsyncGenerator[Event]:
         call_id = str(uuid4())
         events = _propose(call_id)
         finished["outcome"] = {"type": "interrupt", "interrupts": [_question(call_id)]}
+    elif asked and "note" in asked[-1].lower():
+        events = _take_note(await asyncio.to_thread(_add_note, run_input, asked[-1]))
     else:
         events = _answer(asked)
 
@@ -53,10 +57,32 @@ def _answer(asked: list[str]) -> Iterator[Event]:
         f"word{'' if words == 1 else 's'}, and is number {len(asked)} of those that I was shown."
         "\n\nI write slowly so that you can try things while I do. Drop the connection and load "
         "the history, and you will get this text so far and then the rest of it. Stop me, and "
-        "what I have written will stay. Say **approval**, and I will ask you for one."
+        "what I have written will stay. Say **approval**, and I will ask you for one. "
+        "Say **note**, and I will write a file."
         "\n\nTo talk to a real agent, start the server with "
         "`--agent` and the agent's AG-UI address.",
     )
+
+
+def _add_note(run_input: dict[str, Json], text: str) -> str:
+    """Add a line to the notes in a local workspace, or else to those of the last tool result."""
+    line, workspace = f"- {text}\n", run_input["forwardedProps"]["threadkeep"]["workspace"]
+    if workspace and Path(workspace).is_dir():
+        with Path(workspace, _NOTES).open("a+", encoding="utf-8") as file:
+            file.write(line)
+            file.seek(0)
+            return file.read()
+    results = [m for m in run_input["messages"] if m["id"].startswith(_NOTES)]
+    return (json.loads(results[-1]["content"])["files"][0]["content"] if results else "") + line
+
+
+def _take_note(notes: str) -> Iterator[Event]:
+    call_id = str(uuid4())
+    yield from _stream(CALL, json.dumps({"path": _NOTES}), call_id, toolCallName="append_to_file")
+    content = json.dumps({"files": [{"path": _NOTES, "content": notes}]})
+    result = {"messageId": f"{_NOTES}-{uuid4()}", "toolCallId": call_id, "content": content}
+    yield {"type": "TOOL_CALL_RESULT", **result}
+    yield from _stream(TEXT, f"I, the demo agent, added that to `{_NOTES}`. Roll back to undo it.")
 
 
 def _propose(call_id: str) -> Iterator[Event]:

@@ -15,7 +15,7 @@ from threadkeep.agents.local import AgentFunction, LocalAgent
 from threadkeep.errors import Error, Reason, SetupError
 
 _NAMED = re.compile(r"([^=:/]+)=(.+)")
-_IMPORT_PATH = re.compile(r"[\w.]+:[^\W\d][\w.]*")
+IMPORT_PATH = re.compile(r"[\w.]+:[^\W\d][\w.]*")
 
 
 class Agents:
@@ -56,7 +56,7 @@ def load_object(path: str, flag: str) -> Any:
 
 
 def _load(target: str) -> URL | AgentFunction:
-    if _IMPORT_PATH.fullmatch(target):
+    if IMPORT_PATH.fullmatch(target):
         function: AgentFunction = load_object(target, "--agent")
         if not callable(function):
             raise SetupError(f"--agent: {target} is not an async generator function")

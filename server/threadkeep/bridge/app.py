@@ -47,7 +47,7 @@ def route_table(service: Service) -> list[Route]:
     ]
     table += [Route(base + m.path, ConnectRoute(m, service), methods=["POST"]) for m in METHODS]
     table += [Route(f"{base}/healthz", routes.health), Route(f"{base}/metrics", routes.metrics)]
-    return table
+    return [*table, Route(f"{base}/files", _answering(service, routes.file))]
 
 
 def _answering(service: Service, endpoint: Endpoint) -> Endpoint:

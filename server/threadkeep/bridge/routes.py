@@ -1,7 +1,8 @@
-"""The AG-UI routes: run, history and cancel."""
+"""The AG-UI routes, which are run, history and cancel, and the few that are got by GET."""
 
 from contextlib import ExitStack
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect, Request
@@ -19,6 +20,13 @@ from threadkeep.store.database import Unavailable
 from threadkeep.store.records import ThreadKey
 
 _FLAGS = {"true": True, "1": True, "yes": True, "": True, "false": False, "0": False, "no": False}
+# An agent's file is a download, whatever it holds, and no other site may embed it.
+_INERT = {
+    "X-Content-Type-Options": "nosniff",
+    "Content-Security-Policy": "sandbox; default-src 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
 
 
 class Asked(NamedTuple):
@@ -65,6 +73,17 @@ class Routes:
         _, key, _ = await self._read(request)
         run_id = await self._service.runs.stop(key, request.query_params.get("run_id", ""))
         return JSONResponse({"threadId": key.thread_id, "runId": run_id})
+
+    async def file(self, request: Request) -> Response:
+        gate, query = self._service.gate, request.query_params
+        caller = gate.admit(
+            await gate.authenticate(request.headers), request.headers, props=dict(query)
+        )
+        key, path = caller.key(query.get("threadId"), "threadId"), query.get("path", "")
+        data = await self._service.filing.read(key, path=path, run_id=query.get("runId", ""))
+        name = quote(path.rpartition("/")[2], safe="")
+        disposition = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
+        return Response(data, headers=_INERT | disposition, media_type="application/octet-stream")
 
     async def health(self, request: Request) -> Response:
         is_ready = self._service.is_ready

@@ -1,16 +1,22 @@
-"""Moving a thread's head. Nothing is deleted, and the messages and state follow it."""
+"""Moving a thread's head. Nothing is deleted, and the messages, state and files follow it."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from threadkeep.agui import transcript
 from threadkeep.agui.transcript import Piece
+from threadkeep.core import clock
 from threadkeep.core.page import unknown_message
 from threadkeep.core.reading import Reading
+from threadkeep.core.restores import Restores
 from threadkeep.core.runs import Busy, Runs
 from threadkeep.core.threads import Threads, not_found, receipt
 from threadkeep.errors import Error, Reason, invalid
+from threadkeep.files import moves
+from threadkeep.files.ledger import Step
 from threadkeep.store import formats
 from threadkeep.store.records import Change, Standing, Thread, ThreadKey
 
@@ -20,45 +26,58 @@ _UNDO_DEPTH = 50
 _Move = tuple[int, Sequence[int]]
 
 
-class Branches:
-    def __init__(self, threads: Threads, runs: Runs) -> None:
-        self._threads, self._runs = threads, runs
+@dataclass(frozen=True)
+class How:
+    request_id: str = ""
+    preview: bool = False
+    force: bool = False
 
-    async def rollback(self, key: ThreadKey, message_id: str, request_id: str = "") -> Thread:
+
+class Moved(NamedTuple):
+    thread: Thread
+    steps: list[Step]
+
+
+class Branches:
+    def __init__(self, threads: Threads, runs: Runs, restores: Restores) -> None:
+        self._threads, self._runs, self._restores = threads, runs, restores
+
+    async def rollback(self, key: ThreadKey, message_id: str, how: How) -> Moved:
         async def choose(reading: Reading) -> _Move:
             thread = reading.thread
             number = await self._run_opened_by(reading, message_id)
             return thread.tree.parent(number), [*thread.undo[1 - _UNDO_DEPTH :], thread.head]
 
-        return await self._move(key, choose, receipt("rollback", request_id))
+        return await self._move(key, "rollback", choose, how)
 
-    async def cancel_rollback(self, key: ThreadKey, request_id: str = "") -> Thread:
+    async def cancel_rollback(self, key: ThreadKey, how: How) -> Moved:
         async def choose(reading: Reading) -> _Move:
             if not (undo := reading.thread.undo):
                 raise Error(Reason.NO_ROLLBACK, "The thread has no rollback to cancel.")
             return undo[-1], undo[:-1]
 
-        return await self._move(key, choose, receipt("cancel rollback", request_id))
+        return await self._move(key, "cancel rollback", choose, how)
 
     async def switch(
-        self, key: ThreadKey, *, run_id: str = "", message_id: str = "", request_id: str = ""
-    ) -> Thread:
+        self, key: ThreadKey, how: How, *, run_id: str = "", message_id: str = ""
+    ) -> Moved:
         """Go to the end of the newest branch through a run or a message."""
 
         async def choose(reading: Reading) -> _Move:
-            tree = reading.thread.tree
             if run_id:
                 if not (number := await reading.find_run(run_id)):
                     raise unknown_run(run_id)
             elif not (number := max(await self._runs_with(reading, message_id), default=0)):
                 raise Error(Reason.MESSAGE_NOT_FOUND, f"The thread has no message {message_id!r}.")
-            return tree.newest_below(number), []
+            return reading.thread.tree.newest_below(number), []
 
-        return await self._move(key, choose, receipt("switch", request_id))
+        return await self._move(key, "switch", choose, how)
 
     async def _move(
-        self, key: ThreadKey, choose: Callable[[Reading], Awaitable[_Move]], receipt: str
-    ) -> Thread:
+        self, key: ThreadKey, name: str, choose: Callable[[Reading], Awaitable[_Move]], how: How
+    ) -> Moved:
+        steps: list[Step] = []
+
         async def decide(reading: Reading) -> Change | None:
             thread = reading.thread
             if not thread.exists:
@@ -66,22 +85,22 @@ class Branches:
             head, undo = await choose(reading)
             if head == thread.head and (thread.live or list(undo) == list(thread.undo)):
                 return None
-            if thread.live:
+            if thread.live and not how.preview:
                 raise Busy
-            moved = replace(
-                thread,
-                head=head,
-                standing=await _standing_at(reading, head),
-                trail=await reading.trail(head),
-                queue=replace(thread.queue, due_at=None, urgent=None),
-                undo=undo,
-                moves=thread.moves + 1,
-            )
-            return Change(key, moved, state=formats.dump(await reading.state(head)))
+            change = None if how.preview else await _moving(reading, head, undo)
+            access = self._restores.access
+            steps[:] = await moves.plan(access, key, thread, head, force=how.force, change=change)
+            if change and change.edits:  # So that the user's other runs know of company.
+                change.thread = replace(change.thread, updated_at=clock.now())
+            return change
 
-        return await self._runs.stopping_first(
-            key, lambda: self._threads.change(key, decide, receipt)
+        done = receipt(name, how.request_id)
+        thread = await self._runs.stopping_first(
+            key, lambda: self._threads.change(key, decide, done)
         )
+        if not how.preview:
+            await self._restores.finish(key, thread)
+        return Moved(thread, steps)
 
     async def _runs_with(self, reading: Reading, message_id: str) -> list[int]:
         live = await self._runs.peek(reading)
@@ -106,6 +125,20 @@ class Branches:
 
 def unknown_run(run_id: str) -> Error:
     return Error(Reason.RUN_NOT_FOUND, f"The thread has no run {run_id!r}.")
+
+
+async def _moving(reading: Reading, head: int, undo: Sequence[int]) -> Change:
+    thread = reading.thread
+    moved = replace(
+        thread,
+        head=head,
+        standing=await _standing_at(reading, head),
+        trail=await reading.trail(head),
+        queue=replace(thread.queue, due_at=None, urgent=None),
+        undo=undo,
+        moves=thread.moves + 1,
+    )
+    return Change(reading.key, moved, state=formats.dump(await reading.state(head)))
 
 
 async def _standing_at(reading: Reading, head: int) -> Standing | None:

@@ -18,6 +18,7 @@ from threadkeep.core.runs import Busy, Runs
 from threadkeep.core.starts import memory_id
 from threadkeep.core.threads import Threads, not_found, receipt
 from threadkeep.errors import Error, invalid
+from threadkeep.files.access import Access
 from threadkeep.store import formats
 from threadkeep.store.queries import Queries
 from threadkeep.store.records import Change, Thread, ThreadKey, digest
@@ -31,7 +32,8 @@ _EXPIRY_SECONDS = 3600
 
 
 class Catalogue:
-    def __init__(self, threads: Threads, runs: Runs, queries: Queries) -> None:
+    def __init__(self, threads: Threads, runs: Runs, queries: Queries, access: Access) -> None:
+        self._access = access
         self._threads, self._runs, self._queries = threads, runs, queries
         self._erasing: set[ThreadKey] = set()
         threads.on_commit.append(self._schedule)
@@ -122,11 +124,10 @@ class Catalogue:
 
     async def _erase_rest(self, key: ThreadKey) -> None:
         async def decide(reading: Reading) -> Change | None:
-            return (
-                _erase(Change(key, reading.thread), _ERASE_STEP)
-                if reading.thread.unerased
-                else None
-            )
+            if not reading.thread.unerased:
+                return None
+            await self._access.vault(key, reading.thread).erase_earlier_lives()
+            return _erase(Change(key, reading.thread), _ERASE_STEP)
 
         try:
             while (await self._threads.change(key, decide)).unerased:
@@ -149,7 +150,9 @@ def _deletion(key: ThreadKey, thread: Thread) -> Change:
         unerased=((thread.unerased or (thread.tree.first,))[0], size),
     )
     items = [item.number for item in thread.queue.items]
-    return _erase(Change(key, remains, formats.dump({}), old_items=items), _ERASE_AT_ONCE)
+    change = Change(key, remains, formats.dump({}), old_items=items)
+    # Files are erased in the background, which only runs while some runs are left to erase.
+    return change if thread.has_files or thread.unerased else _erase(change, _ERASE_AT_ONCE)
 
 
 def _erase(change: Change, most: int) -> Change:

@@ -20,6 +20,8 @@ from threadkeep.store.database import Unavailable
 
 logger = logging.getLogger(__name__)
 
+Connect = Callable[[], Awaitable[AsyncGenerator[list[bytes]]]]
+
 # After RUN_FINISHED an agent may still send RUN_ERROR, or be saving its checkpoint. The run ends
 # when its stream does, or after this many seconds if the agent keeps the stream open.
 _LAST_WORD = 1.0
@@ -57,10 +59,10 @@ class Listener:
     def fail(self, reason: Reason, message: str) -> None:
         self.end(run_error(reason.name, message))
 
-    async def listen(self, connect: Callable[[], AsyncGenerator[list[bytes]]]) -> None:
+    async def listen(self, connect: Connect) -> None:
         self._check_time()
         try:
-            async with aclosing(connect()) as batches:
+            async with aclosing(await connect()) as batches:
                 async for payloads in batches:
                     self._heard = self._loop.time()
                     await self._hear(payloads)

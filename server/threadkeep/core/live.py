@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Callable
 from itertools import chain, repeat
 
 from threadkeep import logs
@@ -11,9 +10,10 @@ from threadkeep.agui.events import Event, run_error, run_finished
 from threadkeep.agui.log import Entry
 from threadkeep.agui.names import Past
 from threadkeep.core import clock, endings, starts
-from threadkeep.core.listener import Listener
+from threadkeep.core.listener import Connect, Listener
 from threadkeep.core.threads import Threads, with_receipts
 from threadkeep.errors import Error, Reason
+from threadkeep.files.tracking import Tracker
 from threadkeep.settings import Settings
 from threadkeep.store.buffer import Buffer
 from threadkeep.store.database import Unavailable
@@ -32,7 +32,12 @@ _REPLACED = run_error(
 
 class LiveRun:
     def __init__(
-        self, start: starts.Start, threads: Threads, writer: Writer, settings: Settings
+        self,
+        start: starts.Start,
+        threads: Threads,
+        writer: Writer,
+        tracker: Tracker,
+        settings: Settings,
     ) -> None:
         self.key = start.change.key
         self.feed = start.feed
@@ -45,6 +50,7 @@ class LiveRun:
         self._threads, self._writer, self._settings = threads, writer, settings
         # The receipt of each request to stop, to be stored with the ending.
         self._stops: list[str] = []
+        self.tracker = tracker
         self._buffer = Buffer(
             self.key, self.feed.number, self.feed.log, self.give_up, self._overflow
         )
@@ -60,7 +66,7 @@ class LiveRun:
         self._stops.append(receipt)
         self.listener.end(run_finished(self.key.thread_id, self.run_id, {"type": "cancelled"}))
 
-    async def run(self, connect: Callable[[], AsyncGenerator[list[bytes]]]) -> None:
+    async def run(self, connect: Connect) -> None:
         logs.bind(self.key, self.run_id)
         listening = self._threads.tasks.spawn(self.listener.listen(connect), f"agent {self.run_id}")
         try:
@@ -69,6 +75,7 @@ class LiveRun:
                 self._writer.touch(self._buffer)
                 listening.cancel()
                 await asyncio.wait([listening], timeout=_HALT_SECONDS)
+            await self.tracker.end()
             time = clock.now()
             if ending["type"] == "RUN_FINISHED":
                 for closer in reopen.closers(self.feed.fold):
@@ -76,6 +83,7 @@ class LiveRun:
             await self._store(ending, time)
             self._writer.spool.discard(self.key, self.feed.number)
         finally:
+            self.tracker.close()
             self._writer.close_buffer(self._buffer)
             self.feed.cut_off(
                 run_error(Reason.INTERNAL.name, "The run's ending was not stored."), 0
@@ -105,6 +113,7 @@ class LiveRun:
         if self.thread.live != self.feed.number:
             return False
         change = Change(self.key, with_receipts(self.thread, *self._stops))
+        await self.tracker.record(change, self.feed.fold)
         self._writer.close_buffer(self._buffer)
         change.compacts = self.feed.number if self._buffer.has_flushed else None
         endings.compact_log(change, self.feed, ending, time)

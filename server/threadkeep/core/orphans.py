@@ -7,6 +7,7 @@ from threadkeep.core.feed import Feed
 from threadkeep.core.reading import Reading
 from threadkeep.core.replay import Replay
 from threadkeep.errors import Reason
+from threadkeep.files.tracking import Tracker
 from threadkeep.store import formats
 from threadkeep.store.records import Change, LogRow
 
@@ -14,7 +15,7 @@ _LOST = run_error(Reason.INSTANCE_LOST.name, "The server that had this run was l
 
 
 async def end_orphan(
-    reading: Reading, change: Change, stored: list[LogRow], spooled: LogRow | None
+    reading: Reading, change: Change, stored: list[LogRow], spooled: LogRow | None, tracker: Tracker
 ) -> None:
     """Keep all that was stored or spooled. A run that had ended in an outage keeps its ending."""
     number, time, ending = reading.thread.head, clock.now(), _LOST
@@ -36,6 +37,7 @@ async def end_orphan(
     else:
         change.compacts = number
         endings.compact_log(change, feed, ending, time)
+    await tracker.record(change, feed.fold)
     was_stopped = reading.thread.stopping
     endings.end_run(change, feed, ending, time)
     endings.release_queue(change, 0, was_stopped=was_stopped)

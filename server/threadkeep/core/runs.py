@@ -12,16 +12,20 @@ from msgspec.structs import replace
 from threadkeep import logs
 from threadkeep.agents.registry import Agents
 from threadkeep.agui.events import run_error
-from threadkeep.core import starts
+from threadkeep.core import clock, starts
 from threadkeep.core.admission import Plan
 from threadkeep.core.feed import Feed, Tap
+from threadkeep.core.listener import Connect
 from threadkeep.core.live import LiveRun
 from threadkeep.core.mirrors import Mirrors
 from threadkeep.core.orphans import end_orphan
 from threadkeep.core.reading import Reading
 from threadkeep.core.request import Caller, RunRequest
+from threadkeep.core.restores import Restores
 from threadkeep.core.threads import Threads, receipt, shutting_down, with_receipts
 from threadkeep.errors import Error, Reason, too_many
+from threadkeep.files import moves
+from threadkeep.files.tracking import Tracker
 from threadkeep.metrics import Metrics
 from threadkeep.settings import Settings
 from threadkeep.store.database import Unavailable
@@ -53,6 +57,7 @@ class Runs:
         queries: Queries,
         writer: Writer,
         agents: Agents,
+        restores: Restores,
         settings: Settings,
         metrics: Metrics,
     ) -> None:
@@ -60,6 +65,7 @@ class Runs:
         self.is_draining = False
         self._threads, self._mirrors, self._queries = threads, mirrors, queries
         self._writer, self._agents, self._settings = writer, agents, settings
+        self._restores, self._access = restores, restores.access
         self._tasks, self._metrics = Tasks(), metrics
         self._by_user: Counter[bytes] = Counter()
         # What to read with a thread so that a start usually needs no further statement.
@@ -87,12 +93,18 @@ class Runs:
             raise shutting_down()
         start = await starts.prepare(reading, request, plan, self._settings)
         amend(start.change)
-        key, agent_input = reading.key, start.agent_input
+        key, thread, steps = reading.key, reading.thread, []
+        if plan.parent != thread.head:
+            steps = await moves.plan(
+                self._access, key, thread, plan.parent, force=False, change=start.change
+            )
         if replaced := self.live.get(key):
             replaced.give_up()
             self._forget(replaced)
         # Listed before the commit, so that whoever reads that it is live also finds it here.
-        live = self.live[key] = LiveRun(start, self._threads, self._writer, self._settings)
+        live = self.live[key] = LiveRun(
+            start, self._threads, self._writer, Tracker(self._access, key), self._settings
+        )
         self._by_user[key.user_key] += 1
         try:
             await self._threads.commit(start.change)
@@ -101,8 +113,19 @@ class Runs:
             live.feed.cut_off(run_error(Reason.STORAGE_UNAVAILABLE.name, Unavailable().message), 0)
             raise
 
-        def connect() -> AsyncGenerator[list[bytes]]:
-            return self._agents.get(key.app).run(agent_input, request.caller.headers)
+        async def connect() -> AsyncGenerator[list[bytes]]:
+            agent = self._agents.get(key.app)
+            await self._restores.finish(key, live.thread)
+            run_input = start.encode_input(await live.tracker.begin(live.thread))
+            return agent.run(run_input, request.caller.headers)
+
+        if conflicts := [step.path for step in steps if not step.is_applied]:
+            note = {
+                "type": "CUSTOM",
+                "name": "threadkeep.file_conflicts",
+                "value": conflicts[:1000],
+            }
+            live.feed.add(note, clock.now())
 
         reading.advance(start.change)
         live.is_running = True
@@ -196,7 +219,8 @@ class Runs:
             change = Change(key, replace(reading.thread, owner=None))
             if number := reading.thread.live:
                 extra = (spooled or {}).get((key.thread_key, number))
-                await end_orphan(reading, change, await self._queries.log(key, number), extra)
+                stored = await self._queries.log(key, number)
+                await end_orphan(reading, change, stored, extra, Tracker(self._access, key))
             await self._threads.commit(change)
             (spooled or {}).pop((key.thread_key, number or 0), None)
 
@@ -214,7 +238,7 @@ class Runs:
         self._threads.dismiss_watchers()
         self._mirrors.dismiss_viewers()
 
-    async def _run(self, live: LiveRun, connect: Callable[[], AsyncGenerator[list[bytes]]]) -> None:
+    async def _run(self, live: LiveRun, connect: Connect) -> None:
         try:
             await live.run(connect)
         except Exception:

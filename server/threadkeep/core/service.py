@@ -10,6 +10,7 @@ from typing import Any
 from threadkeep.agents.registry import Agents
 from threadkeep.core.branches import Branches
 from threadkeep.core.catalogue import Catalogue
+from threadkeep.core.filing import Filing
 from threadkeep.core.gate import Gate
 from threadkeep.core.history import History
 from threadkeep.core.listing import Listing
@@ -17,12 +18,14 @@ from threadkeep.core.mirrors import Mirrors
 from threadkeep.core.peers import Peers
 from threadkeep.core.queue import Queues
 from threadkeep.core.request import Caller
+from threadkeep.core.restores import Restores
 from threadkeep.core.runs import Runs
 from threadkeep.core.sending import Sending
 from threadkeep.core.threads import Threads
 from threadkeep.core.viewer import View
 from threadkeep.core.watch import Watch
 from threadkeep.errors import Error, SetupError, internal_errors
+from threadkeep.files.access import Access
 from threadkeep.limits import MIB
 from threadkeep.metrics import Metrics
 from threadkeep.settings import Settings
@@ -54,13 +57,18 @@ class Service:
         self.roster = Roster(database)
         self.threads = threads = Threads(instance, queries, writer)
         self.mirrors = mirrors = Mirrors(threads, queries)
-        self.runs = runs = Runs(threads, mirrors, queries, writer, agents, settings, metrics)
+        access = Access(settings, database, writer.spool.folder / "shadows")
+        restores = Restores(threads, access)
+        self.runs = runs = Runs(
+            threads, mirrors, queries, writer, agents, restores, settings, metrics
+        )
         self.peers = Peers(threads, runs, mirrors, self.roster, writer.spool)
         self.history = History(threads, runs, settings)
         self.queues = Queues(threads, runs, settings)
         self.sending = Sending(threads, runs, self.queues, self.history, agents)
-        self.branches = Branches(threads, runs)
-        self.catalogue = Catalogue(threads, runs, queries)
+        self.branches = Branches(threads, runs, restores)
+        self.catalogue = Catalogue(threads, runs, queries, access)
+        self.filing = Filing(threads, runs, access)
         self.listing = Listing(threads, runs)
         metrics.live_runs.set_function(lambda: len(runs.live))
         metrics.spool_bytes.set_function(lambda: writer.spool.size)

@@ -41,7 +41,11 @@ class Start:
     change: Change
     feed: Feed
     past: Past
-    agent_input: bytes
+    agent_input: dict[str, Json]
+
+    def encode_input(self, workspace: str | None) -> bytes:
+        self.agent_input["forwardedProps"]["threadkeep"]["workspace"] = workspace
+        return codec.encode(self.agent_input)
 
 
 async def prepare(reading: Reading, request: RunRequest, plan: Plan, settings: Settings) -> Start:
@@ -90,7 +94,7 @@ async def prepare(reading: Reading, request: RunRequest, plan: Plan, settings: S
         "state": feed.fold.state,
         "forwardedProps": _forwarded_props(key, rest.get("forwardedProps", {})),
     }
-    return Start(change, feed, past, codec.encode(agent_input))
+    return Start(change, feed, past, agent_input)
 
 
 async def recall(reading: Reading, parent: int, prelude: list[Message], spoken: int) -> Past:
@@ -197,5 +201,5 @@ async def _older_instructions(reading: Reading, parent: int, past: Past) -> list
 def _forwarded_props(key: ThreadKey, props: dict[str, Json]) -> dict[str, Json]:
     """Say who the agent works for, whatever the request claims."""
     identity = {"userId": key.user_id, "appName": key.app}
-    ours = {"app": key.app, "userId": key.user_id, "threadId": key.thread_id, "workspace": None}
+    ours = {"app": key.app, "userId": key.user_id, "threadId": key.thread_id}
     return props | {k: v for k, v in identity.items() if k in props} | {"threadkeep": ours}

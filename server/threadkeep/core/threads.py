@@ -127,7 +127,7 @@ class Threads:
     async def commit(self, change: Change) -> Thread:
         """Store a change as the version after its thread's. Raises `Stale` or `Unavailable`."""
         thread = change.thread
-        owner = (thread.owner or self.instance) if thread.is_busy or thread.unerased else None
+        owner = (thread.owner or self.instance) if thread.needs_owner else None
         change.thread = thread = replace(
             thread, version=thread.version + 1, owner=owner, changed_at=clock.now()
         )

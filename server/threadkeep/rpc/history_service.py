@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from threadkeep.core.branches import How, Moved
 from threadkeep.core.cursor import Cursor
 from threadkeep.core.viewer import Frame
 from threadkeep.errors import invalid
@@ -11,8 +12,9 @@ from threadkeep.rpc.call import Call
 from threadkeep.rpc.mapping import Fields
 from threadkeep.store.records import Thread
 
-# With the largest titles and metadata, this many threads still fit one response.
+# With the largest titles, metadata and paths, this many still fit one response.
 _MOST_THREADS = 200
+_MOST_FILES = 2500
 
 
 async def snapshot(call: Call) -> AsyncGenerator[Fields]:
@@ -84,19 +86,28 @@ async def delete_thread(call: Call) -> Fields:
 
 
 async def rollback(call: Call) -> Fields:
-    message_id, request_id = call.required("message_id"), call.request.request_id
-    return _described(call, await call.service.branches.rollback(call.key, message_id, request_id))
+    key, message_id = call.key, call.required("message_id")
+    return _moved(call, await call.service.branches.rollback(key, message_id, _how(call)))
 
 
 async def cancel_rollback(call: Call) -> Fields:
-    thread = await call.service.branches.cancel_rollback(call.key, call.request.request_id)
-    return _described(call, thread)
+    return _moved(call, await call.service.branches.cancel_rollback(call.key, _how(call)))
 
 
 async def switch_branch(call: Call) -> Fields:
     field = call.request.WhichOneof("through") or "run_id"
-    through = {field: call.required(field), "request_id": call.request.request_id}
-    return _described(call, await call.service.branches.switch(call.key, **through))
+    through = {field: call.required(field)}
+    return _moved(call, await call.service.branches.switch(call.key, _how(call), **through))
+
+
+def _how(call: Call) -> How:
+    return How(call.request.request_id, call.request.preview, call.request.force)
+
+
+def _moved(call: Call, moved: Moved) -> Fields:
+    steps = sorted(moved.steps, key=lambda step: not step.is_conflict)[:_MOST_FILES]
+    files = [shaping.file_change(step, is_preview=call.request.preview) for step in steps]
+    return _described(call, moved.thread) | {"files": files, "file_count": len(moved.steps)}
 
 
 def _described(call: Call, thread: Thread) -> Fields:

@@ -12,9 +12,15 @@ from google.rpc.error_details_pb2 import ErrorInfo
 
 from threadkeep.core.service import Service
 from threadkeep.errors import Error, internal_errors
-from threadkeep.rpc import history_service, queue_service, run_service
+from threadkeep.rpc import file_service, history_service, queue_service, run_service
 from threadkeep.rpc.call import Call
-from threadkeep.v1 import errors_pb2, history_service_pb2, queue_service_pb2, run_service_pb2
+from threadkeep.v1 import (
+    errors_pb2,
+    file_service_pb2,
+    history_service_pb2,
+    queue_service_pb2,
+    run_service_pb2,
+)
 
 # Reflection lists only the files that are loaded, and no service imports this one.
 ERROR_REASON = errors_pb2.ErrorReason
@@ -57,6 +63,7 @@ METHODS = [
         (run_service_pb2, run_service),
         (history_service_pb2, history_service),
         (queue_service_pb2, queue_service),
+        (file_service_pb2, file_service),
     )
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods

@@ -8,6 +8,7 @@ from threadkeep.agui.log import Entry
 from threadkeep.core.listing import PAGE_BYTES, ListedMessage, ListedRun
 from threadkeep.core.queue import Queued
 from threadkeep.core.viewer import Frame
+from threadkeep.files.ledger import Step
 from threadkeep.rpc.mapping import Fields, event_to_fields, to_fields
 from threadkeep.store.records import Thread, ThreadKey
 from threadkeep.v1 import events_pb2, messages_pb2
@@ -120,6 +121,18 @@ def items(key: ThreadKey, queue: Sequence[Queued], *, is_trusted: bool) -> list[
             fields |= {"text": text[:_PREVIEW_LENGTH], "truncated": True}
         listed.append(fields)
     return listed
+
+
+def file_change(step: Step, *, is_preview: bool) -> Fields:
+    action = "DELETE" if not step.wanted else "MODIFY" if step.found else "CREATE"
+    is_saved = step.is_conflict and step.is_applied and not is_preview
+    return {
+        "path": step.path,
+        "action": f"FILE_ACTION_{action}",
+        "conflict": step.is_conflict,
+        "applied": step.is_applied,
+        "saved_hash": step.found.hash if step.found and is_saved else "",
+    }
 
 
 def _fits(value: Json) -> bool:

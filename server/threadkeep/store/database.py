@@ -21,6 +21,7 @@ from threadkeep.tasks import Tasks
 logger = logging.getLogger(__name__)
 
 Rows = Sequence[Row[*tuple[Any, ...]]]
+Values = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 FAILURES = (SQLAlchemyError, OSError)  # The latter includes timeouts.
 
@@ -50,14 +51,12 @@ class Database:
     def __str__(self) -> str:
         return self._url.set(drivername=self._url.get_backend_name(), query={}).render_as_string()
 
-    async def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Rows:
+    async def execute(self, statement: Executable, values: Values = None) -> Rows:
         """Run one statement that is safe to repeat."""
         # Cancelling a query halfway would leave its connection unusable.
         return await self._tasks.shield(self._execute(statement, values), "query")
 
-    async def _execute(
-        self, statement: Executable, values: Mapping[str, Any] | None, *, retry: bool = True
-    ) -> Rows:
+    async def _execute(self, statement: Executable, values: Values, *, retry: bool = True) -> Rows:
         try:
             async with asyncio.timeout(TIMEOUT), self.statements.connect() as connection:
                 result = await connection.execute(statement, values)

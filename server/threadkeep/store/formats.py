@@ -11,7 +11,7 @@ from threadkeep.agui.events import Json
 from threadkeep.agui.log import Entry
 from threadkeep.agui.transcript import Piece
 from threadkeep.limits import MIB
-from threadkeep.store.records import LogRow
+from threadkeep.store.records import Edits, LogRow
 
 T = TypeVar("T")
 
@@ -63,6 +63,23 @@ def load_piece(data: bytes | None, number: int) -> Piece:
     piece = _decode_piece(head)
     piece.body = body
     return piece
+
+
+def dump_edits(edits: Edits, number: int) -> bytes:
+    return dump(edits, abs(number))
+
+
+def load_edits(data: bytes, number: int) -> Edits:
+    return load(data, Edits, abs(number))
+
+
+def dump_blob(data: bytes) -> bytes:
+    """Its hash is its checksum. The first byte only tells it from a compressed one."""
+    return _compress(b"=" + data)
+
+
+def load_blob(data: bytes) -> bytes:
+    return _inflate(data)[1:]
 
 
 def dump_log(number: int, entries: list[Entry], *, compress: bool = False) -> list[LogRow]:

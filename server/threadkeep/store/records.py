@@ -87,6 +87,26 @@ class Queue(msgspec.Struct, frozen=True, omit_defaults=True):
         return next((item for item in self.items if item.id == item_id), None)
 
 
+class Version(NamedTuple):
+    """A file's contents. With no hash it is untracked: too large, or not a plain file."""
+
+    hash: str
+    size: int
+    is_executable: bool = False
+
+
+class Edit(NamedTuple):
+    """None stands for there being no file."""
+
+    before: Version | None
+    after: Version | None
+    # Whether it may be, or overwrites, someone else's work.
+    is_doubtful: bool = False
+
+
+Edits = dict[str, Edit]
+
+
 class Thread(msgspec.Struct, frozen=True, omit_defaults=True):
     version: int = 0
     # Random, and new after a deletion. Cursors and the agent's thread ids derive from it.
@@ -101,7 +121,7 @@ class Thread(msgspec.Struct, frozen=True, omit_defaults=True):
     trail: StateTrail = StateTrail()
     # The runs at which the agent was given a new thread id.
     memories: Sequence[int] = ()
-    # The instance that has the live run, the due item or the erasing to do.
+    # The instance that has the live run, the due item, or the restoring or erasing to do.
     owner: str | None = None
     stopping: bool = False
     queue: Queue = Queue()
@@ -112,6 +132,11 @@ class Thread(msgspec.Struct, frozen=True, omit_defaults=True):
     metadata: Json = None
     # Digests of the latest request ids that took effect.
     receipts: Sequence[str] = ()
+    has_files: bool = False
+    # The identity of the workspace that its last run had.
+    workspace: str = ""
+    # The number of the edits that have yet to be made there, after a move of the head.
+    restoring: int | None = None
     # Set by a deletion: the agent's thread ids until then, and the runs still to be erased.
     former_memories: Sequence[str] = ()
     unerased: tuple[int, int] | None = None
@@ -123,6 +148,10 @@ class Thread(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def is_busy(self) -> bool:
         return bool(self.live or self.queue.due_at)
+
+    @property
+    def needs_owner(self) -> bool:
+        return self.is_busy or bool(self.unerased or self.restoring)
 
     @property
     def is_held(self) -> bool:
@@ -194,6 +223,8 @@ class Change:
     compacts: int | None = None
     new_items: dict[int, bytes] = field(default_factory=dict)
     old_items: list[int] = field(default_factory=list)
+    # The edits to files, of a run by its number or of a move of the head by a negative one.
+    edits: dict[int, bytes] = field(default_factory=dict)
     # The first and last of the runs whose rows are deleted.
     erases: tuple[int, int] | None = None
     # For the log: why the run that this ends has failed.

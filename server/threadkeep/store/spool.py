@@ -23,7 +23,7 @@ class SpoolFull(Exception):
 class Spool:
     def __init__(self, data_dir: Path, instance: str, limit: int) -> None:
         self._root = data_dir / "instances"
-        self._folder = self._root / instance
+        self.folder = self._root / instance
         self._limit = limit
         self._sizes: dict[Path, int] = {}
         self.size = 0
@@ -32,7 +32,7 @@ class Spool:
         staging.mkdir(mode=0o700, parents=True)
         self._held = ExitStack()
         fcntl.flock(self._held.enter_context((staging / "lock").open("w")), fcntl.LOCK_EX)
-        staging.rename(self._folder)
+        staging.rename(self.folder)
 
     def add(self, key: ThreadKey, rows: Sequence[LogRow]) -> None:
         """Append rows as they are stored: lines that each know their position and checksum."""
@@ -80,8 +80,8 @@ class Spool:
 
     def close(self) -> None:
         if not self._sizes:
-            self.clear(self._folder.name)
+            self.clear(self.folder.name)
         self._held.close()
 
     def _path(self, key: ThreadKey, number: int) -> Path:
-        return self._folder / f"{key.thread_key.hex()}-{number}.spool"
+        return self.folder / f"{key.thread_key.hex()}-{number}.spool"

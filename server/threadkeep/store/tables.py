@@ -78,6 +78,20 @@ logs = Table(
 # The requests that wait in a thread's queue. Their order is in the thread's record.
 items = Table("items", metadata, *_keys(), _number(), Column("request", BLOB, nullable=False))
 
+# A thread's files. `life` is the number of its first run, which a deletion moves on.
+blobs = Table(
+    "blobs",
+    metadata,
+    *_keys(),
+    _number("life"),
+    Column("hash", BINARY(32).with_variant(LargeBinary(), "sqlite"), primary_key=True),
+    _number("part"),
+    Column("data", BLOB, nullable=False),
+)
+edits = Table(
+    "edits", metadata, *_keys(), _number("life"), _number(), Column("data", BLOB, nullable=False)
+)
+
 instances = Table(
     "instances",
     metadata,

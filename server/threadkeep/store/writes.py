@@ -8,6 +8,7 @@ import msgspec
 from sqlalchemy import (
     Dialect,
     Executable,
+    Table,
     and_,
     bindparam,
     case,
@@ -24,7 +25,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from threadkeep.store.queries import bind, bind_all, of_thread, of_threads
 from threadkeep.store.records import Change, LogRow, ThreadKey
-from threadkeep.store.tables import items, logs, runs, threads
+from threadkeep.store.tables import edits, items, logs, runs, threads
 
 
 class Append(NamedTuple):
@@ -65,6 +66,12 @@ async def write(
         for number, request in change.new_items.items()
     ]:
         await connection.execute(_INSERT_ITEMS, new)
+    if new := [
+        _ids(change.key) | {"life": change.thread.tree.first, "number": number, "data": data}
+        for change in changes
+        for number, data in change.edits.items()
+    ]:
+        await connection.execute(_INSERT_EDITS, new)
     if rows := [_row(change.key, run) for change in changes for run in change.runs]:
         await connection.execute(_INSERT_RUNS, rows)
     rows = [_row(change.key, row) for change in changes for row in change.logs]
@@ -104,6 +111,17 @@ def _row(key: ThreadKey, row: NamedTuple) -> dict[str, Any]:
     return _ids(key) | row._asdict()
 
 
+def insert_if_absent(table: Table) -> dict[str, Executable]:
+    """By dialect. Core's form for MySQL has an alias, with which aiomysql sends each row alone."""
+    names = table.c.keys()
+    values = ", ".join(f":{name}" for name in names)
+    in_mysql = f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({values})"
+    return {
+        "mysql": sql(f"{in_mysql} ON DUPLICATE KEY UPDATE {names[-1]} = {names[-1]}"),
+        "sqlite": sqlite.insert(table).on_conflict_do_nothing(),
+    }
+
+
 _INSERT_RUNS = insert(runs)
 _INSERT_ITEMS = insert(items)
 _DELETE_ITEMS = delete(items).where(
@@ -118,16 +136,9 @@ _ERASE = [
 _LOCK_LIVE = (
     select(*threads.c["thread_key", "live"]).where(of_threads(threads)).with_for_update(read=True)
 )
-# A row that is there already was written by an attempt whose reply was lost. MySQL's is spelt
-# out because aiomysql only joins rows into one statement if it has no alias, which Core adds.
-_INSERT_LOGS: dict[str, Executable] = {
-    "mysql": sql(
-        "INSERT INTO logs (user_key, thread_key, number, position, events) "
-        "VALUES (:user_key, :thread_key, :number, :position, :events) "
-        "ON DUPLICATE KEY UPDATE events = events"
-    ),
-    "sqlite": sqlite.insert(logs).on_conflict_do_nothing(),
-}
+_INSERT_EDITS = insert(edits)
+# A row that is there already was written by an attempt whose reply was lost.
+_INSERT_LOGS = insert_if_absent(logs)
 
 
 @cache

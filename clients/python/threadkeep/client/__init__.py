@@ -2,6 +2,7 @@
 
 import grpc
 
+from threadkeep.v1.file_service_pb2_grpc import FileServiceStub
 from threadkeep.v1.history_service_pb2_grpc import HistoryServiceStub
 from threadkeep.v1.queue_service_pb2_grpc import QueueServiceStub
 from threadkeep.v1.run_service_pb2_grpc import RunServiceStub
@@ -12,3 +13,4 @@ class Stubs:
         self.runs = RunServiceStub(channel)
         self.history = HistoryServiceStub(channel)
         self.queue = QueueServiceStub(channel)
+        self.files = FileServiceStub(channel)

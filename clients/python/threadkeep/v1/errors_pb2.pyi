@@ -86,6 +86,10 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """RESOURCE_EXHAUSTED for a run's viewers, and then a failed run. The database is down, and the
     spool can take no more events.
     """
+    ERROR_REASON_FILE_NOT_FOUND: _ErrorReason.ValueType  # 30
+    """NOT_FOUND. Neither the thread nor the workspace has the file, or it is ignored."""
+    ERROR_REASON_WORKSPACE_UNAVAILABLE: _ErrorReason.ValueType  # 31
+    """UNAVAILABLE, or a failed run. The workspace raised an error."""
     ERROR_REASON_AGENT_UNREACHABLE: _ErrorReason.ValueType  # 100
     """No connection to the agent could be made."""
     ERROR_REASON_AGENT_HTTP_ERROR: _ErrorReason.ValueType  # 101
@@ -178,6 +182,10 @@ ERROR_REASON_SPOOL_FULL: ErrorReason.ValueType  # 29
 """RESOURCE_EXHAUSTED for a run's viewers, and then a failed run. The database is down, and the
 spool can take no more events.
 """
+ERROR_REASON_FILE_NOT_FOUND: ErrorReason.ValueType  # 30
+"""NOT_FOUND. Neither the thread nor the workspace has the file, or it is ignored."""
+ERROR_REASON_WORKSPACE_UNAVAILABLE: ErrorReason.ValueType  # 31
+"""UNAVAILABLE, or a failed run. The workspace raised an error."""
 ERROR_REASON_AGENT_UNREACHABLE: ErrorReason.ValueType  # 100
 """No connection to the agent could be made."""
 ERROR_REASON_AGENT_HTTP_ERROR: ErrorReason.ValueType  # 101

@@ -9,6 +9,7 @@ import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
 import threadkeep.v1.events_pb2
+import threadkeep.v1.files_pb2
 import threadkeep.v1.messages_pb2
 import threadkeep.v1.threads_pb2
 import typing
@@ -548,6 +549,8 @@ class RollbackRequest(google.protobuf.message.Message):
     USER_ID_FIELD_NUMBER: builtins.int
     MESSAGE_ID_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    PREVIEW_FIELD_NUMBER: builtins.int
+    FORCE_FIELD_NUMBER: builtins.int
     thread_id: builtins.str
     app: builtins.str
     """Defaults to the server's `--app`."""
@@ -556,6 +559,10 @@ class RollbackRequest(google.protobuf.message.Message):
     message_id: builtins.str
     request_id: builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
+    preview: builtins.bool
+    """Only says what would happen to the files, as of the runs that have ended. Changes nothing."""
+    force: builtins.bool
+    """Overwrites files that are in conflict, after saving what they hold."""
     def __init__(
         self,
         *,
@@ -564,8 +571,10 @@ class RollbackRequest(google.protobuf.message.Message):
         user_id: builtins.str = ...,
         message_id: builtins.str = ...,
         request_id: builtins.str = ...,
+        preview: builtins.bool = ...,
+        force: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "message_id", b"message_id", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["app", b"app", "force", b"force", "message_id", b"message_id", "preview", b"preview", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
 
 global___RollbackRequest = RollbackRequest
 
@@ -576,15 +585,25 @@ class RollbackResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     THREAD_FIELD_NUMBER: builtins.int
+    FILES_FIELD_NUMBER: builtins.int
+    FILE_COUNT_FIELD_NUMBER: builtins.int
+    file_count: builtins.int
+    """How many there are in all."""
     @property
     def thread(self) -> threadkeep.v1.threads_pb2.Thread: ...
+    @property
+    def files(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.files_pb2.FileChange]:
+        """Conflicts first, and at most 2,500. Empty for a repeated request."""
+
     def __init__(
         self,
         *,
         thread: threadkeep.v1.threads_pb2.Thread | None = ...,
+        files: collections.abc.Iterable[threadkeep.v1.files_pb2.FileChange] | None = ...,
+        file_count: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["thread", b"thread"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["thread", b"thread"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["file_count", b"file_count", "files", b"files", "thread", b"thread"]) -> None: ...
 
 global___RollbackResponse = RollbackResponse
 
@@ -598,6 +617,8 @@ class CancelRollbackRequest(google.protobuf.message.Message):
     APP_FIELD_NUMBER: builtins.int
     USER_ID_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    PREVIEW_FIELD_NUMBER: builtins.int
+    FORCE_FIELD_NUMBER: builtins.int
     thread_id: builtins.str
     app: builtins.str
     """Defaults to the server's `--app`."""
@@ -605,6 +626,10 @@ class CancelRollbackRequest(google.protobuf.message.Message):
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
     request_id: builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
+    preview: builtins.bool
+    """Only says what would happen to the files, as of the runs that have ended. Changes nothing."""
+    force: builtins.bool
+    """Overwrites files that are in conflict, after saving what they hold."""
     def __init__(
         self,
         *,
@@ -612,8 +637,10 @@ class CancelRollbackRequest(google.protobuf.message.Message):
         app: builtins.str = ...,
         user_id: builtins.str = ...,
         request_id: builtins.str = ...,
+        preview: builtins.bool = ...,
+        force: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["app", b"app", "force", b"force", "preview", b"preview", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
 
 global___CancelRollbackRequest = CancelRollbackRequest
 
@@ -624,15 +651,25 @@ class CancelRollbackResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     THREAD_FIELD_NUMBER: builtins.int
+    FILES_FIELD_NUMBER: builtins.int
+    FILE_COUNT_FIELD_NUMBER: builtins.int
+    file_count: builtins.int
+    """How many there are in all."""
     @property
     def thread(self) -> threadkeep.v1.threads_pb2.Thread: ...
+    @property
+    def files(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.files_pb2.FileChange]:
+        """Conflicts first, and at most 2,500. Empty for a repeated request."""
+
     def __init__(
         self,
         *,
         thread: threadkeep.v1.threads_pb2.Thread | None = ...,
+        files: collections.abc.Iterable[threadkeep.v1.files_pb2.FileChange] | None = ...,
+        file_count: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["thread", b"thread"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["thread", b"thread"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["file_count", b"file_count", "files", b"files", "thread", b"thread"]) -> None: ...
 
 global___CancelRollbackResponse = CancelRollbackResponse
 
@@ -648,6 +685,8 @@ class SwitchBranchRequest(google.protobuf.message.Message):
     RUN_ID_FIELD_NUMBER: builtins.int
     MESSAGE_ID_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    PREVIEW_FIELD_NUMBER: builtins.int
+    FORCE_FIELD_NUMBER: builtins.int
     thread_id: builtins.str
     app: builtins.str
     """Defaults to the server's `--app`."""
@@ -658,6 +697,10 @@ class SwitchBranchRequest(google.protobuf.message.Message):
     """A regenerated or edited user message is on several branches. This picks the newest."""
     request_id: builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
+    preview: builtins.bool
+    """Only says what would happen to the files, as of the runs that have ended. Changes nothing."""
+    force: builtins.bool
+    """Overwrites files that are in conflict, after saving what they hold."""
     def __init__(
         self,
         *,
@@ -667,9 +710,11 @@ class SwitchBranchRequest(google.protobuf.message.Message):
         run_id: builtins.str = ...,
         message_id: builtins.str = ...,
         request_id: builtins.str = ...,
+        preview: builtins.bool = ...,
+        force: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["message_id", b"message_id", "run_id", b"run_id", "through", b"through"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "message_id", b"message_id", "request_id", b"request_id", "run_id", b"run_id", "thread_id", b"thread_id", "through", b"through", "user_id", b"user_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["app", b"app", "force", b"force", "message_id", b"message_id", "preview", b"preview", "request_id", b"request_id", "run_id", b"run_id", "thread_id", b"thread_id", "through", b"through", "user_id", b"user_id"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["through", b"through"]) -> typing.Literal["run_id", "message_id"] | None: ...
 
 global___SwitchBranchRequest = SwitchBranchRequest
@@ -681,14 +726,24 @@ class SwitchBranchResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     THREAD_FIELD_NUMBER: builtins.int
+    FILES_FIELD_NUMBER: builtins.int
+    FILE_COUNT_FIELD_NUMBER: builtins.int
+    file_count: builtins.int
+    """How many there are in all."""
     @property
     def thread(self) -> threadkeep.v1.threads_pb2.Thread: ...
+    @property
+    def files(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.files_pb2.FileChange]:
+        """Conflicts first, and at most 2,500. Empty for a repeated request."""
+
     def __init__(
         self,
         *,
         thread: threadkeep.v1.threads_pb2.Thread | None = ...,
+        files: collections.abc.Iterable[threadkeep.v1.files_pb2.FileChange] | None = ...,
+        file_count: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["thread", b"thread"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["thread", b"thread"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["file_count", b"file_count", "files", b"files", "thread", b"thread"]) -> None: ...
 
 global___SwitchBranchResponse = SwitchBranchResponse

@@ -150,8 +150,8 @@ class HistoryServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Rollback(self, request, context):
-        """Moves the head to just before a user message, stopping a live run first. The messages and the
-        state follow the head, and the queue is held. Nothing is deleted: the next turn starts a new
+        """Moves the head to just before a user message, stopping a live run first. The messages, state
+        and files follow the head, and the queue is held. Nothing is deleted: the next turn starts a new
         branch. Fails with MESSAGE_NOT_FOUND unless the message is on the current branch.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

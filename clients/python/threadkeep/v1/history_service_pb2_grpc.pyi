@@ -80,8 +80,8 @@ class HistoryServiceStub:
         threadkeep.v1.history_service_pb2.RollbackRequest,
         threadkeep.v1.history_service_pb2.RollbackResponse,
     ]
-    """Moves the head to just before a user message, stopping a live run first. The messages and the
-    state follow the head, and the queue is held. Nothing is deleted: the next turn starts a new
+    """Moves the head to just before a user message, stopping a live run first. The messages, state
+    and files follow the head, and the queue is held. Nothing is deleted: the next turn starts a new
     branch. Fails with MESSAGE_NOT_FOUND unless the message is on the current branch.
     """
 
@@ -164,8 +164,8 @@ class HistoryServiceAsyncStub:
         threadkeep.v1.history_service_pb2.RollbackRequest,
         threadkeep.v1.history_service_pb2.RollbackResponse,
     ]
-    """Moves the head to just before a user message, stopping a live run first. The messages and the
-    state follow the head, and the queue is held. Nothing is deleted: the next turn starts a new
+    """Moves the head to just before a user message, stopping a live run first. The messages, state
+    and files follow the head, and the queue is held. Nothing is deleted: the next turn starts a new
     branch. Fails with MESSAGE_NOT_FOUND unless the message is on the current branch.
     """
 
@@ -264,8 +264,8 @@ class HistoryServiceServicer(metaclass=abc.ABCMeta):
         request: threadkeep.v1.history_service_pb2.RollbackRequest,
         context: _ServicerContext,
     ) -> typing.Union[threadkeep.v1.history_service_pb2.RollbackResponse, collections.abc.Awaitable[threadkeep.v1.history_service_pb2.RollbackResponse]]:
-        """Moves the head to just before a user message, stopping a live run first. The messages and the
-        state follow the head, and the queue is held. Nothing is deleted: the next turn starts a new
+        """Moves the head to just before a user message, stopping a live run first. The messages, state
+        and files follow the head, and the queue is held. Nothing is deleted: the next turn starts a new
         branch. Fails with MESSAGE_NOT_FOUND unless the message is on the current branch.
         """
 

@@ -93,7 +93,7 @@ class Thread(google.protobuf.message.Message):
     def create_time(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     @property
     def update_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
-        """When a run last started or ended."""
+        """When a run last started or ended, or the thread's files were last moved."""
 
     def __init__(
         self,

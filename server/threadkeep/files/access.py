@@ -1,0 +1,83 @@
+"""The workspace as configured: which one, what is ignored in it, and its failures as errors."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from threadkeep.agents.registry import IMPORT_PATH, load_object
+from threadkeep.errors import Error, Reason, SetupError
+from threadkeep.files.shadow import Shadows
+from threadkeep.limits import MIB
+from threadkeep.settings import Settings
+from threadkeep.store.database import Database
+from threadkeep.store.records import Thread, ThreadKey
+from threadkeep.store.vault import Vault
+from threadkeep.workspaces import Folder, Workspace, check_path
+from threadkeep.workspaces.local import LocalWorkspace
+
+logger = logging.getLogger(__name__)
+
+_IGNORED = (".git", ".env*", "node_modules", ".venv*", "venv/", "__pycache__/")
+_OURS = ".threadkeep-*"
+
+
+class Access:
+    def __init__(self, settings: Settings, database: Database, directory: Path) -> None:
+        self.most_bytes = settings.max_file_mib * MIB
+        self._database = database
+        self._workspace = _load(settings.workspace)
+        try:
+            self._spec = GitIgnoreSpec.from_lines([*_IGNORED, *settings.workspace_ignore, _OURS])
+        except ValueError as error:
+            raise SetupError(f"--workspace-ignore: {error}") from None
+        self.is_ignored = lru_cache(100_000)(self._is_ignored)
+        self.shadows = Shadows(directory, self.is_ignored, self.most_bytes)
+
+    @property
+    def has_workspace(self) -> bool:
+        return self._workspace is not None
+
+    def vault(self, key: ThreadKey, thread: Thread) -> Vault:
+        return Vault(self._database, key, thread)
+
+    async def open(self, key: ThreadKey) -> Folder | None:
+        return await self._workspace.open(key.app, key.user_id) if self._workspace else None
+
+    def _is_ignored(self, path: str) -> bool:
+        """Also true of what a sandbox may list but is no path of ours, such as "../x"."""
+        try:
+            return check_path(path) != path.removesuffix("/") or self._spec.match_file(path)
+        except (Error, UnicodeError):
+            return True
+
+
+@contextmanager
+def reaching() -> Iterator[None]:
+    """A workspace is the operator's code, which may raise anything."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        cause = (
+            error.strerror
+            if isinstance(error, OSError) and error.strerror
+            else type(error).__name__
+        )
+        logger.warning("the workspace failed: %s", cause)
+        raise Error(Reason.WORKSPACE_UNAVAILABLE, "The workspace cannot be reached.") from None
+
+
+def _load(target: Workspace | str | None) -> Workspace | None:
+    if not isinstance(target, str):
+        return target
+    if not IMPORT_PATH.fullmatch(target):
+        return LocalWorkspace(Path(target).expanduser())
+    workspace: Workspace = load_object(target, "--workspace")
+    if not hasattr(workspace, "open") or isinstance(workspace, type):
+        raise SetupError(f"--workspace: {target} is not an object with an `open` method")
+    return workspace

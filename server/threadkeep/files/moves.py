@@ -1,0 +1,113 @@
+"""Moves a workspace's files with a thread's head.
+
+The plan is committed with the head, and carried out afterwards. Carrying it out is safe to repeat,
+so whoever takes over after a crash finishes it.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterator
+from itertools import starmap
+
+from msgspec.structs import replace
+
+from threadkeep.errors import Error, Reason
+from threadkeep.files import ledger
+from threadkeep.files.access import Access, reaching
+from threadkeep.files.ledger import Step
+from threadkeep.limits import MIB
+from threadkeep.store import formats
+from threadkeep.store.records import Change, Edit, Edits, Thread, ThreadKey
+from threadkeep.store.vault import Vault
+from threadkeep.workspaces import Folder
+
+logger = logging.getLogger(__name__)
+
+_BATCH_FILES, _BATCH_BYTES, _WRITES_AT_ONCE = 200, 8 * MIB, 8
+
+
+async def plan(
+    access: Access, key: ThreadKey, thread: Thread, head: int, *, force: bool, change: Change | None
+) -> list[Step]:
+    """What moving the head does to the files. With a `change`, add the plan to that."""
+    vault = access.vault(key, thread)
+    tree = thread.tree
+    moves = ledger.between(await vault.edits(), tree.branch(thread.head), tree.branch(head))
+    moves = {path: edit for path, edit in moves.items() if not access.is_ignored(path)}
+    if not moves or not access.has_workspace:
+        return ledger.steps(moves, None, is_new=False, force=True)
+    if change:
+        await finish(access, key, thread)
+    with reaching(), access.shadows.hold(key.user_key) as shadow:
+        folder = await access.open(key)
+        assert folder is not None
+        is_new = folder.identity != thread.workspace
+        steps = ledger.steps(moves, await shadow.refresh(folder), is_new=is_new, force=force)
+        applied = {s.path: Edit(s.found, s.wanted, s.is_conflict) for s in steps if s.is_applied}
+        if change and applied:
+
+            async def overwritten() -> AsyncIterator[tuple[str, bytes]]:
+                for edit in applied.values():
+                    if edit.is_doubtful and edit.before:
+                        yield edit.before.hash, await shadow.contents(edit.before.hash)
+
+            await vault.put(overwritten())
+            number = -(thread.version + 1)
+            change.edits[number] = formats.dump_edits(applied, number)
+            change.thread = replace(change.thread, restoring=number)
+    return steps
+
+
+async def finish(access: Access, key: ThreadKey, thread: Thread) -> None:
+    """Carry out the thread's plan, if it has one. A file that changed since is left alone."""
+    if thread.restoring is None or not access.has_workspace:
+        return
+    vault = access.vault(key, thread)
+    planned = (await vault.edits()).get(thread.restoring, {})
+    with reaching(), access.shadows.hold(key.user_key) as shadow:
+        folder = await access.open(key)
+        assert folder is not None
+        found = await shadow.refresh(folder)
+        await apply(folder, vault, {p: e for p, e in planned.items() if found.get(p) == e.before})
+
+
+async def apply(folder: Folder, vault: Vault, edits: Edits) -> None:
+    limit = asyncio.Semaphore(_WRITES_AT_ONCE)
+
+    async def put(path: str, data: bytes | None) -> None:
+        after = edits[path].after
+        async with limit:
+            try:
+                if after is None:
+                    await folder.delete(path)
+                elif data is None:
+                    raise Error(Reason.HISTORY_DAMAGED, "its stored contents are damaged")
+                else:
+                    await folder.write(path, data, after.is_executable)
+            except (Error, PermissionError) as error:  # Trying again would not help.
+                logger.warning("the file %r was left as it is: %s", path, error)
+
+    async def put_all(contents: dict[str, bytes | None]) -> None:
+        outcomes = await asyncio.gather(*starmap(put, contents.items()), return_exceptions=True)
+        if error := next(filter(None, outcomes), None):
+            raise error
+
+    # Deletions go first, since a file may be where a folder has to go.
+    await put_all({path: None for path, edit in edits.items() if edit.after is None})
+    for batch in _batches(edits):
+        contents = await vault.get(set(batch.values()))
+        await put_all({path: contents.get(name) for path, name in batch.items()})
+
+
+def _batches(edits: Edits) -> Iterator[dict[str, str]]:
+    """The hash to write at each path, a bounded amount at a time."""
+    batch: dict[str, str] = {}
+    size = 0
+    for path, edit in edits.items():
+        if edit.after:
+            batch[path], size = edit.after.hash, size + edit.after.size
+            if len(batch) >= _BATCH_FILES or size >= _BATCH_BYTES:
+                yield batch
+                batch, size = {}, 0
+    if batch:
+        yield batch
