@@ -40,8 +40,11 @@ def table(header, lines):
 def spread(values):
     if not values:
         return ""
-    middle = f"{median(values):,.0f}" if median(values) >= 100 else f"{median(values):.3g}"
-    return middle if len(values) == 1 else f"{middle} ({min(values):.3g} to {max(values):.3g})"
+    low, middle, high = (
+        f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+        for value in (min(values), median(values), max(values))
+    )
+    return middle if len(values) == 1 else f"{middle} ({low} to {high})"
 
 
 async def compare(systems, measurements, rounds):

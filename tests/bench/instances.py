@@ -60,7 +60,9 @@ async def measure(system, keep, other):
         "Statements a second, one idle instance": await per_second(system.statements, 10) / 2
     }
     for viewers in (1, 1000):
-        figures[f"Statements a second, {viewers:,} remote viewers"] = await polling(system, viewers)
+        figures[f"Statements a second, one remote run with {viewers:,} watching"] = await polling(
+            system, viewers
+        )
     stops = []
     for _ in range(30):
         thread_id = str(uuid4())

@@ -59,12 +59,12 @@ async def live_runs(system, runs=200):
 
 async def capacity(system):
     held = 0
-    for runs in range(400, 2001, 200):
+    for runs in range(400, 2001, 100):
         delay, first, _ = await paced(system, runs)
         if max(delay, first) >= 250:
             break
         held = runs
-    return {"Live runs held under 250 ms, in steps of 200 from 400": held}
+    return {"Live runs held under 250 ms, in steps of 100 from 400": held}
 
 
 async def short_turns(system, callers=32, seconds=3):

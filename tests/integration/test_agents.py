@@ -124,6 +124,16 @@ HUGE = "x" * (limits.MESSAGE_BYTES // 2)
         ),
         ([ev.result("c", HUGE * 2)], "LIMIT_EXCEEDED", "TOOL_CALL_RESULT"),
         ([ev.set_state(f"/{n}", HUGE) for n in range(2)], "LIMIT_EXCEEDED", "The state"),
+        (
+            [ev.end("a", metadata={"x": HUGE}), ev.start("a", metadata={"y": HUGE})],
+            "LIMIT_EXCEEDED",
+            "'a'",
+        ),
+        (
+            [ev.event("CUSTOM", name="on_interrupt", value=HUGE)] * 2,
+            "LIMIT_EXCEEDED",
+            "on_interrupt",
+        ),
         ([ev.delta("a", HUGE * 2)], "LIMIT_EXCEEDED", "8 MiB"),
     ],
 )

@@ -67,6 +67,14 @@ async def test_the_state_at_every_turn_of_a_long_thread(keep, agent):
         assert await keep.state() == states[number - 1]
 
 
+async def test_a_state_of_null_is_a_state(keep, agent):
+    for number, event in enumerate([ev.state(None), ev.set_state("/lost", 1), ev.state({"a": 1})]):
+        agent.plays(*ev.run(event))
+        await keep.say(f"U{number}")
+    await keep.Rollback(message_id="U2")
+    assert await keep.state() is None
+
+
 async def test_a_tab_that_missed_a_rollback_revives_nothing(keep, agent):
     await keep.say("U1")
     await keep.say("U2", state={"k": 2})

@@ -14,6 +14,9 @@ NOTE = "threadkeep.note"
 TEXT_ROLES = frozenset({"assistant", "user", "system", "developer"})
 INSTRUCTION_ROLES = frozenset({"system", "developer"})
 
+# States are never altered, so this one can be shared. An agent may also make its state null.
+NO_STATE: Json = {}
+
 # Clients from before 1.0 refuse a run input without these.
 NO_TOOLS: dict[str, Json] = {"tools": [], "context": []}
 

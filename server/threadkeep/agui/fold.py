@@ -14,6 +14,7 @@ from threadkeep.agui.events import (
     CALL,
     CLOSERS,
     DELTAS,
+    NO_STATE,
     NOTE,
     OPENERS,
     REASONING,
@@ -68,8 +69,8 @@ class Stamp(NamedTuple):
 class Fold:
     """One run so far. An event that raises `Violation` changes nothing."""
 
-    def __init__(self, state: Json = None) -> None:
-        self.state = {} if state is None else state
+    def __init__(self, state: Json = NO_STATE) -> None:
+        self.state = state
         self.opening: Event = {}
         self.ending: Event | None = None
         self.started_at = self.ended_at = 0
@@ -90,9 +91,13 @@ class Fold:
     @property
     def messages(self) -> list[Message]:
         """The run's own messages, of which the first `inputs` came with the request."""
+        self.settle()
+        return self._messages
+
+    def settle(self) -> None:
+        """Bring the messages and calls that are open up to date."""
         for opened in self.open.values():
             opened.settle()
-        return self._messages
 
     def apply(self, event: Event, time: int = 0) -> None:
         kind = event["type"]
@@ -252,8 +257,7 @@ class Fold:
 
     def _replace_messages(self, event: Event) -> None:
         """Take a snapshot in its stored form: all of this run's messages, and its changes."""
-        for opened in self.open.values():
-            opened.settle()
+        self.settle()
         self.by_id, self.calls = {}, {}
         note = event[NOTE]
         self._messages = [self._adopt(copy_message(m)) for m in event["messages"]]

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from threadkeep import limits
 from threadkeep.agui import codec, patch
-from threadkeep.agui.events import CALL, DELTAS, NOTE, Event
+from threadkeep.agui.events import CALL, CLOSERS, DELTAS, NOTE, OPENERS, Event, omit
 from threadkeep.agui.fold import Fold
 
 _SNAPSHOT_BYTES = 3 * limits.MESSAGE_BYTES
@@ -28,12 +28,7 @@ class Budget:
         if self._total > limits.RUN_BYTES:
             raise limits.exceeded("The run's output", limits.RUN_BYTES)
         if stream := DELTAS.get(kind):
-            name = event[stream.key]
-            if stream is CALL and name in self._fold.calls:
-                name = self._fold.calls[name][0]["id"]
-            self._sizes[name] += size
-            if self._sizes[name] > limits.MESSAGE_BYTES:
-                self._measure_message(name, len(codec.encode(event["delta"])))
+            self._grow(event[stream.key], stream is CALL, event, size)
         elif kind == "MESSAGES_SNAPSHOT":
             if size > _SNAPSHOT_BYTES:
                 raise limits.exceeded("What a snapshot changes", _SNAPSHOT_BYTES)
@@ -43,14 +38,28 @@ class Budget:
             raise limits.exceeded(f"A {kind} event", limits.MESSAGE_BYTES)
         elif kind in ("STATE_SNAPSHOT", "ACTIVITY_SNAPSHOT"):
             self._sizes[event.get("messageId") if kind == "ACTIVITY_SNAPSHOT" else _STATE] = size
+        elif kind == "CUSTOM" and event["name"] == "on_interrupt":  # Kept with the thread.
+            self._record("on_interrupt", self._sizes["on_interrupt"] + size)
+        elif kind == "REASONING_ENCRYPTED_VALUE":
+            self._grow(event["entityId"], event["subtype"] == "tool-call", event, size)
+        elif (stream := OPENERS.get(kind) or CLOSERS.get(kind)) and stream.delta:
+            parent = event.get("parentMessageId")
+            self._grow(parent or event[stream.key], stream is CALL and not parent, event, size)
+        elif kind == "TOOL_CALL_RESULT":
+            self._sizes[event["messageId"]] = size
         elif kind == "STATE_DELTA":
             self._patch(_STATE, self._fold.state, event["delta"], size)
         elif kind == "ACTIVITY_DELTA" and (target := self._fold.by_id.get(event["messageId"])):
             self._patch(target["id"], target.get("content"), event["patch"], size)
 
-    def _measure_message(self, name: str, added: int) -> None:
-        message = next((each for each in self._fold.messages if each["id"] == name), None)
-        self._record(name, len(codec.encode(message)) + added)
+    def _grow(self, name: str, is_call: bool, event: Event, size: int) -> None:
+        if is_call and name in self._fold.calls:
+            name = self._fold.calls[name][0]["id"]
+        self._sizes[name] += size
+        if self._sizes[name] > limits.MESSAGE_BYTES:
+            self._fold.settle()
+            added = list(omit(event, "type", "messageId", "toolCallId", "timestamp").values())
+            self._record(name, len(codec.encode([self._fold.by_id.get(name), added])))
 
     def _patch(self, name: str | None, document: object, changes: patch.Patch, size: int) -> None:
         self._sizes[name] += size

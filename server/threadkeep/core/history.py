@@ -128,7 +128,7 @@ class History:
         return [Tap(feed, position) for feed, position in starts]
 
     async def _can_resume(self, reading: Reading, feed: Feed, position: int) -> bool:
-        if position > feed.log.end and not self._runs.local(reading):
+        if position > feed.log.end and not self._runs.local(reading.key, reading.thread):
             # The viewer may have been with the run's owner, and seen events not yet stored.
             with suppress(TimeoutError), closing(Tap(feed, feed.log.end)) as tap:
                 async with asyncio.timeout(self._flush_lag):

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cachetools import TTLCache
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from threadkeep.core.threads import Threads, receipt
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.settings import Settings
 from threadkeep.store import formats
-from threadkeep.store.records import Change, Item, Queue, ThreadKey
+from threadkeep.store.records import Change, Item, Queue, Thread, ThreadKey
 from threadkeep.store.writer import Stale
 
 _DROPPED = 200
@@ -31,10 +32,17 @@ class Queued:
     request: dict[str, Json]
 
 
+class _Dispatch(NamedTuple):
+    # The head, and the time at which an item became due after it.
+    due: tuple[int, int]
+    is_urgent: bool
+    task: asyncio.Task[bool]
+
+
 class Queues:
     def __init__(self, threads: Threads, runs: Runs, settings: Settings) -> None:
         self._threads, self._runs, self._settings = threads, runs, settings
-        self._dispatching: set[ThreadKey] = set()
+        self._dispatching: dict[ThreadKey, _Dispatch] = {}
         # Forwarded headers are never stored, so they reach only a run that this instance starts.
         self._headers: TTLCache[tuple[ThreadKey, str], Mapping[str, str]] = TTLCache(
             100_000, 86_400
@@ -59,6 +67,7 @@ class Queues:
         if request.caller.headers:
             self._headers[reading.key, item.id] = request.caller.headers
         await self._threads.commit(change)
+        reading.advance(change)
         return Queued(item, kept)
 
     async def read(self, key: ThreadKey) -> tuple[Reading, list[Queued]]:
@@ -133,32 +142,45 @@ class Queues:
                 self._runs.check_room(caller, key)
             return change
 
-        await self._threads.change(key, decide, receipt("send now", request_id))
-        await self.make_way(key, item_id)
+        thread = await self._threads.change(key, decide, receipt("send now", request_id))
+        await self.make_way(key, thread, item_id)
 
-    async def make_way(self, key: ThreadKey, item_id: str) -> None:
+    async def make_way(self, key: ThreadKey, thread: Thread, item_id: str) -> None:
         """Wait for the live run to stop for an urgent item, and see that the item starts."""
-        reading = await self._threads.read(key)
-        if reading.thread.queue.urgent == item_id:
-            await self._runs.await_stop(reading)
-            await self._send_due(key)
+        if thread.queue.urgent == item_id:
+            await self._runs.await_stop(key, thread)
+            # If the run ended here, the item's dispatch has just begun.
+            dispatch = self._dispatching.get(key)
+            if not (dispatch and dispatch.is_urgent and await asyncio.shield(dispatch.task)):
+                await self._send_due(key)
 
     def _schedule(self, change: Change) -> None:
-        key, thread = change.key, change.thread
-        is_ours = thread.owner == self._threads.instance
-        if thread.queue.due_at and is_ours and key not in self._dispatching:
-            self._dispatching.add(key)
-            self._threads.tasks.spawn(self._dispatch(key, thread.queue), "dispatch")
+        key, queue = change.key, change.thread.queue
+        if queue.due_at and change.thread.owner == self._threads.instance:
+            pending = self._dispatching.get(key)
+            if pending is None or pending.due != (change.thread.head, queue.due_at):
+                delay = 0 if queue.urgent else self._settings.queue_delay
+                task = self._threads.tasks.spawn(self._dispatch(key, delay), "dispatch")
+                self._dispatching[key] = _Dispatch(
+                    (change.thread.head, queue.due_at), bool(queue.urgent), task
+                )
 
-    async def _dispatch(self, key: ThreadKey, queue: Queue) -> None:
+    async def _dispatch(self, key: ThreadKey, delay: float) -> bool:
+        def is_current() -> bool:
+            pending = self._dispatching.get(key)
+            return pending is not None and pending.task is asyncio.current_task()
+
         try:
-            await asyncio.sleep(0 if queue.urgent else self._settings.queue_delay)
-        finally:
-            self._dispatching.discard(key)
-        try:
-            await self._send_due(key)
+            await asyncio.sleep(delay)
+            if is_current():
+                await self._send_due(key)
         except Error:
             self._threads.doubt()  # The check of our own threads makes it due again.
+            return False
+        finally:
+            if is_current():
+                del self._dispatching[key]
+        return True
 
     async def _send_due(self, key: ThreadKey) -> None:
         async def act(reading: Reading) -> None:

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from threadkeep.agui import patch
-from threadkeep.agui.events import Json, run_error
+from threadkeep.agui.events import NO_STATE, Json, run_error
 from threadkeep.agui.transcript import Piece
 from threadkeep.core.feed import Feed
 from threadkeep.core.index import Index, Indexes
@@ -129,7 +129,7 @@ class Reading:
         [summary] = await self.summaries([number])
         return summary.trail or StateTrail(self.thread.tree.first, number)
 
-    async def replay(self, number: int, state: Json = None, *, rows: int | None = None) -> Feed:
+    async def replay(self, number: int, state: Json = NO_STATE, *, rows: int | None = None) -> Feed:
         """A run's stored log, or its first rows, folded over the state before it."""
         replay = Replay(self.key, Feed(number, state), best_effort=self.best_effort)
         replay.take(await self._queries.log(self.key, number, most=rows))

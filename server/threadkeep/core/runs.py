@@ -30,7 +30,7 @@ from threadkeep.metrics import Metrics
 from threadkeep.settings import Settings
 from threadkeep.store.database import Unavailable
 from threadkeep.store.queries import Queries, RunColumn
-from threadkeep.store.records import Change, ThreadKey
+from threadkeep.store.records import Change, Thread, ThreadKey
 from threadkeep.store.spool import Spooled
 from threadkeep.store.writer import Stale, Writer
 from threadkeep.tasks import Tasks
@@ -89,8 +89,6 @@ class Runs:
         amend: Callable[[Change], None] = lambda change: None,
     ) -> Tap:
         """Commit a run's start, within a command, and only then call its agent."""
-        if self.is_draining:
-            raise shutting_down()
         start = await starts.prepare(reading, request, plan, self._settings)
         amend(start.change)
         key, thread, steps = reading.key, reading.thread, []
@@ -98,6 +96,8 @@ class Runs:
             steps = await moves.plan(
                 self._access, key, thread, plan.parent, force=False, change=start.change
             )
+        if self.is_draining:
+            raise shutting_down()
         if replaced := self.live.get(key):
             replaced.give_up()
             self._forget(replaced)
@@ -132,9 +132,8 @@ class Runs:
         self._tasks.spawn(self._run(live, connect), f"run {live.run_id}")
         return Tap(live.feed, 0)
 
-    def local(self, reading: Reading) -> LiveRun | None:
-        live, thread = self.live.get(reading.key), reading.thread
-        is_ours = thread.owner == self._threads.instance
+    def local(self, key: ThreadKey, thread: Thread) -> LiveRun | None:
+        live, is_ours = self.live.get(key), thread.owner == self._threads.instance
         return live if live and is_ours and live.feed.number == thread.live else None
 
     @asynccontextmanager
@@ -142,7 +141,7 @@ class Runs:
         """The feed of the reading's live run, if it has one, wherever that is."""
         if not reading.thread.live:
             yield None
-        elif live := self.local(reading):
+        elif live := self.local(reading.key, reading.thread):
             yield live.feed
         else:
             async with self._mirrors.follow(reading) as feed:
@@ -181,7 +180,7 @@ class Runs:
 
         reading, target = await self._threads.command(key, act)
         if target or reading.thread.stopping:
-            await self.await_stop(reading)
+            await self.await_stop(key, reading.thread)
         return target
 
     async def stopping_first(self, key: ThreadKey, command: Callable[[], Awaitable[T]]) -> T:
@@ -196,13 +195,18 @@ class Runs:
                     raise
         raise Error(Reason.THREAD_CHANGED, "New runs keep starting on the thread. Try again.")
 
-    async def await_stop(self, reading: Reading) -> None:
-        """Wait for the ending of the reading's live run, which has been marked as stopping."""
-        if live := self.local(reading):
+    async def await_stop(self, key: ThreadKey, thread: Thread) -> None:
+        """Wait for the ending of a thread's live run, which has been marked as stopping."""
+        if not thread.live:
+            return
+        if live := self.local(key, thread):
             await self._halt(live)
             return
-        if reading.thread.owner == self._threads.instance:
-            await self.recover(reading.key, self._threads.instance)
+        if thread.owner == self._threads.instance:
+            await self.recover(key, self._threads.instance)
+        reading = await self._threads.read(key)
+        if reading.thread.live != thread.live:
+            return
         async with self.follow(reading) as feed:
             try:
                 if feed:
@@ -214,7 +218,7 @@ class Runs:
         """Take over what an owner left undone. Its spooled events are removed once stored."""
 
         async def act(reading: Reading) -> None:
-            if reading.thread.owner != owner or self.local(reading):
+            if reading.thread.owner != owner or self.local(reading.key, reading.thread):
                 return
             change = Change(key, replace(reading.thread, owner=None))
             if number := reading.thread.live:
@@ -231,6 +235,11 @@ class Runs:
         if self.is_draining:
             return
         self.is_draining = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_ENDINGS_SECONDS):
+                for key in [key for key, live in self.live.items() if not live.is_running]:
+                    async with self._threads.lock(key):  # Its start is being committed.
+                        pass
         await self._tasks.wait(self._settings.shutdown_grace)
         for live in self.live.values():
             live.listener.fail(Reason.SHUTTING_DOWN, "The server shut down before the run ended.")

@@ -16,7 +16,7 @@ from threadkeep.core.runs import Busy, Runs
 from threadkeep.core.threads import Threads
 from threadkeep.core.viewer import Frame, View, Viewer
 from threadkeep.errors import Error, Reason
-from threadkeep.store.records import ThreadKey
+from threadkeep.store.records import Thread, ThreadKey
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Sent:
     started: tuple[Reading, Tap] | None = None
     is_stale: bool = False
     # Set if this very request was queued.
-    queued: Queued | None = None
+    queued: tuple[Thread, Queued] | None = None
 
 
 class Sending:
@@ -53,7 +53,7 @@ class Sending:
             if plan.can_queue and (must_queue or (thread.is_busy and request.if_busy != "reject")):
                 is_urgent = request.if_busy == "interrupt"
                 queued = await self._queues.add(reading, request, plan, urgent=is_urgent)
-                return Sent(request.run_id, queued=queued)
+                return Sent(request.run_id, queued=(reading.thread, queued))
             if thread.is_busy:
                 raise Busy if request.if_busy == "interrupt" else _busy(reading)
             runs.check_room(request.caller, key)
@@ -65,7 +65,7 @@ class Sending:
             key, lambda: self._threads.command(key, act, *runs.start_reads)
         )
         if sent.queued and request.if_busy == "interrupt":
-            await self._queues.make_way(key, sent.run_id)
+            await self._queues.make_way(key, sent.queued[0], sent.run_id)
         return sent
 
     async def stream(

@@ -85,7 +85,7 @@ class Viewer:
         """The branch up to `head`, and then the rest of that run if `feed` is given for it."""
         view, thread, thread_id = self.view, reading.thread, reading.key.thread_id
         tip = thread.tree.parent(head) if feed else head
-        page = self._page = await self._load_page(reading, feed, tip)
+        page = await self._load_page(reading, feed, tip)
         state = None if feed else await reading.state(tip)
 
         # Nothing is awaited from here to the tap, so the feed's events begin where this ends.
@@ -104,6 +104,7 @@ class Viewer:
 
         self.cursor = None
         if feed and is_followed:
+            self._page = page
             with closing(Tap(feed, feed.log.end)) as tap:
                 events += map(codec.encode, tail + self._visible(feed, reopen.openers(feed.fold)))
                 yield self._frame(reading, feed, events, tap.position, is_fresh=True)
@@ -136,7 +137,7 @@ class Viewer:
             events = [*map(codec.encode, self._visible(feed, [first.opening]))]
             if is_stale:
                 events += await self._complete(reading, feed, {}, Piece.of(first), 1)
-            if patch.diff(self.view.state or {}, first.state):
+            if patch.diff({} if self.view.state is None else self.view.state, first.state):
                 events.append(codec.encode(state_snapshot(first.state)))
             async with aclosing(self.follow(reading, tap, events)) as frames:
                 async for frame in frames:

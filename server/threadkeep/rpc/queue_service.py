@@ -11,7 +11,7 @@ async def enqueue(call: Call) -> Fields:
         sent.started[1].close()
         return {"item": {"id": sent.run_id}, "sent": True}
     if sent.queued:
-        return {"item": call.items([sent.queued])[0]}
+        return {"item": call.items([sent.queued[1]])[0]}
     reading = await call.service.threads.read(call.key)
     queued = await call.service.queues.contents(reading, sent.run_id)
     return {

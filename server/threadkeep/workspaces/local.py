@@ -8,7 +8,6 @@ import asyncio
 import errno
 import hashlib
 import os
-import secrets
 import stat
 import time
 from collections.abc import Callable, Iterator
@@ -37,9 +36,10 @@ class LocalWorkspace:
     def _open(self, names: tuple[str, str]) -> "LocalFolder":
         self._root.mkdir(parents=True, exist_ok=True)
         with _descend(self._root, names, create=True) as folders:
-            if not (identity := _read(folders[-1], _MARKER)):
-                _write(folders[-1], _MARKER, identity := secrets.token_hex(16).encode(), False)
-        return LocalFolder(self._root, names, hashlib.sha256(identity).hexdigest()[:32])
+            with suppress(FileExistsError):
+                os.close(os.open(_MARKER, os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folders[-1]))
+            marker = os.stat(_MARKER, dir_fd=folders[-1], follow_symlinks=False)
+        return LocalFolder(self._root, names, f"{marker.st_ino} {marker.st_mtime_ns}")
 
 
 @dataclass(frozen=True)
