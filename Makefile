@@ -3,6 +3,9 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 STUBS := clients/python/threadkeep/v1
 PROTOS := $(wildcard proto/threadkeep/v1/*.proto)
+GENERATED := $(STUBS) clients/go/gen clients/typescript/src/gen docs/api.md
+TYPESCRIPT := clients/typescript/node_modules/.package-lock.json
+GO_PLUGINS := .tools/go/bin/protoc-gen-go
 VITESS := .tools/vitess/bin/vttestserver
 NPM := $(shell command -v npm)
 ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
@@ -12,7 +15,7 @@ ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
 run: .venv/.run  ## Serve the demo agent. Pass flags in ARGS.
 	THREADKEEP_WORKSPACE="$${THREADKEEP_WORKSPACE:-.threadkeep/workspace}" $(BIN)/threadkeep serve $(ARGS)
 
-test: .venv/.dev $(ORACLE) tools  ## Run the tests. Pass pytest's flags in ARGS.
+test: .venv/.dev $(ORACLE) $(if $(NPM),$(TYPESCRIPT)) tools  ## Run the tests. Pass pytest's flags in ARGS.
 	$(BIN)/pytest $(ARGS)
 
 test-vitess: .venv/.dev $(ORACLE) tools $(VITESS)  ## Run the store's and instances' tests on two shards.
@@ -22,22 +25,29 @@ test-vitess: .venv/.dev $(ORACLE) tools $(VITESS)  ## Run the store's and instan
 campaign: .venv/.dev tools  ## Run the long form of the fault campaign.
 	$(BIN)/python -m tests.faults.campaign $(ARGS)
 
-bench: .venv/.dev tools  ## Measure against a bare relay.
+bench: .venv/.dev $(TYPESCRIPT) tools  ## Measure against a bare relay.
 	$(BIN)/python -m tests.bench $(ARGS)
 
-lint: .venv/.dev
+lint: .venv/.dev $(TYPESCRIPT)
 	$(BIN)/buf lint
 	$(BIN)/buf format --diff --exit-code
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	cd clients/typescript && npm run --silent lint
+	test -z "$$(gofmt -l clients/go tests/sdks | tee /dev/stderr)"
+	cd clients/go && go vet ./...
 
-format: .venv/.dev
+format: .venv/.dev $(TYPESCRIPT)
+	cd clients/typescript && npm run --silent format
+	gofmt -w clients/go tests/sdks
 	$(BIN)/buf format --write
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 
-generate: .venv-generate/.done  ## Write the stubs anew from proto/.
+generate: .venv-generate/.done .venv/.dev $(TYPESCRIPT) $(GO_PLUGINS)  ## Write all stubs anew.
+	$(BIN)/buf generate
+	$(BIN)/buf build -o - | $(BIN)/python proto/reference.py > docs/api.md
 	rm -f $(STUBS)/*_pb2*
 	PATH="$(CURDIR)/.venv-generate/bin:$$PATH" python -m grpc_tools.protoc -Iproto \
 		--python_out=clients/python --mypy_out=quiet:clients/python $(PROTOS)
@@ -46,7 +56,7 @@ generate: .venv-generate/.done  ## Write the stubs anew from proto/.
 		$(filter %_service.proto,$(PROTOS))
 
 check-generated: generate
-	@test -z "$$(git status --porcelain $(STUBS) | tee /dev/stderr)" \
+	@test -z "$$(git status --porcelain $(GENERATED) | tee /dev/stderr)" \
 		|| { echo "The stubs are out of date: commit what 'make generate' wrote."; exit 1; }
 
 tools:  ## Install MySQL and grpcurl into .tools, unless they are on the path.
@@ -84,5 +94,9 @@ $(VITESS): tests/vitess/go.mod | tools
 	chmod -R u+w $(@D)/..
 	@touch $@
 
-tests/oracle/node_modules/.package-lock.json: tests/oracle/package-lock.json
-	cd tests/oracle && npm ci --no-audit --no-fund
+$(GO_PLUGINS): clients/go/go.mod
+	cd clients/go && GOBIN="$(CURDIR)/$(@D)" go install tool
+	@touch $@
+
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --no-audit --no-fund

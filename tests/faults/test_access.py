@@ -31,7 +31,9 @@ STRANGERS = [
 def bridge_paths(keep):
     rpcs = {method.path for method in METHODS}
     routes = route_table(keep.service)
-    return {route.path: min(route.methods) for route in routes if route.path not in rpcs | PUBLIC}
+    examples = {"app": "default", "thread_id": "t"}
+    paths = {route.path_format.format(**examples): min(route.methods) for route in routes}
+    return {path: verb for path, verb in paths.items() if path not in rpcs | PUBLIC}
 
 
 async def over_grpc(keep, method, fields):

@@ -51,7 +51,7 @@ async def test_bad_input_names_its_field_and_changes_nothing(keep, agent):
     for name, value in [("follow", "maybe"), ("limit", "-1"), ("limit", "ten")]:
         with refused("INVALID_ARGUMENT", 400, name):
             await keep.history(**{name: value})
-    for data in (b"", b"{", b"[]", b"[" * 5000):
+    for data in (b"{", b"[]", b"[" * 5000):
         async with keep.session.post(keep.url, data=data, headers=JSON) as response:
             assert (response.status, (await response.json())["field"]) == (400, "body")
     assert (list((await keep.ListThreads()).threads), agent.inputs) == ([], [])

@@ -2,13 +2,17 @@
 
 import asyncio
 from contextlib import asynccontextmanager, suppress
+from itertools import cycle
 
 from sqlalchemy import make_url
 
 
 class Proxy:
-    def __init__(self, host, port):
-        self._target = host, port
+    def __init__(self, *targets):
+        self._targets = cycle(targets)
+        self.cuts = 0
+        # Given the size of some bytes of a reply, says after how many of them to cut, if at all.
+        self.cut_after = lambda size: None
         self._writers = set()
         self._is_down = False
         self._flowing = asyncio.Event()
@@ -41,7 +45,7 @@ class Proxy:
         writers = [writer]
         with suppress(OSError):
             if not self._is_down:
-                upstream_reader, upstream = await asyncio.open_connection(*self._target)
+                upstream_reader, upstream = await asyncio.open_connection(*next(self._targets))
                 writers.append(upstream)
                 self._writers.update(writers)
                 state = {}
@@ -65,21 +69,32 @@ class Proxy:
                     if state.get("armed") and then in data:
                         state["lost"], self._doomed = lost, None
                     state["armed"] = state.get("armed") or after in data
+                if not is_request and (kept := self.cut_after(len(data))) is not None:
+                    self.cuts += 1
+                    writer.write(data[:kept])
+                    break
                 writer.write(data)
                 await writer.drain()
         writer.close()
 
 
 @asynccontextmanager
-async def database_proxy(database_url):
-    """A proxy whose `url` leads to the same database."""
-    url = make_url(database_url)
-    proxy = Proxy(url.host, url.port or 3306)
+async def proxy_to(*targets):
+    """A proxy whose `port` leads to each (host, port) in turn."""
+    proxy = Proxy(*targets)
     async with await asyncio.start_server(proxy._serve, "127.0.0.1", 0) as server:
-        port = server.sockets[0].getsockname()[1]
-        proxy.url = url.set(host="127.0.0.1", port=port).render_as_string(hide_password=False)
+        proxy.port = server.sockets[0].getsockname()[1]
         try:
             yield proxy
         finally:
             proxy.come_back()
             proxy.go_down()
+
+
+@asynccontextmanager
+async def database_proxy(database_url):
+    """A proxy whose `url` leads to the same database."""
+    url = make_url(database_url)
+    async with proxy_to((url.host, url.port or 3306)) as proxy:
+        proxy.url = url.set(host="127.0.0.1", port=proxy.port).render_as_string(hide_password=False)
+        yield proxy

@@ -40,6 +40,13 @@ class Agents:
             return agent
         raise Error(Reason.APP_NOT_FOUND, f"No agent is configured for the app {app!r}.")
 
+    def serves(self, app: str) -> bool:
+        return app in self._agents or None in self._agents
+
+    @property
+    def named(self) -> list[str]:
+        return [app for app in self._agents if app is not None]
+
     async def close(self) -> None:
         for agent in self._agents.values():
             await agent.close()

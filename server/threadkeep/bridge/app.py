@@ -9,6 +9,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
 from threadkeep.bridge.connect import ConnectRoute
+from threadkeep.bridge.copilotkit import CopilotKit
 from threadkeep.bridge.guard import Guard
 from threadkeep.bridge.routes import Routes, error_response
 from threadkeep.core.service import Service
@@ -47,6 +48,16 @@ def route_table(service: Service) -> list[Route]:
     ]
     table += [Route(base + m.path, ConnectRoute(m, service), methods=["POST"]) for m in METHODS]
     table += [Route(f"{base}/healthz", routes.health), Route(f"{base}/metrics", routes.metrics)]
+    copilot = CopilotKit(service, routes)
+    table += [
+        Route(base + path, _answering(service, endpoint), methods=[method])
+        for method, path, endpoint in (
+            ("GET", "/info", copilot.info),
+            ("POST", "/agent/{app}/run", routes.run),
+            ("POST", "/agent/{app}/connect", copilot.connect),
+            ("POST", "/agent/{app}/stop/{thread_id:path}", copilot.stop),
+        )
+    ]
     return [*table, Route(f"{base}/files", _answering(service, routes.file))]
 
 

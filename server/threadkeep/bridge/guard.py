@@ -38,6 +38,9 @@ class Guard:
         if self._is_local and not is_loopback(_host_name(host)):
             message = "The Host header must be a loopback address while there is no authentication."
             return Error(Reason.FORBIDDEN, message)
+        # Mounted in another application, we do not choose the address that is listened on.
+        if self._is_local and scope.get("client") and not is_loopback(scope["client"][0]):
+            return Error(Reason.FORBIDDEN, "Without authentication, only this machine may call.")
         if origin and origin not in self._origins and origin.partition("://")[2] != host:
             return Error(
                 Reason.FORBIDDEN, f"The origin {origin} is not allowed. See --cors-origin."

@@ -1,5 +1,6 @@
 """The AG-UI routes, which are run, history and cancel, and the few that are got by GET."""
 
+from collections.abc import AsyncGenerator
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -12,6 +13,7 @@ from threadkeep import limits, settings
 from threadkeep.agui import codec
 from threadkeep.agui.events import Json, Violation, run_error
 from threadkeep.bridge.sse import EventStream
+from threadkeep.core.cursor import Cursor
 from threadkeep.core.request import Caller, RunRequest
 from threadkeep.core.service import Service
 from threadkeep.core.viewer import Frame, View
@@ -43,31 +45,40 @@ class Routes:
     async def run(self, request: Request) -> Response:
         caller, key, body = await self._read(request)
         if_busy = request.query_params.get("if_busy", "reject").lower()
-        run = RunRequest.of(caller, key, body, if_busy)
+        run, cursor = RunRequest.of(caller, key, body, if_busy), _cursor(request)
         view = self._view(caller, body, follow=True, lifecycle=False, metadata=False)
         with ExitStack() as place:
             place.enter_context(self._service.gate.viewing(caller))
-            frames = self._service.sending.stream(key, await self._service.sending.send(run), view)
-            return EventStream(frames, self._heartbeat, place.pop_all())
+            sent = await self._service.sending.send(run)
+            return self._stream(
+                request, self._service.sending.stream(key, sent, view, cursor), place
+            )
 
-    async def history(self, request: Request) -> Response:
+    async def history(self, request: Request, **fixed: bool) -> Response:
         caller, key, body = await self._read(request)
         query = request.query_params
         flags = {
             n: _flag(query.get(n), n) for n in ("follow", "lifecycle", "metadata", "best_effort")
         }
         view = self._view(
-            caller, body, limit=_limit(query.get("limit")), before=query.get("before"), **flags
+            caller,
+            body,
+            limit=_limit(query.get("limit")),
+            before=query.get("before"),
+            **flags | fixed,
         )
-        frames = self._service.history.snapshot(key, view)
+        frames = self._service.history.snapshot(key, view, _cursor(request))
         with ExitStack() as place:
             place.enter_context(self._service.gate.viewing(caller))
             try:
                 # Awaited first, so that a bad `before` can still be answered with a status.
-                first = await anext(frames)
+                # A resumed stream may have nothing to say for a long time.
+                first = None if _cursor(request) else await anext(frames)
             except Unavailable as error:
+                if "cursor" in query:  # This caller retries.
+                    raise
                 first = Frame([codec.encode(run_error(error.reason.name, error.message))])
-            return EventStream(frames, self._heartbeat, place.pop_all(), first)
+            return self._stream(request, frames, place, first)
 
     async def cancel(self, request: Request) -> Response:
         _, key, _ = await self._read(request)
@@ -93,6 +104,18 @@ class Routes:
         text = generate_latest(self._service.metrics.registry)
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
+    def _stream(
+        self,
+        request: Request,
+        frames: AsyncGenerator[Frame],
+        place: ExitStack,
+        first: Frame | None = None,
+    ) -> Response:
+        with_cursors = "cursor" in request.query_params
+        return EventStream(
+            frames, self._heartbeat, place.pop_all(), first, with_cursors=with_cursors
+        )
+
     async def _read(self, request: Request) -> Asked:
         gate = self._service.gate
         identity = await gate.authenticate(request.headers)  # Before a body of any size is read.
@@ -100,7 +123,9 @@ class Routes:
         props = _field(body, "forwardedProps", "forwarded_props")
         if not isinstance(props, dict | None):
             raise invalid("forwardedProps", "expected an object")
-        caller = gate.admit(identity, request.headers, props=props)
+        caller = gate.admit(
+            identity, request.headers, request.path_params.get("app", ""), props=props
+        )
         return Asked(caller, caller.key(_field(body, "threadId", "thread_id"), "threadId"), body)
 
     def _view(self, caller: Caller, body: dict[str, Json], **asked: Any) -> View:
@@ -130,7 +155,7 @@ async def read_json(request: Request) -> dict[str, Json]:
             data += chunk
             if len(data) > limits.REQUEST_BYTES:
                 raise too_large
-        body = codec.parse(bytes(data))
+        body = codec.parse(bytes(data) or b"{}")
     except ClientDisconnect:
         raise invalid("body", "the connection closed before its end") from None
     except Violation as violation:
@@ -149,6 +174,10 @@ def error_response(error: Error) -> Response:
 def _field(body: dict[str, Json], name: str, python_name: str) -> Json:
     """The official Python models are often dumped with their own field names."""
     return body.get(name, body.get(python_name))
+
+
+def _cursor(request: Request) -> Cursor | None:
+    return Cursor.parse(request.query_params.get("cursor", ""))
 
 
 def _flag(text: str | None, name: str) -> bool | None:

@@ -25,9 +25,11 @@ class EventStream(Response):
         heartbeat: float,
         place: ExitStack,
         first: Frame | None = None,
+        *,
+        with_cursors: bool = False,
     ):
         self._frames, self._heartbeat, self._first = frames, heartbeat, first
-        self._place = place
+        self._place, self._with_cursors = place, with_cursors
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = [(b"content-type", b"text/event-stream"), *UNBUFFERED]
@@ -47,12 +49,20 @@ class EventStream(Response):
         try:
             with internal_errors(scope["path"]):
                 if self._first:
-                    await send(_chunk(_encode(self._first.events)))
+                    await send(_chunk(self._encode(self._first)))
                 async for frame in self._frames:
-                    await send(_chunk(_encode(frame.events) if frame.events else _comment(frame)))
+                    await send(_chunk(self._encode(frame)))
         except Error as error:
             return _encode([codec.encode(run_error(error.reason.name, error.message))])
         return b""
+
+    def _encode(self, frame: Frame) -> bytes:
+        if not frame.events:
+            return b": queued %b\n\n" % codec.encode(frame.item_id) if frame.item_id else b""
+        if not self._with_cursors:
+            return _encode(frame.events)
+        fresh, cursor = b": fresh\n\n" * frame.is_fresh, str(frame.cursor or "").encode()
+        return b"%b%bid: %b\n\n" % (fresh, _encode(frame.events), cursor)
 
     async def _keep(self, receive: Receive, send: Send, connection: asyncio.Timeout) -> None:
         """Send heartbeats until the viewer leaves, and then end the stream."""
@@ -68,10 +78,6 @@ class EventStream(Response):
 
 def _encode(events: list[bytes]) -> bytes:
     return b"data: %b\n\n" % b"\n\ndata: ".join(events)
-
-
-def _comment(frame: Frame) -> bytes:
-    return b": queued %b\n\n" % codec.encode(frame.item_id) if frame.item_id else b""
 
 
 def _chunk(body: bytes) -> dict[str, object]:

@@ -63,6 +63,7 @@ class Runs:
     ) -> None:
         self.live: dict[ThreadKey, LiveRun] = {}
         self.is_draining = False
+        self._draining = asyncio.Lock()
         self._threads, self._mirrors, self._queries = threads, mirrors, queries
         self._writer, self._agents, self._settings = writer, agents, settings
         self._restores, self._access = restores, restores.access
@@ -232,9 +233,11 @@ class Runs:
 
     async def drain(self) -> None:
         """Take no new runs, give live ones their grace, then end them with their text kept."""
-        if self.is_draining:
-            return
         self.is_draining = True
+        async with self._draining:  # A second caller waits for the first, and finds nothing to do.
+            await self._drain()
+
+    async def _drain(self) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(_LAST_ENDINGS_SECONDS):
                 for key in [key for key, live in self.live.items() if not live.is_running]:

@@ -53,6 +53,7 @@ class Service:
     ) -> None:
         queries = Queries(database)
         self.settings, self.database, self.metrics = settings, database, metrics
+        self.agents = agents
         self.gate = Gate(settings, metrics)
         self.roster = Roster(database)
         self.threads = threads = Threads(instance, queries, writer)

@@ -61,6 +61,8 @@ class View:
     # A client from before AG-UI 1.0 knows no cancelled outcome and no reasoning messages.
     is_legacy: bool = False
     is_trusted: bool = True
+    # Whether the client mixes up what it holds even if that is in order.
+    must_reset: bool = False
     # The largest event that the client takes, and whether the transport can cut up larger ones.
     event_bytes: int = 9 * MIB
     has_fragments: bool = False
@@ -268,6 +270,7 @@ class Viewer:
         # What a client holds has no lifecycle messages between it, and they would go last.
         is_mixed_up = bool(held) and (self.view.lifecycle or len(parts) > 1)
         reset = not self.view.is_legacy and (is_mixed_up or snapshot.needs_reset(held, parts))
+        reset |= self.view.must_reset and bool(held)
         events = snapshot.events_for(parts, extras, thread_id, run_id)
         return snapshot.RESET + events if reset else events
 

@@ -1,16 +1,29 @@
-"""The stubs of all of Threadkeep's services, on one channel."""
+"""Clients of Threadkeep, whose streams resume and whose commands retry by themselves."""
 
-import grpc
+from threadkeep.client.clients import AsyncClient, Client
+from threadkeep.client.errors import (
+    Conflict,
+    Denied,
+    InvalidArgument,
+    NotFound,
+    ThreadkeepError,
+    TooMany,
+    Unavailable,
+)
+from threadkeep.client.stubs import Stubs
+from threadkeep.client.threads import AsyncThread, Thread
 
-from threadkeep.v1.file_service_pb2_grpc import FileServiceStub
-from threadkeep.v1.history_service_pb2_grpc import HistoryServiceStub
-from threadkeep.v1.queue_service_pb2_grpc import QueueServiceStub
-from threadkeep.v1.run_service_pb2_grpc import RunServiceStub
-
-
-class Stubs:
-    def __init__(self, channel: grpc.Channel) -> None:
-        self.runs = RunServiceStub(channel)
-        self.history = HistoryServiceStub(channel)
-        self.queue = QueueServiceStub(channel)
-        self.files = FileServiceStub(channel)
+__all__ = [
+    "AsyncClient",
+    "AsyncThread",
+    "Client",
+    "Conflict",
+    "Denied",
+    "InvalidArgument",
+    "NotFound",
+    "Stubs",
+    "Thread",
+    "ThreadkeepError",
+    "TooMany",
+    "Unavailable",
+]

@@ -1,0 +1,93 @@
+"""What to ask next and when to try again, with no I/O, for both kinds of client."""
+
+import random
+from collections.abc import Callable, Iterable
+from time import monotonic
+from typing import Any, Generic, TypeVar
+from uuid import uuid4
+
+from grpc import StatusCode
+
+from threadkeep.client.errors import typed
+from threadkeep.v1.events_pb2 import Event
+
+T = TypeVar("T")
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+# What a cut connection looks like, when the server has given no reason.
+_CUT = (StatusCode.INTERNAL, StatusCode.UNKNOWN)
+
+
+class Retries:
+    """Allows attempts for some seconds."""
+
+    def __init__(self, seconds: float) -> None:
+        self._deadline, self._pause = monotonic() + seconds, _FIRST_PAUSE
+
+    @classmethod
+    def going_on(cls, earlier: "Retries | None", began: float, seconds: float) -> "Retries":
+        """For a stream, which has a new allowance after a response or a long quiet connection."""
+        return earlier if earlier and monotonic() - began < seconds else cls(seconds)
+
+    @property
+    def left(self) -> float:
+        return max(self._deadline - monotonic(), 0)
+
+    def pause_after(self, failure: Exception) -> float:
+        """How long to wait before the next attempt. Raises if there is to be none."""
+        error = typed(failure)
+        may_pass = error.code is StatusCode.UNAVAILABLE or error.reason == "THREAD_CHANGED"
+        pause = self._pause * random.uniform(0.5, 1)
+        if not (may_pass or (error.code in _CUT and not error.reason)) or pause >= self.left:
+            raise error from None
+        self._pause = min(self._pause * 2, _LONGEST_PAUSE)
+        return pause
+
+
+class Call(Generic[T]):
+    """A request with one result, which is made from all of its responses."""
+
+    def __init__(self, request: Any, result: Callable[..., T]) -> None:
+        self.request, self.result = _identified(request), result
+
+
+class Pages(Generic[T]):
+    def __init__(self, request: Any, items: Callable[[Any], Iterable[T]]) -> None:
+        self.request, self._items = request, items
+
+    def take(self, response: Any) -> Iterable[T]:
+        self.request.page_token = response.next_page_token
+        return self._items(response)
+
+
+class Stream(Generic[T]):
+    """Keeps its request's cursor current, and joins fragments."""
+
+    def __init__(self, request: Any, items: Callable[[Any], Iterable[T]]) -> None:
+        self.request, self._items = _identified(request), items
+        self._fragments: list[bytes] = []
+        self._last: Any = None
+
+    def resume(self) -> Any:
+        """The request for the next connection."""
+        self._fragments.clear()
+        if self._last is not None:
+            self.request.cursor = self._last.cursor
+        return self.request
+
+    def take(self, response: Any) -> Iterable[T]:
+        if response.HasField("cursor"):
+            self._last = response
+        if response.HasField("fragment"):
+            self._fragments.append(response.fragment.data)
+            if response.fragment.last:
+                response.events.append(Event.FromString(b"".join(self._fragments)))
+                self._fragments.clear()
+            response.ClearField("fragment")
+        return self._items(response)
+
+
+def _identified(request: Any) -> Any:
+    if hasattr(request, "request_id") and not request.request_id:
+        request.request_id = str(uuid4())
+    return request

@@ -1,0 +1,11 @@
+export { createThreadkeep, type Options, type Threadkeep } from "./client.js";
+export { reasonOf } from "./errors.js";
+export * from "./gen/threadkeep/v1/errors_pb.js";
+export * from "./gen/threadkeep/v1/events_pb.js";
+export * from "./gen/threadkeep/v1/file_service_pb.js";
+export * from "./gen/threadkeep/v1/files_pb.js";
+export * from "./gen/threadkeep/v1/history_service_pb.js";
+export * from "./gen/threadkeep/v1/messages_pb.js";
+export * from "./gen/threadkeep/v1/queue_service_pb.js";
+export * from "./gen/threadkeep/v1/run_service_pb.js";
+export * from "./gen/threadkeep/v1/threads_pb.js";
