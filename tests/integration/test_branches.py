@@ -117,6 +117,15 @@ async def test_regenerating_starts_from_the_state_that_the_turn_did(keep, agent)
     assert await listed(keep) == ["~U1", "~x", "U1", "x"]
 
 
+async def test_a_run_that_failed_before_any_message_is_listed_with_its_turn(keep, agent):
+    agent.plays(ev.STARTED, ev.interrupted({"id": "q", "reason": "confirm"}))
+    await keep.say("U1", runId="asks")
+    agent.plays(ev.STARTED, ev.event("RUN_ERROR", message="no luck"))
+    await keep.say(runId="resumes", resume=[{"interruptId": "q", "status": "resolved"}])
+    runs = (await keep.ListMessages()).runs
+    assert [(r.run_id, r.error_message) for r in runs] == [("asks", ""), ("resumes", "no luck")]
+
+
 async def test_an_older_message_is_a_conflict_unless_it_was_edited(keep, agent):
     for message in ("U1", "U2", "U3"):
         await keep.say(message)

@@ -47,8 +47,8 @@ class Listing:
 
     async def messages(
         self, key: ThreadKey, size: int, token: str, view: View, *, branch_only: bool
-    ) -> tuple[list[ListedMessage], str]:
-        """The newest whole turns within `size` messages, oldest first."""
+    ) -> tuple[list[ListedMessage], list[ListedRun], str]:
+        """The newest whole turns within `size` messages, and their runs, oldest first."""
         best_effort = view.best_effort
         columns: tuple[RunColumn, ...] = () if token else ("piece", "summary")
         reading = await self._threads.read(key, columns, size // 2 + 2, best_effort=best_effort)
@@ -78,6 +78,7 @@ class Listing:
 
         runs = await _describe(reading, list(bodies), feed)
         listed: list[ListedMessage] = []
+        covered: list[ListedRun] = []
         room = PAGE_BYTES
         for number in reversed(bodies):
             messages = transcript.messages_in([bodies[number]])
@@ -86,13 +87,19 @@ class Listing:
             if number == start.number and start.position:
                 del messages[start.position :]
             room -= len(codec.encode(runs[number].summary.ending))
+            if not (messages or runs[number].summary.imported):
+                covered.append(runs[number])  # It said nothing, but may have failed or forked.
             while messages:
                 # One turn can outgrow a page. The token then says how much of it is left.
                 if (room := room - len(codec.encode(messages[-1])) - 200) < 0 and listed:
-                    return listed[::-1], str(Cursor(thread.epoch, number, len(messages)))
+                    token = str(Cursor(thread.epoch, number, len(messages)))
+                    return listed[::-1], covered[::-1], token
+                if not covered or covered[-1] is not runs[number]:
+                    covered.append(runs[number])
                 listed.append(ListedMessage(messages.pop(), runs[number]))
         following = next(iter(older(min(bodies, default=0) - 1)), None)
-        return listed[::-1], str(Cursor(thread.epoch, following, 0)) if following else ""
+        token = str(Cursor(thread.epoch, following, 0)) if following else ""
+        return listed[::-1], covered[::-1], token
 
     async def runs(self, key: ThreadKey, size: int, token: str) -> tuple[list[ListedRun], str]:
         """Runs, newest first, less those that only hold instructions or tool results."""

@@ -44,17 +44,16 @@ async def watch_thread(call: Call) -> AsyncGenerator[Fields]:
 
 
 async def list_messages(call: Call) -> Fields:
-    messages, token = await call.service.listing.messages(
+    messages, runs, token = await call.service.listing.messages(
         call.key,
         call.page_size(),
         call.request.page_token,
         call.view(),
         branch_only=call.request.current_branch_only,
     )
-    runs = {each.run.summary.standing.run_id: each.run for each in messages}
     return {
         "messages": [shaping.message(each) for each in messages],
-        "runs": [shaping.run(each) for each in runs.values()],
+        "runs": [shaping.run(each) for each in runs],
         "next_page_token": token,
     }
 

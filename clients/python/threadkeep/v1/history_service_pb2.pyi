@@ -288,7 +288,7 @@ class ListMessagesResponse(google.protobuf.message.Message):
     def messages(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ListedMessage]: ...
     @property
     def runs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.threads_pb2.Run]:
-        """The runs of these messages, oldest first, with their status and their forks."""
+        """The runs of these turns, even those with no message, oldest first, with their status and forks."""
 
     def __init__(
         self,

@@ -532,7 +532,7 @@ type ListMessagesResponse struct {
 	Messages []*ListedMessage       `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
 	// Leads to the older messages. Empty if there are none.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
-	// The runs of these messages, oldest first, with their status and their forks.
+	// The runs of these turns, even those with no message, oldest first, with their status and forks.
 	Runs          []*Run `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -353,7 +353,7 @@ export type ListMessagesResponse = Message<"threadkeep.v1.ListMessagesResponse">
   nextPageToken: string;
 
   /**
-   * The runs of these messages, oldest first, with their status and their forks.
+   * The runs of these turns, even those with no message, oldest first, with their status and forks.
    *
    * @generated from field: repeated threadkeep.v1.Run runs = 3;
    */
