@@ -1,9 +1,17 @@
+FROM node:22-slim AS chat
+WORKDIR /chat/clients/web
+COPY clients/typescript ../typescript
+COPY clients/web .
+RUN npm ci --no-audit --no-fund
+RUN npm run build
+
 FROM python:3.11-slim
 WORKDIR /src
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml hatch_build.py constraints.txt README.md ./
 COPY server server
 COPY clients/python clients/python
-RUN pip install --no-cache-dir --constraint constraints.txt .
+COPY --from=chat /chat/server/threadkeep/bridge/chat server/threadkeep/bridge/chat
+RUN THREADKEEP_BUILD_CHAT=never pip install --no-cache-dir --constraint constraints.txt .
 
 COPY --chown=10001:10001 deploy/data /data
 USER 10001

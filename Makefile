@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# The chat has a rule of its own, which knows when it is out of date.
+PIP := THREADKEEP_BUILD_CHAT=never $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 STUBS := clients/python/threadkeep/v1
 PROTOS := $(wildcard proto/threadkeep/v1/*.proto)
 GENERATED := $(STUBS) clients/go/gen clients/typescript/src/gen docs/api.md
 TYPESCRIPT := clients/typescript/node_modules/.package-lock.json
+WEB := clients/web/node_modules/.package-lock.json
+CHAT := server/threadkeep/bridge/chat/index.html
 GO_PLUGINS := .tools/go/bin/protoc-gen-go
 VITESS := .tools/vitess/bin/vttestserver
 NPM := $(shell command -v npm)
@@ -12,10 +15,11 @@ ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
 
 .PHONY: run test test-vitess campaign bench lint format generate check-generated tools wheel constraints
 
-run: .venv/.run  ## Serve the demo agent. Pass flags in ARGS.
+run: .venv/.run  ## Serve the demo agent and the web chat. Pass flags in ARGS.
+	$(if $(NPM),-@$(MAKE) --silent $(CHAT),@echo 'Without npm, the web chat is not built.')
 	THREADKEEP_WORKSPACE="$${THREADKEEP_WORKSPACE:-.threadkeep/workspace}" $(BIN)/threadkeep serve $(ARGS)
 
-test: .venv/.dev $(ORACLE) $(if $(NPM),$(TYPESCRIPT)) tools  ## Run the tests. Pass pytest's flags in ARGS.
+test: .venv/.dev $(ORACLE) $(if $(NPM),$(TYPESCRIPT) $(CHAT)) tools  ## Run the tests. Pass pytest's flags in ARGS.
 	$(BIN)/pytest $(ARGS)
 
 test-vitess: .venv/.dev $(ORACLE) tools $(VITESS)  ## Run the store's and instances' tests on two shards.
@@ -25,21 +29,23 @@ test-vitess: .venv/.dev $(ORACLE) tools $(VITESS)  ## Run the store's and instan
 campaign: .venv/.dev tools  ## Run the long form of the fault campaign.
 	$(BIN)/python -m tests.faults.campaign $(ARGS)
 
-bench: .venv/.dev $(TYPESCRIPT) tools  ## Measure against a bare relay.
+bench: .venv/.dev $(TYPESCRIPT) $(CHAT) tools  ## Measure against a bare relay.
 	$(BIN)/python -m tests.bench $(ARGS)
 
-lint: .venv/.dev $(TYPESCRIPT)
+lint: .venv/.dev $(TYPESCRIPT) $(WEB)
 	$(BIN)/buf lint
 	$(BIN)/buf format --diff --exit-code
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	cd clients/typescript && npm run --silent lint
+	cd clients/web && npm run --silent lint
 	test -z "$$(gofmt -l clients/go tests/sdks | tee /dev/stderr)"
 	cd clients/go && go vet ./...
 
-format: .venv/.dev $(TYPESCRIPT)
+format: .venv/.dev $(TYPESCRIPT) $(WEB)
 	cd clients/typescript && npm run --silent format
+	cd clients/web && npm run --silent format
 	gofmt -w clients/go tests/sdks
 	$(BIN)/buf format --write
 	$(BIN)/ruff format
@@ -63,11 +69,11 @@ tools:  ## Install MySQL and grpcurl into .tools, unless they are on the path.
 	@.ci/install-tools
 
 wheel: .venv/.dev
-	$(BIN)/python -m build --wheel
+	THREADKEEP_BUILD_CHAT=always $(BIN)/python -m build --wheel
 
 constraints:  ## Pin the newest versions that pyproject.toml allows.
 	rm -rf .venv-pins && $(PYTHON) -m venv .venv-pins
-	.venv-pins/bin/pip install --quiet '.[dev]'
+	THREADKEEP_BUILD_CHAT=never .venv-pins/bin/pip install --quiet '.[dev]'
 	.venv-pins/bin/pip freeze --exclude threadkeep > constraints.txt
 	rm -rf .venv-pins
 
@@ -88,6 +94,9 @@ $(BIN)/python:
 		'import tomllib; print(*tomllib.load(open("$<", "rb"))["project"]["optional-dependencies"]["generate"])')
 	@touch $@
 
+$(CHAT): $(WEB) $(shell find clients/web/src clients/typescript/src) $(wildcard clients/web/*.*)
+	cd clients/web && npm run --silent build
+
 $(VITESS): tests/vitess/go.mod | tools
 	cd tests/vitess && GOBIN="$(CURDIR)/$(@D)" go install tool
 	cd tests/vitess && cp -R "$$(go list -m -f '{{.Dir}}' vitess.io/vitess)/config" $(CURDIR)/$(@D)/..
@@ -99,4 +108,4 @@ $(GO_PLUGINS): clients/go/go.mod
 	@touch $@
 
 %/node_modules/.package-lock.json: %/package-lock.json
-	cd $* && npm ci --no-audit --no-fund
+	cd $* && npm ci --include=dev --no-audit --no-fund

@@ -23,6 +23,11 @@ export interface Options {
   fetch?: typeof fetch;
 }
 
+export interface StreamOptions extends CallOptions {
+  /** Hears of each drop and failed attempt. The next response says that the stream is back. */
+  onRetry?: (error: unknown) => void;
+}
+
 interface StreamResponse {
   events: Event[];
   cursor?: string;
@@ -50,7 +55,7 @@ export function createThreadkeep(options: Options) {
   async function* resume<Request extends { cursor?: string }, Response extends StreamResponse>(
     open: (request: Request, options?: CallOptions) => AsyncIterable<Response>,
     request: Request,
-    call: CallOptions = {},
+    { onRetry, ...call }: StreamOptions = {},
   ): AsyncGenerator<Response> {
     const retries = new Retries(timeoutMs, call.signal);
     // Leaving a loop over a stream does not close its connection.
@@ -70,6 +75,7 @@ export function createThreadkeep(options: Options) {
           return;
         } catch (error) {
           if (!mayPass(error)) throw error;
+          onRetry?.(error);
           await retries.pauseAfter(error);
         }
       }
@@ -84,13 +90,13 @@ export function createThreadkeep(options: Options) {
     queue: createClient(QueueService, transport),
     files: createClient(FileService, transport),
     /** Sends a message once iteration begins, and yields the responses of its run. */
-    run: (request: MessageInitShape<typeof RunRequestSchema>, call?: CallOptions) =>
+    run: (request: MessageInitShape<typeof RunRequestSchema>, call?: StreamOptions) =>
       resume(runs.run, { ...request, requestId: request.requestId || newId() }, call),
     /** Yields a thread's history, and then the rest of its live run. */
-    snapshot: (request: MessageInitShape<typeof SnapshotRequestSchema>, call?: CallOptions) =>
+    snapshot: (request: MessageInitShape<typeof SnapshotRequestSchema>, call?: StreamOptions) =>
       resume(history.snapshot, request, call),
     /** Yields a thread's history, and then all that happens to it, without end. */
-    watch: (request: MessageInitShape<typeof WatchThreadRequestSchema>, call?: CallOptions) =>
+    watch: (request: MessageInitShape<typeof WatchThreadRequestSchema>, call?: StreamOptions) =>
       resume(history.watchThread, request, call),
   };
 }
@@ -124,7 +130,7 @@ async function join(response: StreamResponse, fragment: Fragment, earlier: BlobP
   }
 }
 
-/** `crypto.randomUUID` is missing from pages that are served without TLS. */
-function newId(): string {
+/** A random id. `crypto.randomUUID` is missing from pages that are served without TLS. */
+export function newId(): string {
   return Array.from(crypto.getRandomValues(new Uint32Array(4)), (n) => n.toString(36)).join("-");
 }

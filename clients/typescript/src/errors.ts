@@ -13,6 +13,7 @@ export function reasonOf(error: unknown): string {
   return "";
 }
 
+/** Whether the same request may succeed later. */
 export function mayPass(error: unknown): boolean {
   const { code, rawMessage } = ConnectError.from(error);
   const reason = reasonOf(error);

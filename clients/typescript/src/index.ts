@@ -1,5 +1,11 @@
-export { createThreadkeep, type Options, type Threadkeep } from "./client.js";
-export { reasonOf } from "./errors.js";
+export {
+  createThreadkeep,
+  newId,
+  type Options,
+  type StreamOptions,
+  type Threadkeep,
+} from "./client.js";
+export { mayPass, reasonOf } from "./errors.js";
 export * from "./gen/threadkeep/v1/errors_pb.js";
 export * from "./gen/threadkeep/v1/events_pb.js";
 export * from "./gen/threadkeep/v1/file_service_pb.js";
@@ -9,3 +15,4 @@ export * from "./gen/threadkeep/v1/messages_pb.js";
 export * from "./gen/threadkeep/v1/queue_service_pb.js";
 export * from "./gen/threadkeep/v1/run_service_pb.js";
 export * from "./gen/threadkeep/v1/threads_pb.js";
+export { eventToAgUi, toAgUi } from "./json.js";

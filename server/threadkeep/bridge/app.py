@@ -12,6 +12,7 @@ from threadkeep.bridge.connect import ConnectRoute
 from threadkeep.bridge.copilotkit import CopilotKit
 from threadkeep.bridge.guard import Guard
 from threadkeep.bridge.routes import Routes, error_response
+from threadkeep.bridge.web import web_routes
 from threadkeep.core.service import Service
 from threadkeep.errors import Error, SetupError
 from threadkeep.rpc.methods import METHODS
@@ -58,7 +59,7 @@ def route_table(service: Service) -> list[Route]:
             ("POST", "/agent/{app}/stop/{thread_id:path}", copilot.stop),
         )
     ]
-    return [*table, Route(f"{base}/files", _answering(service, routes.file))]
+    return [*table, Route(f"{base}/files", _answering(service, routes.file)), *web_routes(base)]
 
 
 def _answering(service: Service, endpoint: Endpoint) -> Endpoint:

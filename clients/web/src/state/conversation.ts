@@ -1,0 +1,135 @@
+/**
+ * One thread as it stands. A stream tells of each change. Runs that have ended are listed, which
+ * gives their status and forks, and only the live one is folded here.
+ */
+import { type AGUIEvent, type CustomEvent, EventType } from "@ag-ui/client";
+import {
+  eventToAgUi,
+  type QueueItem,
+  type Thread,
+  type WatchThreadResponse,
+} from "@threadkeep/client";
+import { createStore } from "zustand";
+import { refreshFiles } from "./files";
+import { type Entry, History, type Target } from "./history";
+import { LiveRun } from "./live";
+import { explain, notify, report } from "./notices";
+import { type Question, questionsAt } from "./questions";
+import { caller, isUnauthenticated } from "./server";
+import { refreshThreads } from "./threads";
+import { oncePerFrame } from "./time";
+import { watch } from "./watch";
+
+export interface View {
+  connection: "connecting" | "connected" | "lost" | "refused";
+  refusal?: string;
+  thread?: Thread;
+  queue: QueueItem[];
+  /** Absent until the first page has come. */
+  entries?: Entry[];
+  hasOlder: boolean;
+  questions: Question[];
+}
+
+const AT_FIRST: View = { connection: "connecting", queue: [], hasOlder: false, questions: [] };
+
+export class Conversation {
+  readonly target: Target;
+  /** Changes at most once a frame, however fast the tokens come. */
+  readonly view = createStore(() => AT_FIRST);
+  readonly #history: History;
+  #next = AT_FIRST;
+  #stored?: Entry[];
+  #live?: LiveRun;
+  /** The run that the stream is in, which is shown once the list before it is up to date. */
+  #streaming?: LiveRun;
+  /** LangGraph's questions in that run. */
+  #asked: CustomEvent[] = [];
+  #connection = AbortSignal.abort();
+
+  constructor(threadId: string) {
+    this.target = { ...caller, threadId };
+    this.#history = new History(this.target);
+  }
+
+  /** Follows the thread until the result is called. */
+  follow(): () => void {
+    return watch(this.target, {
+      onResponse: (response, signal) => this.#take(response, signal),
+      onDrop: () => this.#show({ connection: "lost" }),
+      onRefusal: (error) => {
+        if (isUnauthenticated(error)) report(error);
+        this.#show({ connection: "refused", refusal: explain(error) });
+      },
+    });
+  }
+
+  async loadOlder(): Promise<void> {
+    await this.#history.loadOlder(this.#connection);
+    this.#showHistory();
+  }
+
+  async #take({ thread, queue, fresh, events }: WatchThreadResponse, signal: AbortSignal) {
+    this.#connection = signal;
+    this.#show({ connection: "connected" });
+    if (queue) this.#show({ queue: queue.items });
+    if (thread) this.#takeThread(thread);
+
+    let questions: Question[] | undefined;
+    for (const event of events.map(eventToAgUi) as AGUIEvent[]) {
+      // A long snapshot is cut into runs that are no runs of the thread.
+      const isReal = !event.metadata?.threadkeep?.divider;
+      if (isReal && event.type === EventType.RUN_STARTED) this.#begin(event.runId);
+      this.#streaming?.apply(event);
+      if (event.type === EventType.CUSTOM) this.#takeCustom(event);
+      if (isReal && (event.type === EventType.RUN_FINISHED || event.type === EventType.RUN_ERROR)) {
+        questions = questionsAt(event, this.#asked);
+        this.#streaming = undefined;
+      }
+    }
+
+    if (fresh) await this.#history.reload(signal);
+    else if (questions) await this.#history.catchUp(signal);
+    this.#live = this.#streaming;
+    if (fresh || questions) {
+      this.#showHistory();
+      refreshFiles(this.target.threadId);
+    }
+    if (questions || this.#live) this.#show({ questions: questions ?? AT_FIRST.questions });
+  }
+
+  #begin(runId: string): void {
+    this.#streaming = new LiveRun(runId, this.#publish);
+    this.#asked = [];
+  }
+
+  #takeThread(thread: Thread): void {
+    const before = this.#next.thread;
+    this.#show({ thread });
+    if (before && (before.title !== thread.title || before.status !== thread.status)) {
+      refreshThreads();
+    }
+  }
+
+  #takeCustom(event: CustomEvent): void {
+    if (event.name === "on_interrupt") this.#asked.push(event);
+    if (event.name === "threadkeep.file_conflicts") {
+      notify("Files that someone else had changed were left as they are.");
+    }
+  }
+
+  #showHistory(): void {
+    this.#stored = this.#history.entries;
+    this.#show({ hasOlder: this.#history.hasOlder });
+  }
+
+  #show(change: Partial<View>): void {
+    this.#next = { ...this.#next, ...change };
+    this.#publish();
+  }
+
+  readonly #publish = oncePerFrame(() => {
+    const entries = this.#stored && (this.#live?.after(this.#stored) ?? this.#stored);
+    this.view.setState({ ...this.#next, entries });
+  });
+}

@@ -1,0 +1,110 @@
+/**
+ * Messages that the server has not acknowledged. Each is stored before it is sent, and sent under
+ * its own id, so a reload loses none and neither a retry nor a second tab repeats one.
+ */
+import { newId } from "@threadkeep/client";
+import { create } from "zustand";
+import { addToDraft, type Draft } from "./drafts";
+import { explain, report } from "./notices";
+import { caller, isOutage, isUnauthenticated, keep } from "./server";
+import { change, load, tellOtherTabs, whenToldOf } from "./storage";
+import { refreshThreads } from "./threads";
+import { pause } from "./time";
+
+export interface Unsent extends Draft {
+  id: string;
+  threadId: string;
+  /** Why the server would not take it. It then waits for the user. */
+  refusal?: string;
+}
+
+const UPLOAD_MS = 120_000;
+/** An acknowledged message stays this long, so that it does not blink before the stream has it. */
+const HANDOVER_MS = 150;
+
+export const useOutbox = create(() => ({ unsent: [] as Unsent[] }));
+let sending: { id: string; attempt: AbortController } | undefined;
+
+export function openOutbox(): void {
+  whenToldOf("outbox", () => reread().catch(report));
+  reread().catch(report);
+}
+
+export async function send(threadId: string, draft: Draft): Promise<void> {
+  try {
+    await edit((unsent) => [...unsent, { ...draft, id: newId(), threadId }]);
+  } catch (error) {
+    addToDraft(threadId, draft);
+    throw error;
+  }
+}
+
+export function resend({ id }: Unsent): Promise<void> {
+  return mark(id, undefined);
+}
+
+export function takeBack(message: Unsent): Promise<void> {
+  addToDraft(message.threadId, message);
+  return remove(message.id);
+}
+
+export function discardUnsent(threadId: string): Promise<void> {
+  return edit((unsent) => unsent.filter((each) => each.threadId !== threadId));
+}
+
+function mark(id: string, refusal: string | undefined): Promise<void> {
+  return edit((unsent) => unsent.map((each) => (each.id === id ? { ...each, refusal } : each)));
+}
+
+function remove(id: string): Promise<void> {
+  return edit((unsent) => unsent.filter((each) => each.id !== id));
+}
+
+async function edit(how: (unsent: Unsent[]) => Unsent[]): Promise<void> {
+  await change("outbox", how);
+  tellOtherTabs("outbox");
+  await reread();
+}
+
+async function reread(): Promise<void> {
+  const unsent = (await load<Unsent[]>("outbox")) ?? [];
+  useOutbox.setState({ unsent });
+  if (!sending) drain().catch(report);
+  else if (!unsent.some(({ id }) => id === sending?.id)) sending.attempt.abort();
+}
+
+/** One at a time, so that they arrive in the order in which they were written. */
+async function drain(): Promise<void> {
+  const next = () => useOutbox.getState().unsent.find(({ refusal }) => !refusal);
+  try {
+    for (let message = next(); message; message = next()) {
+      sending = { id: message.id, attempt: new AbortController() };
+      await deliver(message, sending.attempt.signal);
+    }
+  } finally {
+    sending = undefined;
+  }
+}
+
+async function deliver({ id, threadId, text, attachments }: Unsent, signal: AbortSignal) {
+  const parts = [
+    ...(text ? [{ type: "text", text }] : []),
+    ...attachments.map(({ metadata, ...part }) => ({
+      ...part,
+      metadataJson: JSON.stringify(metadata),
+    })),
+  ];
+  const body = attachments.length
+    ? { case: "contentParts" as const, value: { parts } }
+    : { case: "content" as const, value: text };
+  const input = { runId: id, messages: [{ id, role: "user", body }] };
+  try {
+    await keep.queue.enqueue({ ...caller, threadId, input }, { signal, timeoutMs: UPLOAD_MS });
+  } catch (error) {
+    if (isUnauthenticated(error)) throw error;
+    return isOutage(error) ? pause(500) : mark(id, explain(error));
+  }
+  refreshThreads();
+  await pause(HANDOVER_MS);
+  await remove(id);
+}

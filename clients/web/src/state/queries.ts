@@ -1,0 +1,11 @@
+/** The cache of what is asked for rather than streamed: the thread list and files. */
+import { QueryCache, QueryClient } from "@tanstack/react-query";
+import { report } from "./notices";
+import { isUnauthenticated } from "./server";
+
+export const queries = new QueryClient({
+  // Any other error is shown in place.
+  queryCache: new QueryCache({ onError: (error) => isUnauthenticated(error) && report(error) }),
+  // The SDK retries, and a server on this machine is there even when the browser is offline.
+  defaultOptions: { queries: { retry: false, networkMode: "always", refetchOnReconnect: true } },
+});

@@ -1,0 +1,30 @@
+/** What the browser keeps for this user, and how its tabs hear of one another. */
+import * as idb from "idb-keyval";
+import { scope } from "./server";
+
+const database = idb.createStore("threadkeep", "kept");
+const tabs = new BroadcastChannel(`threadkeep:${scope}`);
+
+type Topic = "outbox" | "threads";
+
+export function load<T>(name: string): Promise<T | undefined> {
+  return idb.get([scope, name], database);
+}
+
+/** Text or a list. An empty one leaves nothing behind. */
+export function save(name: string, value: { length: number }): Promise<void> {
+  return value.length ? idb.set([scope, name], value, database) : idb.del([scope, name], database);
+}
+
+/** Reads and writes in one transaction, so that two tabs never undo each other's change. */
+export function change<T>(name: string, edit: (list: T[]) => T[]): Promise<void> {
+  return idb.update<T[]>([scope, name], (list) => edit(list ?? []), database);
+}
+
+export function tellOtherTabs(topic: Topic): void {
+  tabs.postMessage(topic);
+}
+
+export function whenToldOf(topic: Topic, listener: () => void): void {
+  tabs.addEventListener("message", ({ data }) => data === topic && listener());
+}

@@ -1,0 +1,65 @@
+import { Check, Copy } from "lucide-react";
+import { lazy, Suspense, useState } from "react";
+import { parsed } from "../state/json";
+import { IconButton } from "./controls";
+
+// The grammars are a large part of the whole, and many conversations never need them.
+const Highlighted = lazy(() => import("./Highlighted").catch(() => ({ default: Plain })));
+const MOST_HIGHLIGHTED = 50_000;
+
+interface CodeProps {
+  code: string;
+  language?: string;
+  label?: string;
+  /** Code that is still being written would have to be highlighted anew in each frame. */
+  isGrowing?: boolean;
+}
+
+export function Code({ code, language = "", label = language, isGrowing }: CodeProps) {
+  const isPlain = !language || isGrowing || code.length > MOST_HIGHLIGHTED;
+  return (
+    <figure className="code">
+      <figcaption>
+        <span>{label}</span>
+        {isSecureContext && <CopyButton text={code} />}
+      </figcaption>
+      <pre>
+        <code>
+          <Suspense fallback={code}>
+            {isPlain ? code : <Highlighted code={code} language={language} />}
+          </Suspense>
+        </code>
+      </pre>
+    </figure>
+  );
+}
+
+/** A value, or text that may be JSON. */
+export function Data({ label, value }: { label?: string; value: unknown }) {
+  const text = typeof value === "string" ? value : JSON.stringify(value);
+  const json = parsed(text);
+  if (typeof json !== "object") return <Code label={label} code={text} />;
+  // A long number would come out rounded, and someone may be about to approve it.
+  const code = /\d{16}/.test(text) ? text : JSON.stringify(json, null, 2);
+  return <Code label={label} language="json" code={code} />;
+}
+
+function Plain({ code }: { code: string; language: string }): React.ReactNode {
+  return code;
+}
+
+function CopyButton({ text }: { text: string }) {
+  const [isCopied, setCopied] = useState(false);
+  async function copy() {
+    await navigator.clipboard.writeText(text);
+    setCopied(true);
+    setTimeout(setCopied, 1500, false);
+  }
+  return (
+    <IconButton
+      icon={isCopied ? Check : Copy}
+      label={isCopied ? "Copied" : "Copy"}
+      onClick={copy}
+    />
+  );
+}

@@ -1,0 +1,98 @@
+import { isInterruptExpired } from "@ag-ui/client";
+import { ShieldQuestionMark } from "lucide-react";
+import { useState } from "react";
+import { parsed } from "../state/json";
+import { report } from "../state/notices";
+import { type Answer, answer, type Question, verdict } from "../state/questions";
+import { callsOf } from "../state/rows";
+import { Data } from "./Code";
+import { useConversation, useView } from "./context";
+import { Button, TextBox } from "./controls";
+
+/** A card for each thing that the agent waits to be told. The last answer sends them all. */
+export function Questions({ questions }: { questions: Question[] }) {
+  const { target } = useConversation();
+  const [given, setGiven] = useState<[Question, Answer][]>([]);
+
+  function give(question: Question, each: Answer) {
+    const answers: typeof given = [...given, [question, each]];
+    setGiven(answers);
+    if (answers.length < questions.length) return;
+    answer(target, answers).catch((error) => {
+      setGiven([]);
+      report(error);
+    });
+  }
+
+  return questions.map((question) => (
+    <Card
+      key={question.id}
+      question={question}
+      isAnswered={given.some(([{ id }]) => id === question.id)}
+      onAnswer={(each) => give(question, each)}
+    />
+  ));
+}
+
+interface CardProps {
+  question: Question;
+  isAnswered: boolean;
+  onAnswer(answer: Answer): void;
+}
+
+function Card({ question, isAnswered, onAnswer }: CardProps) {
+  const { message, toolCallId, responseSchema } = question;
+  const call = useView(({ entries = [] }) =>
+    entries.flatMap((entry) => callsOf(entry.message)).findLast(({ id }) => id === toolCallId),
+  );
+  const [reply, setReply] = useState("");
+  const resolve = (payload: unknown) => onAnswer({ status: "resolved", payload });
+  const hasExpired = isInterruptExpired(question);
+  const takesVerdict = !hasExpired && verdict(question, true) !== undefined;
+  // With neither a schema nor a call, there is no telling which kind of answer is wanted.
+  const takesReply = !hasExpired && !(takesVerdict && (responseSchema || toolCallId));
+  const wantsJson = responseSchema && responseSchema.type !== "string";
+  const payload = wantsJson ? parsed(reply) : reply.trim() || undefined;
+  const sendReply = () => payload !== undefined && resolve(payload);
+
+  return (
+    <fieldset className="question" aria-label="Approval" disabled={isAnswered}>
+      <p role="alert">
+        <ShieldQuestionMark />
+        <b>{message || "The agent needs your answer to go on."}</b>
+      </p>
+      {call && <Data label={call.function.name} value={call.function.arguments} />}
+      {takesReply && wantsJson && (
+        <Data label="Answer in JSON, by this schema" value={responseSchema} />
+      )}
+      {takesReply && (
+        <TextBox
+          aria-label="Answer"
+          placeholder="Your answer"
+          value={reply}
+          onChange={({ target }) => setReply(target.value)}
+          onEnter={sendReply}
+        />
+      )}
+      <div className="buttons">
+        {hasExpired && <span className="hint">This has expired.</span>}
+        {isAnswered && <span className="hint">Answered</span>}
+        {takesReply && (
+          <Button disabled={payload === undefined} onClick={sendReply}>
+            Reply
+          </Button>
+        )}
+        {takesVerdict ? (
+          <>
+            <Button onClick={() => resolve(verdict(question, false))}>Decline</Button>
+            <Button className="primary" onClick={() => resolve(verdict(question, true))}>
+              Approve
+            </Button>
+          </>
+        ) : (
+          <Button onClick={() => onAnswer({ status: "cancelled" })}>Dismiss</Button>
+        )}
+      </div>
+    </fieldset>
+  );
+}

@@ -1,0 +1,149 @@
+import { RunStatus } from "@threadkeep/client";
+import { LogOut, Pencil, SquarePen, SunMoon, Trash2 } from "lucide-react";
+import { useRef, useState } from "react";
+import logo from "../logo.svg";
+import { linkTo, openThread, useAddress } from "../state/address";
+import { EMPTY, editDraft } from "../state/drafts";
+import { explain, report } from "../state/notices";
+import { discardUnsent, useOutbox } from "../state/outbox";
+import { toggleTheme } from "../state/preferences";
+import { signIn, token } from "../state/server";
+import { deleteThread, renameThread, useThreads } from "../state/threads";
+import { Button, Dialog, IconButton, TextBox } from "./controls";
+
+/** On a phone it is a popover, which the header opens by this id. */
+export const SIDEBAR_ID = "threads";
+
+interface Listed {
+  threadId: string;
+  title: string;
+  status?: RunStatus;
+}
+
+const ACTIVITY: Partial<Record<RunStatus, string>> = {
+  [RunStatus.LIVE]: "Working",
+  [RunStatus.WAITING]: "Waiting for you",
+};
+
+export function Sidebar() {
+  const { data: stored = [], error, isSuccess, hasNextPage, fetchNextPage } = useThreads();
+  const { unsent } = useOutbox();
+  // A thread that was begun offline exists only here so far.
+  const begun = unsent.map(({ threadId, text }) => ({ threadId, title: text }));
+  const threads = new Map<string, Listed>([...begun, ...stored].map((t) => [t.threadId, t]));
+
+  return (
+    <nav id={SIDEBAR_ID} popover="auto" aria-label="Threads">
+      <p className="brand">
+        <img src={logo} alt="" /> Threadkeep
+      </p>
+      <a className="button" href={linkTo()} onClick={closeSidebar}>
+        <SquarePen /> New chat
+      </a>
+      <ul>
+        {[...threads.values()].map((thread) => (
+          <Item key={thread.threadId} {...thread} />
+        ))}
+        {isSuccess && !threads.size && <li className="hint">No threads yet.</li>}
+        {error && !threads.size && <li className="hint">{explain(error)}</li>}
+        {hasNextPage && (
+          <li>
+            <Button className="quiet" onClick={fetchNextPage}>
+              Show older threads
+            </Button>
+          </li>
+        )}
+      </ul>
+      <div className="tools">
+        <IconButton icon={SunMoon} label="Switch between light and dark" onClick={toggleTheme} />
+        {token && <IconButton icon={LogOut} label="Sign out" onClick={() => signIn("")} />}
+      </div>
+    </nav>
+  );
+}
+
+function Item({ threadId, title, status }: Listed) {
+  const isOpen = useAddress((address) => address.threadId === threadId);
+  const [doing, setDoing] = useState<"rename" | "delete">();
+  const link = useRef<HTMLAnchorElement>(null);
+  const activity = status && ACTIVITY[status];
+  const name = title || "Untitled";
+
+  async function remove() {
+    await discardUnsent(threadId);
+    await deleteThread(threadId);
+    editDraft(threadId, EMPTY);
+    if (isOpen) openThread();
+  }
+
+  return (
+    <li className="thread">
+      <a ref={link} href={linkTo(threadId)} aria-current={isOpen && "page"} onClick={closeSidebar}>
+        <span dir="auto">{name}</span>
+        {activity && (
+          <i
+            className="dot"
+            role="img"
+            aria-label={activity}
+            title={activity}
+            data-live={status === RunStatus.LIVE}
+          />
+        )}
+      </a>
+      <span className="actions">
+        <IconButton icon={Pencil} label="Rename" onClick={() => setDoing("rename")} />
+        <IconButton icon={Trash2} label="Delete" onClick={() => setDoing("delete")} />
+      </span>
+      {doing === "rename" && (
+        <TitleEditor
+          threadId={threadId}
+          title={title}
+          onLeave={() => link.current?.focus()}
+          onDone={() => setDoing(undefined)}
+        />
+      )}
+      {doing === "delete" && (
+        <Dialog title="Delete this thread?" onClose={() => setDoing(undefined)}>
+          <p>“{name}” will be erased, with its queue and stored files. This cannot be undone.</p>
+          <div className="buttons">
+            <Button onClick={() => setDoing(undefined)}>Cancel</Button>
+            <Button className="danger" onClick={() => remove().finally(() => setDoing(undefined))}>
+              Delete
+            </Button>
+          </div>
+        </Dialog>
+      )}
+    </li>
+  );
+}
+
+/** It saves when it loses the focus, which both Enter and Escape make it do. */
+function TitleEditor(props: Listed & { onLeave(): void; onDone(): void }) {
+  const isWanted = useRef(true);
+  function save(title: string) {
+    if (!isWanted.current || !title || title === props.title) return props.onDone();
+    renameThread(props.threadId, title).then(props.onDone, report);
+  }
+  return (
+    <TextBox
+      ref={selectAll}
+      aria-label="Title"
+      defaultValue={props.title}
+      onEnter={props.onLeave}
+      onEscape={() => {
+        isWanted.current = false;
+        props.onLeave();
+      }}
+      onBlur={({ target }) => save(target.value.trim())}
+    />
+  );
+}
+
+function selectAll(box: HTMLTextAreaElement | null): void {
+  box?.focus();
+  box?.select();
+}
+
+function closeSidebar(): void {
+  document.getElementById(SIDEBAR_ID)?.togglePopover(false);
+}

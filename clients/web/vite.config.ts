@@ -1,0 +1,23 @@
+import { fileURLToPath } from "node:url";
+import react from "@vitejs/plugin-react";
+import { defineConfig } from "vite";
+
+const sdk = fileURLToPath(new URL("../typescript/src/index.ts", import.meta.url));
+
+export default defineConfig({
+  // Relative addresses work under any base path.
+  base: "./",
+  plugins: [react()],
+  resolve: {
+    // The SDK is built from its source, with the libraries that are installed here.
+    alias: { "@threadkeep/client": sdk },
+    dedupe: ["@bufbuild/protobuf", "@connectrpc/connect", "@connectrpc/connect-web"],
+  },
+  build: {
+    outDir: "../../server/threadkeep/bridge/chat",
+    emptyOutDir: true,
+    chunkSizeWarningLimit: 900,
+    license: { fileName: "licenses.txt" },
+  },
+  server: { proxy: { "/threadkeep.v1.": { target: "http://127.0.0.1:8080" } } },
+});
