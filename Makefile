@@ -16,7 +16,7 @@ ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
 .PHONY: run test test-vitess campaign bench lint format generate check-generated tools wheel constraints
 
 run: .venv/.run  ## Serve the demo agent and the web chat. Pass flags in ARGS.
-	$(if $(NPM),-@$(MAKE) --silent $(CHAT),@echo 'Without npm, the web chat is not built.')
+	$(if $(NPM),-@$(MAKE) --silent $(CHAT),@echo 'Without npm there is no web chat.') >&2
 	THREADKEEP_WORKSPACE="$${THREADKEEP_WORKSPACE:-.threadkeep/workspace}" $(BIN)/threadkeep serve $(ARGS)
 
 test: .venv/.dev $(ORACLE) $(if $(NPM),$(TYPESCRIPT) $(CHAT)) tools  ## Run the tests. Pass pytest's flags in ARGS.

@@ -11,13 +11,13 @@ from statistics import median
 
 import uvloop
 
-from tests.bench import commands, files, instances, rows, sdks
+from tests.bench import commands, files, instances, rows, sdks, web
 from tests.support.mysql import own_mysql
 from tests.support.process import Process
 from tests.support.programs import free_port, is_listening
 from tests.support.waiting import until
 
-PARTS = ["streams", "capacity", "instances", "files", "sdks", "commands"]
+PARTS = ["streams", "capacity", "instances", "files", "sdks", "commands", "web"]
 
 
 async def start(stack, module, *arguments):
@@ -93,6 +93,9 @@ async def main(options):
             table(["", "Threadkeep"], [[row, spread([value])] for row, value in figures.items()])
         if "sdks" in options.parts:
             figures = await sdks.measure(keeps[0])
+            table(["", "Median and range"], [[row, spread(each)] for row, each in figures.items()])
+        if "web" in options.parts:
+            figures = await web.measure(options.rounds, "--database", url)
             table(["", "Median and range"], [[row, spread(each)] for row, each in figures.items()])
         if "commands" in options.parts:
             columns = await commands.measure(keeps[0], url)

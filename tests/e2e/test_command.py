@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support import events as ev
+from tests.support.checkout import copy_checkout, has_chat
 from tests.support.process import Process
 from tests.support.programs import ROOT, output, require
 from threadkeep import cli
@@ -93,13 +94,7 @@ def test_the_manual_lists_every_option_with_its_default():
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 async def test_an_install_outside_the_checkout_serves(tmp_path, source):
-    clone = tmp_path / "source"
-    for name in (
-        await output(require("git"), "ls-files", "-co", "--exclude-standard", cwd=ROOT)
-    ).split():
-        if (ROOT / name).is_file():
-            (clone / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, clone / name)
+    clone = await copy_checkout(tmp_path / "source")
     if source == "wheel":
         await output(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, clone)
         [target] = tmp_path.glob("*.whl")
@@ -117,5 +112,6 @@ async def test_an_install_outside_the_checkout_serves(tmp_path, source):
     try:
         await (await keep.start("hi")).until_said("demo agent")
         assert (tmp_path / ".threadkeep/threadkeep.db").exists()
+        assert await has_chat(keep) == bool(shutil.which("npm"))
     finally:
         await keep.close()

@@ -3,33 +3,39 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import sys
 
 import yaml
 
+from tests.support.checkout import copy_checkout, has_chat
 from tests.support.client import refused
 from tests.support.process import Process
-from tests.support.programs import ROOT, output
+from tests.support.programs import ROOT, output, require
 from tests.support.tokens import SERVICE_KEY, bearer
 
 
 async def test_the_image_builds_and_serves_as_compose_sets_it_up(mysql, mysql_url, tmp_path):
+    require("npm")
+    context = await copy_checkout(tmp_path / "context")
     await output(sys.executable, "-m", "venv", tmp_path / "python")
     environment = os.environ | {"PATH": f"{tmp_path}/python/bin:{os.environ['PATH']}"}
     folder, command = tmp_path, None
     for line in (ROOT / "Dockerfile").read_text().splitlines():
         step, _, rest = line.partition(" ")
-        words = [word for word in rest.split() if not word.startswith("--chown")]
+        words = [word for word in rest.split() if not word.startswith("--")]
         if step == "WORKDIR":
-            (folder := tmp_path / rest.lstrip("/")).mkdir(exist_ok=True)
+            (folder := tmp_path / rest.lstrip("/")).mkdir(parents=True, exist_ok=True)
         elif step == "COPY":
             target = tmp_path / words[-1][1:] if words[-1][0] == "/" else folder / words[-1]
-            for source in (ROOT / word for word in words[:-1]):
-                (shutil.copytree if source.is_dir() else shutil.copy)(source, target)
+            origin = tmp_path if "--from=" in rest else context
+            for source in (origin / word.lstrip("/") for word in words[:-1]):
+                if source.is_dir():
+                    shutil.copytree(source, target, dirs_exist_ok=True)
+                else:
+                    shutil.copy(source, target)
         elif step == "RUN":
-            await output(*shlex.split(rest), cwd=folder, env=environment)
+            await output("sh", "-c", rest, cwd=folder, env=environment)
         elif step == "ENV":
             environment |= dict(word.replace("=/", f"={tmp_path}/").split("=") for word in words)
         elif step == "CMD":
@@ -45,6 +51,7 @@ async def test_the_image_builds_and_serves_as_compose_sets_it_up(mysql, mysql_ur
     environment["THREADKEEP_DATABASE"] = mysql_url
     keep = await Process.launch(command=command, cwd=folder, env=environment)
     try:
+        assert await has_chat(keep)
         with refused("UNAUTHENTICATED"):
             await keep.say("hi")
         keep.headers = bearer(SERVICE_KEY)

@@ -16,7 +16,7 @@ from tests.support.tokens import AUTH, SERVICE_KEY, bearer, signed
 from threadkeep.bridge.app import route_table
 from threadkeep.rpc.methods import METHODS
 
-PUBLIC = {"/healthz", "/metrics"}
+PUBLIC = {("GET", path) for path in ("/", "/assets/{name}", "/healthz", "/metrics")}
 STRANGERS = [
     {},
     bearer(SERVICE_KEY[:-1]),
@@ -32,8 +32,8 @@ def bridge_paths(keep):
     rpcs = {method.path for method in METHODS}
     routes = route_table(keep.service)
     examples = {"app": "default", "thread_id": "t"}
-    paths = {route.path_format.format(**examples): min(route.methods) for route in routes}
-    return {path: verb for path, verb in paths.items() if path not in rpcs | PUBLIC}
+    private = {(min(route.methods), route.path_format) for route in routes} - PUBLIC
+    return [(path.format(**examples), verb) for verb, path in sorted(private) if path not in rpcs]
 
 
 async def over_grpc(keep, method, fields):
@@ -66,15 +66,15 @@ async def test_a_missing_or_bad_credential_is_refused_everywhere_but_the_public_
             with refused("UNAUTHENTICATED", "UNAUTHENTICATED"):
                 await over_grpc(keep, method, {})
             assert '"unauthenticated"' in await over_connect(keep, method, {})
-        for path, verb in bridge_paths(keep).items():
+        for path, verb in bridge_paths(keep):
             with refused("UNAUTHENTICATED", 401):
                 await keep.post(path, {"messages": [ev.user("U")]}, verb=verb)
     assert agent.inputs == []
     manual = (ROOT / "docs/security.md").read_text().split("## Public routes")[1].split("\n## ")[0]
-    for path in PUBLIC:
-        assert path in manual
+    for verb, path in PUBLIC:
+        assert f"`{verb} {path}`" in manual
         async with keep.session.get(keep.url + path) as response:
-            assert response.status == 200
+            assert response.status == (404 if "{" in path else 200)
 
 
 @pytest.mark.parametrize("transport", [over_grpc, over_connect])
@@ -117,7 +117,7 @@ async def test_isolation(host, agent, transport, tmp_path):
                     del fields["message_id" if fields["run_id"] else "run_id"]
                 with suppress(grpc.RpcError):
                     seen.append(await transport(keep, method, fields))
-    for path, verb in bridge_paths(keep).items():
+    for path, verb in bridge_paths(keep):
         body = {"runId": "run", "messages": [ev.user("message", "x")], "forwardedProps": props}
         query = {"run_id": "run", "threadId": "t", "path": "file", "userId": "ann"}
         with suppress(Refused):

@@ -48,6 +48,7 @@ class Chat:
         return self.messages.filter(has=self.page.get_by_text(text, exact=True))
 
     async def click(self, name, within=None):
+        await self.page.bring_to_front()  # One behind another gets a frame a second.
         if within:
             await within.hover()
         await self.button(name, within).click()

@@ -11,6 +11,8 @@ from threadkeep.agui.events import CALL, REASONING, TEXT, Event, Json, Stream, t
 
 _SECONDS_PER_WORD = 0.04
 _NOTES = "notes.md"
+# Messages that were answered with a failure, so that trying again works.
+_failed: set[str] = set()
 
 
 async def agent(run_input: dict[str, Json]) -> AsyncGenerator[Event]:
@@ -25,6 +27,9 @@ async def agent(run_input: dict[str, Json]) -> AsyncGenerator[Event]:
         finished["outcome"] = {"type": "interrupt", "interrupts": [_question(call_id)]}
     elif asked and "note" in asked[-1].lower():
         events = _take_note(await asyncio.to_thread(_add_note, run_input, asked[-1]))
+    elif asked and "fail" in asked[-1].lower() and _is_first_try(run_input["messages"][-1]["id"]):
+        events = _stream(TEXT, "I am the demo agent, and am about to fail on purpose.")
+        finished = {"type": "RUN_ERROR", "message": "A make-believe failure. Try again."}
     else:
         events = _answer(asked)
 
@@ -55,13 +60,19 @@ def _answer(asked: list[str]) -> Iterator[Event]:
         TEXT,
         f"I am Threadkeep's **demo agent**, not a model. Your message has {words} "
         f"word{'' if words == 1 else 's'}, and is number {len(asked)} of those that I was shown."
-        "\n\nI write slowly so that you can try things while I do. Drop the connection and load "
-        "the history, and you will get this text so far and then the rest of it. Stop me, and "
-        "what I have written will stay. Say **approval**, and I will ask you for one. "
-        "Say **note**, and I will write a file."
-        "\n\nTo talk to a real agent, start the server with "
-        "`--agent` and the agent's AG-UI address.",
+        "\n\nI write slowly so that you can try things while I do:"
+        "\n\n- **Refresh** or drop the connection, and you will get all of this answer."
+        "\n- **Send another message**, and it will wait in the queue."
+        "\n- **Stop** me, and what I have written will stay."
+        "\n- Say **approval** to be asked for one, **note** for a file, or **fail** for an error."
+        "\n\nTo talk to a real agent, give the server its AG-UI address:"
+        "\n\n```sh\nthreadkeep serve --agent http://127.0.0.1:8001/\n```",
     )
+
+
+def _is_first_try(message_id: str) -> bool:
+    _failed.symmetric_difference_update({message_id})
+    return message_id in _failed
 
 
 def _add_note(run_input: dict[str, Json], text: str) -> str:

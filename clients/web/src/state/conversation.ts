@@ -31,6 +31,8 @@ export interface View {
   questions: Question[];
 }
 
+/** What the thread list shows of a thread, or is ordered by. */
+const LISTED = ["title", "status", "headRunId"] as const;
 const AT_FIRST: View = { connection: "connecting", queue: [], hasOlder: false, questions: [] };
 
 export class Conversation {
@@ -106,9 +108,7 @@ export class Conversation {
   #takeThread(thread: Thread): void {
     const before = this.#next.thread;
     this.#show({ thread });
-    if (before && (before.title !== thread.title || before.status !== thread.status)) {
-      refreshThreads();
-    }
+    if (before && LISTED.some((field) => before[field] !== thread[field])) refreshThreads();
   }
 
   #takeCustom(event: CustomEvent): void {

@@ -3,7 +3,7 @@ import { useQuery } from "@tanstack/react-query";
 import type { File } from "@threadkeep/client";
 import { toDataUrl } from "./attachments";
 import type { Target } from "./history";
-import { queries } from "./queries";
+import { refresh } from "./queries";
 import { keep } from "./server";
 
 export interface Folder {
@@ -55,7 +55,7 @@ export function useFileContents(target: Target, { path, hash, size }: File) {
 }
 
 export function refreshFiles(threadId: string): void {
-  queries.invalidateQueries({ queryKey: ["files", threadId] });
+  refresh(["files", threadId]);
 }
 
 export function find(folder: Folder | undefined, [name, ...rest]: string[]): File | undefined {

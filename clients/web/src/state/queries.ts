@@ -9,3 +9,9 @@ export const queries = new QueryClient({
   // The SDK retries, and a server on this machine is there even when the browser is offline.
   defaultOptions: { queries: { retry: false, networkMode: "always", refetchOnReconnect: true } },
 });
+
+/** An answer that is on its way may be from before the change, so it is not waited for. */
+export async function refresh(queryKey: string[]): Promise<void> {
+  await queries.cancelQueries({ queryKey });
+  await queries.invalidateQueries({ queryKey });
+}

@@ -1,7 +1,7 @@
 /** The user's threads. */
 import { useInfiniteQuery } from "@tanstack/react-query";
 import { reasonOf } from "@threadkeep/client";
-import { queries } from "./queries";
+import { refresh } from "./queries";
 import { caller, keep } from "./server";
 import { tellOtherTabs, whenToldOf } from "./storage";
 
@@ -9,7 +9,7 @@ const queryKey = ["threads"];
 /** No stream tells of the threads that are not open. */
 const POLL_MS = 10_000;
 
-whenToldOf("threads", () => queries.invalidateQueries({ queryKey }));
+whenToldOf("threads", () => refresh(queryKey));
 
 export function useThreads() {
   return useInfiniteQuery({
@@ -25,7 +25,7 @@ export function useThreads() {
 
 export function refreshThreads(): Promise<void> {
   tellOtherTabs("threads");
-  return queries.invalidateQueries({ queryKey });
+  return refresh(queryKey);
 }
 
 export async function renameThread(threadId: string, title: string): Promise<void> {

@@ -1,5 +1,5 @@
 import { Check, Copy } from "lucide-react";
-import { lazy, Suspense, useState } from "react";
+import { lazy, type ReactNode, Suspense, useState } from "react";
 import { parsed } from "../state/json";
 import { IconButton } from "./controls";
 
@@ -13,15 +13,18 @@ interface CodeProps {
   label?: string;
   /** Code that is still being written would have to be highlighted anew in each frame. */
   isGrowing?: boolean;
+  /** More buttons for its caption. */
+  children?: ReactNode;
 }
 
-export function Code({ code, language = "", label = language, isGrowing }: CodeProps) {
+export function Code({ code, language = "", label = language, isGrowing, children }: CodeProps) {
   const isPlain = !language || isGrowing || code.length > MOST_HIGHLIGHTED;
   return (
     <figure className="code">
       <figcaption>
         <span>{label}</span>
         {isSecureContext && <CopyButton text={code} />}
+        {children}
       </figcaption>
       <pre>
         <code>
@@ -44,7 +47,7 @@ export function Data({ label, value }: { label?: string; value: unknown }) {
   return <Code label={label} language="json" code={code} />;
 }
 
-function Plain({ code }: { code: string; language: string }): React.ReactNode {
+function Plain({ code }: { code: string; language: string }): ReactNode {
   return code;
 }
 

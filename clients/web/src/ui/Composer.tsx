@@ -1,3 +1,4 @@
+import { RunStatus } from "@threadkeep/client";
 import { ArrowUp, ListPlus, Paperclip, Square, X } from "lucide-react";
 import { type SyntheticEvent, useEffect, useRef } from "react";
 import { openThread } from "../state/address";
@@ -6,13 +7,14 @@ import { stop } from "../state/commands";
 import { addToDraft, EMPTY, editDraft, restoreDraft, useDraft } from "../state/drafts";
 import { report } from "../state/notices";
 import { send } from "../state/outbox";
-import { useConversation, useIsLive } from "./context";
+import { useConversation, useIsLive, useView } from "./context";
 import { IconButton, TextBox } from "./controls";
 
 export function Composer({ draftId }: { draftId: string }) {
   const { target } = useConversation();
   const draft = useDraft(draftId);
   const isLive = useIsLive();
+  const queues = useView(({ thread }) => thread?.status === RunStatus.WAITING) || isLive;
   const box = useRef<HTMLTextAreaElement>(null);
   const picker = useRef<HTMLInputElement>(null);
   const isEmpty = !draft.text.trim() && !draft.attachments.length;
@@ -74,7 +76,7 @@ export function Composer({ draftId }: { draftId: string }) {
         // On a touch screen, the focus would raise a keyboard over the conversation.
         autoFocus={matchMedia("(pointer: fine)").matches}
         aria-label="Message"
-        placeholder={isLive ? "Queue a message" : "Send a message"}
+        placeholder={queues ? "Queue a message" : "Send a message"}
         enterKeyHint="send"
         value={draft.text}
         onChange={(event) => editDraft(draftId, { text: event.target.value })}
@@ -97,8 +99,8 @@ export function Composer({ draftId }: { draftId: string }) {
       )}
       <IconButton
         className="round primary"
-        icon={isLive ? ListPlus : ArrowUp}
-        label={isLive ? "Add to queue" : "Send"}
+        icon={queues ? ListPlus : ArrowUp}
+        label={queues ? "Add to queue" : "Send"}
         disabled={isEmpty}
         onClick={submit}
       />

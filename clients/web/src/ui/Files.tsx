@@ -79,23 +79,28 @@ function Branch({ name, folder, ...choice }: Choice & { name: string; folder: Fo
 
 function Viewer({ file }: { file: File }) {
   const { data, error } = useFileContents(useConversation().target, file);
-  const isOpaque = data && data.text === undefined && !data.imageUrl;
+  const { path } = file;
+  const save = data && (
+    <IconButton icon={Download} label="Download" onClick={() => download(data.blob, path)} />
+  );
   return (
     <section className="viewer" aria-label="File contents">
-      <header>
-        <h3>{file.path}</h3>
-        <IconButton
-          icon={Download}
-          label="Download"
-          disabled={!data}
-          onClick={() => data && download(data.blob, file.path)}
-        />
-      </header>
-      {error && <p className="hint bad">{explain(error)}</p>}
-      {isOpaque && <p className="hint">This file is too large to show, or is not text.</p>}
-      {data?.imageUrl && <img className="picture" src={data.imageUrl} alt={file.path} />}
-      {data?.text !== undefined && (
-        <Code code={data.text} language={/\.(\w+)$/.exec(file.path)?.[1]} />
+      {data?.text === undefined ? (
+        <figure className="code">
+          <figcaption>
+            <span>{path}</span>
+            {save}
+          </figcaption>
+          {error && <p className="hint bad">{explain(error)}</p>}
+          {data?.imageUrl && <img className="picture" src={data.imageUrl} alt={path} />}
+          {data && !data.imageUrl && (
+            <p className="hint">This file is not text, or is too large to show.</p>
+          )}
+        </figure>
+      ) : (
+        <Code label={path} language={/\.(\w+)$/.exec(path)?.[1]} code={data.text}>
+          {save}
+        </Code>
       )}
     </section>
   );

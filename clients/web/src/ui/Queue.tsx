@@ -61,9 +61,7 @@ export function Queue() {
       <h2 aria-live="polite">
         {isHeld ? <CirclePause /> : <ListOrdered />}
         {isHeld ? "Queue held" : `${items.length} queued`}
-        <span>
-          {isHeld ? "Goes on after the next finished answer" : "Sent in turn, even if you leave"}
-        </span>
+        <span>{isHeld ? "Resumes after the next answer" : "Sent in turn, even if you leave"}</span>
       </h2>
       <DndContext
         sensors={sensors}

@@ -1,5 +1,5 @@
 import { RunStatus } from "@threadkeep/client";
-import { LogOut, Pencil, SquarePen, SunMoon, Trash2 } from "lucide-react";
+import { Contrast, LogOut, Pencil, SquarePen, Trash2 } from "lucide-react";
 import { useRef, useState } from "react";
 import logo from "../logo.svg";
 import { linkTo, openThread, useAddress } from "../state/address";
@@ -29,7 +29,7 @@ export function Sidebar() {
   const { data: stored = [], error, isSuccess, hasNextPage, fetchNextPage } = useThreads();
   const { unsent } = useOutbox();
   // A thread that was begun offline exists only here so far.
-  const begun = unsent.map(({ threadId, text }) => ({ threadId, title: text }));
+  const begun = unsent.toReversed().map(({ threadId, text }) => ({ threadId, title: text }));
   const threads = new Map<string, Listed>([...begun, ...stored].map((t) => [t.threadId, t]));
 
   return (
@@ -55,7 +55,7 @@ export function Sidebar() {
         )}
       </ul>
       <div className="tools">
-        <IconButton icon={SunMoon} label="Switch between light and dark" onClick={toggleTheme} />
+        <IconButton icon={Contrast} label="Switch between light and dark" onClick={toggleTheme} />
         {token && <IconButton icon={LogOut} label="Sign out" onClick={() => signIn("")} />}
       </div>
     </nav>

@@ -1,0 +1,53 @@
+import pytest
+from playwright.async_api import expect
+
+from tests.support import events as ev
+
+PUBLISH = {"id": "q", "reason": "tool_call", "message": "Publish?", "toolCallId": "c"}
+
+
+@pytest.mark.parametrize(("button", "approved"), [("Approve", True), ("Decline", False)])
+async def test_a_card_outlasts_a_refresh_and_goes_from_every_tab(
+    keep, agent, chat, visit, button, approved
+):
+    agent.plays(ev.STARTED, *ev.call("c", '{"title":"Hi"}'), ev.interrupted(PUBLISH))
+    await keep.say("U1")
+    card = chat.page.get_by_role("group", name="Approval")
+    await expect(card).to_contain_text("Publish?")
+    await expect(card).to_contain_text('"title": "Hi"')
+    agent.plays(*ev.run(ev.result("c", "outcome"), *ev.text("a", "Done.")))
+    other = await visit(chat.page.url)
+    await other.click(button)
+    await chat.shows("U1", "outcome", "Done.")
+    await expect(card).to_be_hidden()
+    payload = {"approved": approved}
+    assert agent.inputs[-1]["resume"] == [
+        {"interruptId": "q", "status": "resolved", "payload": payload}
+    ]
+
+
+async def test_several_questions_are_answered_together_and_a_failure_then_shows(keep, agent, chat):
+    name = {"id": "name", "reason": "input_required", "responseSchema": {"type": "string"}}
+    late = {"id": "late", "reason": "confirm", "expiresAt": "2001-01-01T00:00:00Z"}
+    agent.plays(ev.STARTED, *ev.call("c", "{}"), ev.interrupted(PUBLISH, name, late))
+    await keep.say("U1")
+    agent.plays(ev.STARTED, ev.event("RUN_ERROR", message="Out of luck"))
+    await chat.click("Approve")
+    await chat.page.get_by_label("Answer").fill("Ada")
+    await chat.click("Reply")
+    await chat.click("Dismiss", chat.page.get_by_role("group").filter(has_text="expired"))
+    await chat.shows("U1", "search", "Out of luck")
+    answers = [(each["status"], each.get("payload")) for each in agent.inputs[-1]["resume"]]
+    assert answers == [("resolved", {"approved": True}), ("resolved", "Ada"), ("cancelled", None)]
+
+
+async def test_langgraphs_own_way_of_asking(keep, agent, chat):
+    asking = ev.event("CUSTOM", name="on_interrupt", value='{"message": "Announce?"}')
+    agent.plays(*ev.run(asking))
+    await keep.say("U1")
+    await chat.page.reload()
+    await expect(chat.page.get_by_role("alert")).to_have_text("Announce?")
+    agent.plays(*ev.run(*ev.text("a", "Announced.")))
+    await chat.click("Approve")
+    await chat.shows("U1", "Announced.")
+    assert agent.inputs[-1]["forwardedProps"]["command"] == {"resume": {"approved": True}}
