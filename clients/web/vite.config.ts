@@ -16,7 +16,7 @@ export default defineConfig({
   build: {
     outDir: "../../server/threadkeep/bridge/chat",
     emptyOutDir: true,
-    chunkSizeWarningLimit: 900,
+    chunkSizeWarningLimit: 750,
     license: { fileName: "licenses.txt" },
   },
   server: { proxy: { "/threadkeep.v1.": { target: "http://127.0.0.1:8080" } } },

@@ -38,11 +38,11 @@ PAINTED = """text => new Promise(resolve => {
 })"""
 # Gives the time of each frame in which the answer grew.
 GROWTH = """() => {
-    const times = [];
+    const times = [], changes = { subtree: true, characterData: true, childList: true };
     new MutationObserver(() => {
         const frame = document.timeline.currentTime;
         if (frame !== times.at(-1)) times.push(frame);
-    }).observe(document.querySelector(".rows"), { subtree: true, characterData: true, childList: true });
+    }).observe(document.querySelector(".rows"), changes);
     return times;
 }"""
 
@@ -74,6 +74,7 @@ async def opening(keep, agent, chat, thread_id):
     await keep.say(*(message for turn in turns for message in turn), "last", threadId=thread_id)
 
     page = chat.page
+    await asyncio.sleep(2)  # Chromium is still busy with the new window itself.
     await page.add_init_script(f"window.opened = ({PAINTED})('The end.')")
     await page.goto(f"{keep.url}/#thread={thread_id}")
     loaded = await page.evaluate("window.opened")

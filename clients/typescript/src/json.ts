@@ -5,6 +5,9 @@ import { ContentPartsSchema } from "./gen/threadkeep/v1/messages_pb.js";
 
 type JsonObject = Record<string, unknown>;
 
+// An event has one of some thirty arms, and looking at the others would cost each token.
+const SHARED = EventSchema.fields.filter((field) => !field.oneof);
+
 /** An AG-UI object as the official client knows it, by the rules at the top of messages.proto. */
 export function toAgUi<Desc extends DescMessage>(schema: Desc, message: MessageShape<Desc>) {
   return objectOf(reflect(schema, message));
@@ -12,13 +15,16 @@ export function toAgUi<Desc extends DescMessage>(schema: Desc, message: MessageS
 
 /** An event as the official client knows it. */
 export function eventToAgUi(event: Event): JsonObject {
-  const arm = event.kind.case ?? "unknown";
-  const { [arm]: body, ...shared } = toAgUi(EventSchema, event);
-  return { type: EventSchema.field[arm].name.toUpperCase(), ...(body as JsonObject), ...shared };
+  const arm = EventSchema.field[event.kind.case ?? "unknown"];
+  const { [arm.jsonName]: body, ...shared } = objectOf(reflect(EventSchema, event), [
+    arm,
+    ...SHARED,
+  ]);
+  return { type: arm.name.toUpperCase(), ...(body as JsonObject), ...shared };
 }
 
-function objectOf(message: ReflectMessage): JsonObject {
-  const entries = message.fields.flatMap((field): [string, unknown][] => {
+function objectOf(message: ReflectMessage, fields = message.fields): JsonObject {
+  const entries = fields.flatMap((field): [string, unknown][] => {
     const isSet = message.isSet(field);
     if (field.name === "extra_json") {
       return isSet ? Object.entries(JSON.parse(message.get(field) as string)) : [];

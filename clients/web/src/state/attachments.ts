@@ -1,5 +1,5 @@
 /** Files that go with a message, as AG-UI content parts. */
-import type { ContentPart } from "@ag-ui/client";
+import type { ContentPart } from "@ag-ui/core";
 
 export type Attachment = Exclude<ContentPart, { type: "text" }>;
 

@@ -2,7 +2,7 @@
  * One thread as it stands. A stream tells of each change. Runs that have ended are listed, which
  * gives their status and forks, and only the live one is folded here.
  */
-import { type AGUIEvent, type CustomEvent, EventType } from "@ag-ui/client";
+import { type AGUIEvent, type CustomEvent, EventType, type RunStartedEvent } from "@ag-ui/core";
 import {
   eventToAgUi,
   type QueueItem,
@@ -12,7 +12,7 @@ import {
 import { createStore } from "zustand";
 import { refreshFiles } from "./files";
 import { type Entry, History, type Target } from "./history";
-import { LiveRun } from "./live";
+import type { LiveRun } from "./live";
 import { explain, notify, report } from "./notices";
 import { type Question, questionsAt } from "./questions";
 import { caller, isUnauthenticated } from "./server";
@@ -34,6 +34,9 @@ export interface View {
 /** What the thread list shows of a thread, or is ordered by. */
 const LISTED = ["title", "status", "headRunId"] as const;
 const AT_FIRST: View = { connection: "connecting", queue: [], hasOlder: false, questions: [] };
+
+/** The official client takes long to start, and a thread at rest is shown without it. */
+const loadFold = () => import("./live");
 
 export class Conversation {
   readonly target: Target;
@@ -77,32 +80,36 @@ export class Conversation {
     if (queue) this.#show({ queue: queue.items });
     if (thread) this.#takeThread(thread);
 
-    let questions: Question[] | undefined;
-    for (const event of events.map(eventToAgUi) as AGUIEvent[]) {
-      // A long snapshot is cut into runs that are no runs of the thread.
-      const isReal = !event.metadata?.threadkeep?.divider;
-      if (isReal && event.type === EventType.RUN_STARTED) this.#begin(event.runId);
-      this.#streaming?.apply(event);
-      if (event.type === EventType.CUSTOM) this.#takeCustom(event);
-      if (isReal && (event.type === EventType.RUN_FINISHED || event.type === EventType.RUN_ERROR)) {
-        questions = questionsAt(event, this.#asked);
-        this.#streaming = undefined;
-      }
-    }
-
-    if (fresh) await this.#history.reload(signal);
-    else if (questions) await this.#history.catchUp(signal);
-    this.#live = this.#streaming;
-    if (fresh || questions) {
+    const told = events.map(eventToAgUi) as AGUIEvent[];
+    const ending = await this.#takeEvents(told);
+    if (fresh || told.some(isEnding)) {
+      await (fresh ? this.#history.reload(signal) : this.#history.catchUp(signal));
       this.#showHistory();
       refreshFiles(this.target.threadId);
+      setTimeout(loadFold, 500); // To have it ready for the next run.
     }
-    if (questions || this.#live) this.#show({ questions: questions ?? AT_FIRST.questions });
+    this.#live = this.#streaming;
+    if (ending) this.#show({ questions: questionsAt(ending, this.#asked) });
+    else if (this.#live) this.#show({ questions: AT_FIRST.questions });
   }
 
-  #begin(runId: string): void {
-    this.#streaming = new LiveRun(runId, this.#publish);
-    this.#asked = [];
+  /** Folds those of the newest run, and returns its ending if that is among them. */
+  async #takeEvents(events: AGUIEvent[]): Promise<AGUIEvent | undefined> {
+    const start = events.findLast(isStart);
+    const newest = start ? events.slice(events.indexOf(start)) : events;
+    const ending = newest.find(isEnding);
+    if (start) {
+      this.#asked = [];
+      this.#streaming = ending
+        ? undefined
+        : new (await loadFold()).LiveRun(start.runId, this.#publish);
+    }
+    for (const event of newest) {
+      this.#streaming?.apply(event);
+      if (event.type === EventType.CUSTOM) this.#takeCustom(event);
+    }
+    if (ending) this.#streaming = undefined;
+    return ending;
   }
 
   #takeThread(thread: Thread): void {
@@ -132,4 +139,18 @@ export class Conversation {
     const entries = this.#stored && (this.#live?.after(this.#stored) ?? this.#stored);
     this.view.setState({ ...this.#next, entries });
   });
+}
+
+function isStart(event: AGUIEvent): event is RunStartedEvent {
+  return event.type === EventType.RUN_STARTED && !isDivider(event);
+}
+
+function isEnding(event: AGUIEvent): boolean {
+  const { type } = event;
+  return (type === EventType.RUN_FINISHED || type === EventType.RUN_ERROR) && !isDivider(event);
+}
+
+/** A long snapshot is cut into runs that are no runs of the thread. */
+function isDivider(event: AGUIEvent): boolean {
+  return event.metadata?.threadkeep?.divider === true;
 }

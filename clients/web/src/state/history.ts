@@ -1,5 +1,5 @@
 /** The stored part of a conversation: its newest pages, with the messages of every branch. */
-import type { Message } from "@ag-ui/client";
+import type { Message } from "@ag-ui/core";
 import {
   type ListMessagesResponse,
   MessageSchema,

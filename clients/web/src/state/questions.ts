@@ -1,5 +1,5 @@
 /** What a run that has ended waits to be told, and how to tell it. */
-import { type AGUIEvent, type CustomEvent, EventType, type Interrupt } from "@ag-ui/client";
+import { type AGUIEvent, type CustomEvent, EventType, type Interrupt } from "@ag-ui/core";
 import { startRun } from "./commands";
 import type { Target } from "./history";
 import { parsed } from "./json";

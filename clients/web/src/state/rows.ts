@@ -1,5 +1,5 @@
 /** Lays a conversation out as the rows of a list. No I/O, and no React. */
-import type { Message, ToolCall, ToolMessage, UserMessage } from "@ag-ui/client";
+import type { Message, ToolCall, ToolMessage, UserMessage } from "@ag-ui/core";
 import { type Run, RunStatus, type Message as StoredMessage } from "@threadkeep/client";
 import type { Entry } from "./history";
 

@@ -1,4 +1,4 @@
-import type { ContentPart } from "@ag-ui/client";
+import type { ContentPart } from "@ag-ui/core";
 import { ExternalLink, FileText } from "lucide-react";
 import type { ReactNode } from "react";
 import { type Attachment, nameOf } from "../state/attachments";

@@ -2,6 +2,7 @@ import { Check, Copy } from "lucide-react";
 import { lazy, type ReactNode, Suspense, useState } from "react";
 import { parsed } from "../state/json";
 import { IconButton } from "./controls";
+import { inPieces } from "./pieces";
 
 // The grammars are a large part of the whole, and many conversations never need them.
 const Highlighted = lazy(() => import("./Highlighted").catch(() => ({ default: Plain })));
@@ -29,7 +30,7 @@ export function Code({ code, language = "", label = language, isGrowing, childre
       <pre>
         <code>
           <Suspense fallback={code}>
-            {isPlain ? code : <Highlighted code={code} language={language} />}
+            {isPlain ? inPieces(code, "\n") : <Highlighted code={code} language={language} />}
           </Suspense>
         </code>
       </pre>

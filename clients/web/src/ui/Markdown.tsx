@@ -4,23 +4,37 @@ import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { createElement, Fragment, memo, type ReactNode } from "react";
 import { Link, Picture } from "./Attachments";
 import { Code } from "./Code";
+import { inPieces } from "./pieces";
 
 const MOST_NESTED = 24;
+const SECTION_LENGTH = 1500;
 
-/** Finding the blocks is cheap. Only the one that has changed is parsed and rendered again. */
+/** Finding the blocks is cheap. Only the section that has changed is parsed and drawn again. */
 export function Markdown({ text, isGrowing }: { text: string; isGrowing: boolean }) {
   const blocks = lexed(text, (source) => new Lexer().blockTokens(source.replace(/\r\n?/g, "\n")));
   const links = blocks.flatMap(({ type, raw }) => (type === "def" ? `${raw}\n\n` : [])).join("");
+  const sections = [""];
+  for (const { type, raw } of blocks) {
+    if (type !== "space" && sections[sections.length - 1].length > SECTION_LENGTH)
+      sections.push(raw);
+    else sections[sections.length - 1] += raw;
+  }
   return (
     <div className="markdown" dir="auto">
-      {blocks.map(({ raw }, at) => (
-        <Block key={at} source={links + raw} isGrowing={isGrowing && at === blocks.length - 1} />
+      {sections.map((source, at) => (
+        <Section
+          key={at}
+          source={links + source}
+          isGrowing={isGrowing && at === sections.length - 1}
+        />
       ))}
     </div>
   );
 }
 
-const Block = memo(({ source, isGrowing }: { source: string; isGrowing: boolean }) => {
+const Section = memo(({ source, isGrowing }: { source: string; isGrowing: boolean }) => {
+  const blocks = lexed(source, Lexer.lex);
+  const growing = isGrowing ? blocks.at(-1) : undefined;
   const all = (tokens: Token[] = [], depth = 0): ReactNode =>
     (tokens as MarkedToken[]).map((token, at) =>
       createElement(Fragment, { key: at }, depth > MOST_NESTED ? token.raw : one(token, depth + 1)),
@@ -33,7 +47,7 @@ const Block = memo(({ source, isGrowing }: { source: string; isGrowing: boolean 
       case "def":
         return null;
       case "text":
-        return inside ?? unescaped(token.text);
+        return inside ?? (isGrowing ? inPieces(unescaped(token.text), " ") : unescaped(token.text));
       case "escape":
         return token.text;
       case "html":
@@ -53,7 +67,11 @@ const Block = memo(({ source, isGrowing }: { source: string; isGrowing: boolean 
         return <code>{token.text}</code>;
       case "code":
         return (
-          <Code code={token.text} language={token.lang?.split(" ")[0]} isGrowing={isGrowing} />
+          <Code
+            code={token.text}
+            language={token.lang?.split(" ")[0]}
+            isGrowing={token === growing}
+          />
         );
       case "link":
         return <Link href={unescaped(token.href)}>{inside}</Link>;
@@ -87,7 +105,7 @@ const Block = memo(({ source, isGrowing }: { source: string; isGrowing: boolean 
     }
   }
 
-  return all(lexed(source, Lexer.lex));
+  return <div>{all(blocks)}</div>;
 });
 
 /** Text that nests deeply enough to overflow the stack is shown as it is. */

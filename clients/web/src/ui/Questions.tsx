@@ -1,4 +1,3 @@
-import { isInterruptExpired } from "@ag-ui/client";
 import { ShieldQuestionMark } from "lucide-react";
 import { useState } from "react";
 import { parsed } from "../state/json";
@@ -41,13 +40,13 @@ interface CardProps {
 }
 
 function Card({ question, isAnswered, onAnswer }: CardProps) {
-  const { message, toolCallId, responseSchema } = question;
+  const { message, toolCallId, responseSchema, expiresAt } = question;
   const call = useView(({ entries = [] }) =>
     entries.flatMap((entry) => callsOf(entry.message)).findLast(({ id }) => id === toolCallId),
   );
   const [reply, setReply] = useState("");
   const resolve = (payload: unknown) => onAnswer({ status: "resolved", payload });
-  const hasExpired = isInterruptExpired(question);
+  const hasExpired = Date.parse(expiresAt ?? "") < Date.now();
   const takesVerdict = !hasExpired && verdict(question, true) !== undefined;
   // With neither a schema nor a call, there is no telling which kind of answer is wanted.
   const takesReply = !hasExpired && !(takesVerdict && (responseSchema || toolCallId));

@@ -1,4 +1,4 @@
-import { type ContentPart, contentToText } from "@ag-ui/client";
+import { type ContentPart, contentToText } from "@ag-ui/core";
 import type { Run } from "@threadkeep/client";
 import { ChevronLeft, ChevronRight, RotateCcw } from "lucide-react";
 import { propose, rollback, switchTo } from "../state/moves";

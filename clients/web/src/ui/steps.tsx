@@ -1,6 +1,6 @@
 /** What the agent does on the way to an answer. Each is one line until it is opened. */
 
-import { contentToText } from "@ag-ui/client";
+import { contentToText } from "@ag-ui/core";
 import { RunStatus } from "@threadkeep/client";
 import {
   Check,
