@@ -2,6 +2,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support import events as ev
+from tests.support.waiting import until
 
 PUBLISH = {"id": "q", "reason": "tool_call", "message": "Publish?", "toolCallId": "c"}
 
@@ -39,6 +40,14 @@ async def test_several_questions_are_answered_together_and_a_failure_then_shows(
     await chat.shows("U1", "search", "Out of luck")
     answers = [(each["status"], each.get("payload")) for each in agent.inputs[-1]["resume"]]
     assert answers == [("resolved", {"approved": True}), ("resolved", "Ada"), ("cancelled", None)]
+
+
+async def test_a_question_that_is_asked_again_can_be_answered_again(keep, agent, chat):
+    agent.plays(ev.STARTED, ev.interrupted({"id": "q", "reason": "confirm"}))
+    await keep.say("U1")
+    for _ in range(2):
+        await chat.click("Approve")
+    await until(lambda: len(agent.inputs) == 3)
 
 
 async def test_langgraphs_own_way_of_asking(keep, agent, chat):

@@ -7,7 +7,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support import events as ev
-from tests.support.agent import echo, serving
+from tests.support.agent import echo, mid_text, serving
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="  # noqa: E501
 MARKUP = '<img src=x onerror="document.title=1"><b>bold<script>document.title=1'
@@ -47,6 +47,20 @@ async def test_markdown_and_code(keep, agent, chat):
     await chat.click("Copy")
     await expect(chat.button("Copied")).to_be_visible()
     assert await chat.page.evaluate("navigator.clipboard.readText()") == 'return "<b>"'
+
+
+async def test_a_long_answer_is_whole_while_it_grows_and_after(keep, agent, chat):
+    words, lines = " ".join(map(str, range(3000))), "\n".join(map(str, range(3000)))
+    _, call = await mid_text(keep, agent, words)
+    answer = chat.messages.nth(1)
+    await expect(answer.locator("p")).to_have_js_property("textContent", words)
+    await call.send(ev.delta("a", f"\n\n```\n{lines}"))
+    await expect(answer.locator("pre")).to_have_js_property("textContent", lines)
+    await call.finish(
+        ev.delta("a", "\n```\n\n[late][ref]\n\n[ref]: https://a.invalid"), ev.end("a")
+    )
+    await expect(answer.locator("p")).to_have_text([words, "late"])
+    await expect(answer.locator("pre")).to_have_js_property("innerText", lines)
 
 
 async def test_markdown_nested_without_end_does_not_take_the_page_down(keep, agent, chat):

@@ -63,15 +63,19 @@ export class Conversation {
       onResponse: (response, signal) => this.#take(response, signal),
       onDrop: () => this.#show({ connection: "lost" }),
       onRefusal: (error) => {
+        this.#show({ connection: "refused" });
         if (isUnauthenticated(error)) report(error);
-        this.#show({ connection: "refused", refusal: explain(error) });
+        else this.#show({ refusal: explain(error) });
       },
     });
   }
 
-  async loadOlder(): Promise<void> {
-    await this.#history.loadOlder(this.#connection);
-    this.#showHistory();
+  loadOlder(): void {
+    const signal = this.#connection;
+    this.#history.loadOlder(signal).then(
+      () => this.#showHistory(),
+      (error) => signal.aborted || report(error),
+    );
   }
 
   async #take({ thread, queue, fresh, events }: WatchThreadResponse, signal: AbortSignal) {

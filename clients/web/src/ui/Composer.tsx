@@ -23,8 +23,9 @@ export function Composer({ draftId }: { draftId: string }) {
   function submit() {
     box.current?.focus();
     if (isEmpty) return;
-    editDraft(draftId, EMPTY);
+    // In this order, storage has the message in one place or the other at every moment.
     send(target.threadId, draft).catch(report);
+    editDraft(draftId, EMPTY);
     openThread(target.threadId);
   }
 

@@ -11,7 +11,9 @@ import { Button, TextBox } from "./controls";
 /** A card for each thing that the agent waits to be told. The last answer sends them all. */
 export function Questions({ questions }: { questions: Question[] }) {
   const { target } = useConversation();
-  const [given, setGiven] = useState<[Question, Answer][]>([]);
+  const [answered, setGiven] = useState<[Question, Answer][]>([]);
+  // A later run may ask again under the same id.
+  const given = answered.filter(([question]) => questions.includes(question));
 
   function give(question: Question, each: Answer) {
     const answers: typeof given = [...given, [question, each]];
@@ -27,7 +29,7 @@ export function Questions({ questions }: { questions: Question[] }) {
     <Card
       key={question.id}
       question={question}
-      isAnswered={given.some(([{ id }]) => id === question.id)}
+      isAnswered={given.some(([asked]) => asked === question)}
       onAnswer={(each) => give(question, each)}
     />
   ));
