@@ -1,13 +1,26 @@
 import { fileURLToPath } from "node:url";
 import react from "@vitejs/plugin-react";
-import { defineConfig } from "vite";
+import { defineConfig, type Plugin } from "vite";
 
 const sdk = fileURLToPath(new URL("../typescript/src/index.ts", import.meta.url));
+
+/** The fold runs only once it is needed, but is fetched with the page, while that is possible. */
+const preloadFold: Plugin = {
+  name: "preload-fold",
+  transformIndexHtml: (_, { bundle = {} }) =>
+    Object.values(bundle)
+      .filter(({ name }) => name === "live")
+      .map(({ fileName }) => ({
+        tag: "link",
+        injectTo: "head",
+        attrs: { rel: "modulepreload", href: `./${fileName}` },
+      })),
+};
 
 export default defineConfig({
   // Relative addresses work under any base path.
   base: "./",
-  plugins: [react()],
+  plugins: [react(), preloadFold],
   resolve: {
     // The SDK is built from its source, with the libraries that are installed here.
     alias: { "@threadkeep/client": sdk },

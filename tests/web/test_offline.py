@@ -75,6 +75,12 @@ async def test_an_answer_carries_on_after_the_connection_is_cut(keep, agent, vis
         await chat.page.close()
 
 
+async def test_a_page_whose_files_have_gone_since_still_streams(keep, agent, chat):
+    await chat.page.route("**/assets/*", lambda route: route.abort())
+    await mid_text(keep, agent, "```python\npass\n```\n\nmore")
+    await chat.shows("U1", "pass")
+
+
 async def test_a_refused_message_says_why_and_can_be_retried_or_taken_back(host, agent, visit):
     keep = await host(max_runs=1)
     await mid_text(keep, agent, threadId="another")

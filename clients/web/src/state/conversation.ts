@@ -3,6 +3,7 @@
  * gives their status and forks, and only the live one is folded here.
  */
 import { type AGUIEvent, type CustomEvent, EventType, type RunStartedEvent } from "@ag-ui/core";
+import { Code, ConnectError } from "@connectrpc/connect";
 import {
   eventToAgUi,
   type QueueItem,
@@ -36,7 +37,10 @@ const LISTED = ["title", "status", "headRunId"] as const;
 const AT_FIRST: View = { connection: "connecting", queue: [], hasOlder: false, questions: [] };
 
 /** The official client takes long to start, and a thread at rest is shown without it. */
-const loadFold = () => import("./live");
+const loadFold = () =>
+  import("./live").catch(() => {
+    throw new ConnectError("Part of the page did not load. Please refresh it.", Code.NotFound);
+  });
 
 export class Conversation {
   readonly target: Target;
@@ -90,7 +94,6 @@ export class Conversation {
       await (fresh ? this.#history.reload(signal) : this.#history.catchUp(signal));
       this.#showHistory();
       refreshFiles(this.target.threadId);
-      setTimeout(loadFold, 500); // To have it ready for the next run.
     }
     this.#live = this.#streaming;
     if (ending) this.#show({ questions: questionsAt(ending, this.#asked) });

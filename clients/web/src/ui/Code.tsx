@@ -20,6 +20,7 @@ interface CodeProps {
 
 export function Code({ code, language = "", label = language, isGrowing, children }: CodeProps) {
   const isPlain = !language || isGrowing || code.length > MOST_HIGHLIGHTED;
+  const plain = isGrowing ? inPieces(code, "\n") : code;
   return (
     <figure className="code">
       <figcaption>
@@ -30,7 +31,7 @@ export function Code({ code, language = "", label = language, isGrowing, childre
       <pre>
         <code>
           <Suspense fallback={code}>
-            {isPlain ? inPieces(code, "\n") : <Highlighted code={code} language={language} />}
+            {isPlain ? plain : <Highlighted code={code} language={language} />}
           </Suspense>
         </code>
       </pre>

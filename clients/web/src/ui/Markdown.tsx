@@ -9,27 +9,30 @@ import { inPieces } from "./pieces";
 const MOST_NESTED = 24;
 const SECTION_LENGTH = 1500;
 
-/** Finding the blocks is cheap. Only the section that has changed is parsed and drawn again. */
+/** Only the section that has changed is parsed and drawn again. */
 export function Markdown({ text, isGrowing }: { text: string; isGrowing: boolean }) {
-  const blocks = lexed(text, (source) => new Lexer().blockTokens(source.replace(/\r\n?/g, "\n")));
+  const sections = sectionsOf(text);
+  return (
+    <div className="markdown" dir="auto">
+      {sections.map((source, at) => (
+        <Section key={at} source={source} isGrowing={isGrowing && at === sections.length - 1} />
+      ))}
+    </div>
+  );
+}
+
+/** Cuts between blocks, which are cheap to find. Each section gets all definitions of links. */
+function sectionsOf(text: string): string[] {
+  if (text.length <= SECTION_LENGTH) return [text];
+  const blocks = lexed(text.replace(/\r\n?/g, "\n"), (source) => new Lexer().blockTokens(source));
   const links = blocks.flatMap(({ type, raw }) => (type === "def" ? `${raw}\n\n` : [])).join("");
   const sections = [""];
   for (const { type, raw } of blocks) {
     if (type !== "space" && sections[sections.length - 1].length > SECTION_LENGTH)
-      sections.push(raw);
-    else sections[sections.length - 1] += raw;
+      sections.push("");
+    sections[sections.length - 1] += raw;
   }
-  return (
-    <div className="markdown" dir="auto">
-      {sections.map((source, at) => (
-        <Section
-          key={at}
-          source={links + source}
-          isGrowing={isGrowing && at === sections.length - 1}
-        />
-      ))}
-    </div>
-  );
+  return sections.map((section) => links + section);
 }
 
 const Section = memo(({ source, isGrowing }: { source: string; isGrowing: boolean }) => {

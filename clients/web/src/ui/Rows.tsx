@@ -4,7 +4,7 @@ import type { Row } from "../state/rows";
 import { useConversation, useView } from "./context";
 import { RowView } from "./RowView";
 
-const GUESSED_HEIGHT = 72;
+const GUESSED_HEIGHT = 140;
 /** Older messages are asked for when the top of the list is this many rows away. */
 const LOOK_AHEAD = 8;
 
@@ -19,7 +19,7 @@ export function Rows({ rows, scroller }: { rows: Row[]; scroller: HTMLElement })
     estimateSize: () => GUESSED_HEIGHT,
     initialOffset: () => rows.length * GUESSED_HEIGHT,
     anchorTo: "end",
-    overscan: 4,
+    overscan: 2,
   });
   const shown = list.getVirtualItems();
 
