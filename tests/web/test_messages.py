@@ -63,6 +63,27 @@ async def test_a_long_answer_is_whole_while_it_grows_and_after(keep, agent, chat
     await expect(answer.locator("pre")).to_have_js_property("innerText", lines)
 
 
+async def test_markdown_that_grew_bit_by_bit_is_as_if_it_had_come_whole(keep, agent, chat):
+    steps = "".join(f"{n}. step\n\n" for n in range(1, 200))
+    text = f"{MARKDOWN}\n" * 25 + f"{steps}The end."
+    _, call = await mid_text(keep, agent, text[:7])
+    for at in range(7, len(text), 61):
+        await call.send(ev.delta("a", text[at : at + 61]))
+        await chat.page.evaluate("new Promise(requestAnimationFrame)")
+    await call.finish(ev.end("a"))
+
+    async def drawn():
+        answer = chat.messages.filter(has_text="The end.")
+        await expect(answer.locator(".hljs-keyword")).to_have_count(25)
+        await expect(answer.get_by_role("link")).to_have_count(25)
+        await expect(answer.locator("ol").last.get_by_role("listitem")).to_have_count(199)
+        return await answer.inner_text()
+
+    grown = await drawn()
+    await chat.page.reload()
+    assert await drawn() == grown
+
+
 async def test_markdown_nested_without_end_does_not_take_the_page_down(keep, agent, chat):
     agent.plays(*ev.run(*ev.text("a", ">" * 500, " deep"), *ev.text("b", ">" * 20_000, " deeper")))
     await keep.say("U1")

@@ -6,6 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support import events as ev
+from tests.support.agent import echo
 
 
 @pytest.fixture
@@ -100,6 +101,17 @@ async def test_the_files_of_a_live_run_are_listed_too(keep, agent, chat, folder)
     await write(keep, agent, folder, "U1", {"new.txt": "new"}, finishes=False)
     await chat.click("Roll back", chat.message("U1"))
     await expect(chat.dialog.get_by_role("listitem")).to_have_text(["new.txtDelete"])
+
+
+async def test_retry_lists_the_files_that_it_would_undo(keep, agent, chat, folder):
+    await write(keep, agent, folder, "U1", {"new.txt": "new"}, finishes=False)
+    await chat.click("Stop")
+    await chat.click("Retry")
+    await expect(chat.dialog.get_by_role("listitem")).to_have_text(["new.txtDelete"])
+    agent.script = echo
+    await chat.click("Retry", chat.dialog)
+    await chat.shows("U1", "re: U1")
+    assert not (folder / "new.txt").exists()
 
 
 async def test_the_tree_comes_back_after_a_refresh_and_reads_on_a_click(keep, agent, chat):

@@ -5,13 +5,13 @@ import { createElement, Fragment, memo, type ReactNode } from "react";
 import { Link, Picture } from "./Attachments";
 import { Code } from "./Code";
 import { inPieces } from "./pieces";
+import { lexed, useSections } from "./sections";
 
 const MOST_NESTED = 24;
-const SECTION_LENGTH = 1500;
 
 /** Only the section that has changed is parsed and drawn again. */
 export function Markdown({ text, isGrowing }: { text: string; isGrowing: boolean }) {
-  const sections = sectionsOf(text);
+  const sections = useSections(text);
   return (
     <div className="markdown" dir="auto">
       {sections.map((source, at) => (
@@ -19,20 +19,6 @@ export function Markdown({ text, isGrowing }: { text: string; isGrowing: boolean
       ))}
     </div>
   );
-}
-
-/** Cuts between blocks, which are cheap to find. Each section gets all definitions of links. */
-function sectionsOf(text: string): string[] {
-  if (text.length <= SECTION_LENGTH) return [text];
-  const blocks = lexed(text.replace(/\r\n?/g, "\n"), (source) => new Lexer().blockTokens(source));
-  const links = blocks.flatMap(({ type, raw }) => (type === "def" ? `${raw}\n\n` : [])).join("");
-  const sections = [""];
-  for (const { type, raw } of blocks) {
-    if (type !== "space" && sections[sections.length - 1].length > SECTION_LENGTH)
-      sections.push("");
-    sections[sections.length - 1] += raw;
-  }
-  return sections.map((section) => links + section);
 }
 
 const Section = memo(({ source, isGrowing }: { source: string; isGrowing: boolean }) => {
@@ -110,15 +96,6 @@ const Section = memo(({ source, isGrowing }: { source: string; isGrowing: boolea
 
   return <div>{all(blocks)}</div>;
 });
-
-/** Text that nests deeply enough to overflow the stack is shown as it is. */
-function lexed(source: string, lex: (source: string) => Token[]): Token[] {
-  try {
-    return lex(source);
-  } catch {
-    return [{ type: "html", raw: source, block: true }];
-  }
-}
 
 function unescaped(text: string): string {
   return decode(text, { scope: "strict" });
