@@ -7,7 +7,12 @@ from tests.support import sdks
 from tests.support.programs import ROOT
 
 PROGRAMS = {"python": "rate.py", "typescript": "rate.mjs", "go": "rate/main.go"}
-IMPORT = "import time; began = time.perf_counter(); import threadkeep.client; print(time.perf_counter() - began)"
+IMPORT = """
+import time
+began = time.perf_counter()
+import threadkeep.client
+print(time.perf_counter() - began)
+"""
 
 
 async def measure(keep):

@@ -66,12 +66,12 @@ async def test_an_agent_module_and_options_from_the_environment(spawn, tmp_path)
     [
         (["--http", "nowhere"], "expected host:port"),
         (["--flush-interval", "100"], "100ms or 100s"),
-        (["--agent-header", "secret"], "expected 'Name: value'"),
+        (["--agent-header", "hunter2"], "expected 'Name: value'"),
         (["--cors-origin", "*"], "expected one origin"),
         (["--agent", "localhost:8000"], "--agent: expected http://"),
         (["--agent", "missing:agent"], "cannot load missing:agent"),
-        (["--database", "postgres://me:secret@localhost/db"], "--database: expected mysql://"),
-        (["--database", "mysql://me:secret@127.0.0.1:1/db"], "cannot set up the database"),
+        (["--database", "postgres://me:hunter2@localhost/db"], "--database: expected mysql://"),
+        (["--database", "mysql://me:hunter2@127.0.0.1:1/db"], "cannot set up the database"),
         (["--http", "0.0.0.0:0"], "--auth none"),
     ],
 )
@@ -80,7 +80,7 @@ async def test_a_bad_option_is_named_without_a_traceback_or_a_secret(tmp_path, f
         await Process.launch(*flags, cwd=tmp_path)
     assert named in str(failure.value)
     assert "Traceback" not in str(failure.value)
-    assert "secret" not in str(failure.value)
+    assert "hunter2" not in str(failure.value)
 
 
 def test_the_manual_lists_every_option_with_its_default():

@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support import events as ev
@@ -31,6 +31,8 @@ KEYS = sorted({key for event in SAMPLES for key in event} | {"timestamp", "role"
 NAMES = st.sampled_from(["a1", "a2", "c1", "r1", "plan", "U", "old", "writer", "", "\ud83d"])
 PAST = [ev.user("old"), ev.caller("a1", "c1"), ev.assistant("a2", "x")]
 PAST += [{"id": "plan", "role": "activity", "activityType": "PLAN", "content": {"steps": []}}]
+SEALED = {"type": "REASONING_ENCRYPTED_VALUE", "encryptedValue": "x"}
+PLAN_DELTA = {"type": "ACTIVITY_DELTA", "messageId": "plan", "activityType": "PLAN"}
 
 sse_parts = st.sampled_from(
     [b"data:", b" ", b"\r", b"\n", b"\n\n", b":", b"{}", b"\xef\xbb\xbf", b"[DONE]"]
@@ -70,6 +72,8 @@ def test_the_normaliser_on_any_bytes(payload):
 
 @settings(max_examples=1500)
 @given(mangled_runs())
+@example([SEALED | {"subtype": "tool-call", "entityId": "c1", "subagentRunId": "another"}])
+@example([PLAN_DELTA | {"patch": [{"op": "replace", "path": "", "value": 1}]}])
 def test_whatever_is_accepted_can_be_stored_loaded_and_shown(events):
     feed, normaliser = Feed(2, {}), Normaliser("r")
     feed.add(run_started("t", "r", [ev.user("U")]), 0)

@@ -3,10 +3,11 @@
 import { CopilotKitCore } from "@copilotkit/core";
 
 const [runtimeUrl, authorization] = process.argv.slice(2);
+globalThis.window = globalThis; // It connects only in what it takes for a browser.
 
 async function load() {
   const core = new CopilotKitCore({ runtimeUrl, headers: { Authorization: authorization } });
-  core.connect?.();
+  core.connect();
   while (!core.getAgent("shop")) await new Promise((resolve) => setTimeout(resolve, 5));
   const agent = core.getAgent("shop");
   agent.threadId = "a/thread";

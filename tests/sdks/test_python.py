@@ -1,6 +1,8 @@
 """The blocking client's retrying and resuming, on gRPC's test channel."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 
 import grpc_testing
 import pytest
@@ -55,22 +57,24 @@ def test_a_command_is_retried_under_one_request_id_until_it_is_refused(channel, 
 
 
 def test_a_stream_resumes_from_its_cursor_and_drops_half_an_event(channel, pool):
-    events = pool.submit(list, Client(channel).thread("t").send("hi"))
-    data = delta("two").SerializeToString()
-    half = {"fragment": {"data": data[:3]}}
-    connections = [
-        ([{"events": [delta("one")], "cursor": "first"}, half], StatusCode.UNAVAILABLE),
-        ([half, {"fragment": {"data": data[3:], "last": True}, "cursor": "second"}], StatusCode.OK),
-    ]
-    asked = []
-    for responses, code in connections:
+    def answer(*responses):
         _, request, rpc = channel.take_unary_stream(RUNS.methods_by_name["Run"])
-        asked.append((request.request_id, request.cursor))
         for response in responses:
             rpc.send_response(run_service_pb2.RunResponse(**response))
-        rpc.terminate((), code, "")
+        return copy(request), rpc
+
+    data = delta("two").SerializeToString()
+    half = {"fragment": {"data": data[:3]}}
+    events = pool.submit(list, Client(channel).thread("t").send("hi"))
+    first, rpc = answer({"events": [delta("one")], "cursor": "first"}, half)
+    # The test channel drops what is unread when a call fails.
+    while rpc._rpc_state._responses:
+        time.sleep(0.001)
+    rpc.terminate((), StatusCode.UNAVAILABLE, "")
+    second, rpc = answer(half, {"fragment": {"data": data[3:], "last": True}, "cursor": "second"})
+    rpc.terminate((), StatusCode.OK, "")
     assert events.result() == [delta("one"), delta("two")]
-    assert asked == [(asked[0][0], ""), (asked[0][0], "first")]
+    assert (first.cursor, second.cursor, second.request_id) == ("", "first", first.request_id)
 
 
 def test_a_server_that_is_not_there_ends_in_an_error():

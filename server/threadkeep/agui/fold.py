@@ -227,18 +227,23 @@ class Fold:
         _merge_metadata(message, event)
 
     def _patch_activity(self, event: Event) -> None:
-        message = self._borrow(event) or self.by_id.get(event["messageId"])
+        message = _earlier(event) or self.by_id.get(event["messageId"])
         if message is None or message["role"] != "activity":
             return
         _check_subagent(event, message.get("subagentRunId"))
+        changes: Message = {}
         with suppress(patch.PatchFailed):
             content = patch.apply(message["content"], event["patch"])
             if not isinstance(content, dict):
                 raise Violation("ACTIVITY_DELTA: the content must stay an object")
-            message |= {"content": content, "activityType": event["activityType"]}
+            changes = {"content": content, "activityType": event["activityType"]}
+        message = self._borrow(event) or message
+        message |= changes
         _merge_metadata(message, event)
 
     def _set_encrypted_value(self, event: Event) -> None:
+        if (earlier := _earlier(event)) and earlier["role"] != "activity":
+            _check_subagent(event, earlier.get("subagentRunId"))
         self._borrow(event)
         if event["subtype"] == "tool-call":
             holder, target = self.calls.get(event["entityId"], (None, None))
@@ -289,9 +294,9 @@ class Fold:
 
     def _borrow(self, event: Event) -> Message | None:
         """Take over the earlier run's message that the event is the first to change."""
-        if NOTE not in event:
+        if not (earlier := _earlier(event)):
             return None
-        message = self._index(copy_message(event[NOTE]["earlier"]))
+        message = self._index(copy_message(earlier))
         self.edits[message["id"]] = message
         return message
 
@@ -334,6 +339,10 @@ def _key(stream: Stream, event: Event) -> tuple[str, ...]:
     if stream is STEP and "subagentRunId" in event:  # Each subagent has step names of its own.
         return stream.opener, event[stream.key], event["subagentRunId"]
     return stream.opener, event[stream.key]
+
+
+def _earlier(event: Event) -> Message | None:
+    return event[NOTE]["earlier"] if NOTE in event else None
 
 
 def _check_subagent(event: Event, subagent: str | None) -> None:
