@@ -57,7 +57,7 @@ class Agent(asyncio.Protocol):
         if sent == total:
             self.transport.write(chunk(*self.closing) + b"0\r\n\r\n")
             return
-        self.transport.write(chunk(self.text("CONTENT", delta=f"<{sent}@{time.monotonic_ns()}>")))
+        self.transport.write(chunk(self.text("CONTENT", delta=f"({sent}@{time.monotonic_ns()})")))
         delay = began + (sent + 1) * pace - time.monotonic()
         asyncio.get_running_loop().call_later(delay, self.tick, sent + 1, total, pace, began)
 

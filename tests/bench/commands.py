@@ -6,6 +6,7 @@ from collections import defaultdict
 from statistics import median
 from uuid import uuid4
 
+from tests.bench import report
 from tests.support import events as ev
 from tests.support.store import open_writer
 from threadkeep.store.records import Change, Thread, ThreadKey
@@ -73,11 +74,15 @@ async def time_commands(keep, messages):
     return {name: median(samples) for name, samples in times.items()}
 
 
-async def measure(keep, database_url):
+async def measure(lab, options):
+    keep = await lab.launch(database := lab.database())
     for _ in range(20):
         await imported(keep, 2)
-    columns = {"20 messages": await time_commands(keep, 20)}
-    columns["10,000 messages"] = await time_commands(keep, 10_000)
-    await add_threads(database_url, 100_000)
-    columns["among 100,000 threads"] = await time_commands(keep, 20)
-    return columns
+    small, long = await time_commands(keep, 20), await time_commands(keep, 10_000)
+    await add_threads(database, 100_000)
+    among_many = await time_commands(keep, 20)
+    lines = [
+        [name, f"{ms:.1f}", *(f"{c[name]:.1f} ({c[name] / ms:.1f}x)" for c in (long, among_many))]
+        for name, ms in small.items()
+    ]
+    report.table(["Median (ms)", "20 messages", "10,000 messages", "among 100,000 threads"], lines)

@@ -2,17 +2,15 @@
 
 import asyncio
 import os
-import tempfile
 from pathlib import Path
 from statistics import median
 from uuid import uuid4
 
-from tests.bench import load
+from tests.bench import load, report
 from tests.bench.instances import timed
 from tests.bench.rows import p99
 from tests.support import events as ev
 from tests.support.files import change
-from tests.support.process import Process
 
 FILES, CHANGED = 10_000, 1000
 
@@ -29,36 +27,31 @@ async def turn(keep):
 
 async def beside_tokens(keep, work):
     """Repeat some work while another user's run streams. Gives its times and the token delays."""
-    port = int(keep.url.rpartition(":")[2])
-    run, times = asyncio.create_task(load.live_run(port, str(uuid4()), 300)), []
+    run, times = asyncio.create_task(load.live_run(keep.port, str(uuid4()), 300)), []
     while not run.done():
         times.append(await timed(work()))
     return times, load.delays((await run)[0], 300)
 
 
-async def measure(plain, *flags):
-    with tempfile.TemporaryDirectory() as root:
-        folder = Path(root, "workspace/default/big")
-        change(folder, some_files(FILES))
-        await asyncio.sleep(2)  # Newer files than that are read at every scan.
-        keep = await Process.launch(*flags, "--workspace", f"{root}/workspace", "--data-dir", root)
-        try:
-            first = await timed(turn(keep))
-            base, quiet = await beside_tokens(plain, lambda: turn(plain))
-            times, delays = await beside_tokens(keep, lambda: turn(keep))
+async def measure(lab, options):
+    root, database = lab.folder(), lab.database()
+    folder = Path(root, "default/big")
+    change(folder, some_files(FILES))
+    await asyncio.sleep(2)  # Newer files than that are read at every scan.
+    plain, keep = await lab.launch(database), await lab.launch(database, "--workspace", root)
+    first = await timed(turn(keep))
+    base, quiet = await beside_tokens(plain, lambda: turn(plain))
+    times, delays = await beside_tokens(keep, lambda: turn(keep))
 
-            user = {"user_id": "big"}
-            run = await keep.Run(input={"messages": [ev.user("U", "live 500 50")]}, **user).until(
-                "TEXT_MESSAGE_CONTENT"
-            )
-            change(folder, edits := some_files(CHANGED))
-            storing = await timed(keep.CancelRun(**user))
-            await run.rest()
-            rollback = await timed(keep.Rollback(message_id="U", **user))
-            assert all((folder / path).read_bytes() != data for path, data in edits.items())
-        finally:
-            await keep.close()
-    return {
+    user = {"user_id": "big"}
+    run = keep.Run(input={"messages": [ev.user("U", "live 500 50")]}, **user)
+    await run.until("TEXT_MESSAGE_CONTENT")
+    change(folder, edits := some_files(CHANGED))
+    storing = await timed(keep.CancelRun(**user))
+    await run.rest()
+    rollback = await timed(keep.Rollback(message_id="U", **user))
+    assert all((folder / path).read_bytes() != data for path, data in edits.items())
+    figures = {
         "Added to a run by 10,000 unchanged files, median (ms)": median(times) - median(base),
         "Added to the first run that sees them (ms)": first,
         "Another run's token delay meanwhile, p99 (ms)": p99(delays),
@@ -66,3 +59,4 @@ async def measure(plain, *flags):
         "Storing 1,000 changed files (ms)": storing,
         "Rolling them back (ms)": rollback,
     }
+    report.listing(figures)

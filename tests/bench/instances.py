@@ -1,13 +1,12 @@
-"""What several instances cost, and how gRPC compares with SSE."""
+"""What several instances cost."""
 
 import asyncio
 import time
 from statistics import median
 from uuid import uuid4
 
-from tests.bench import load, rows
+from tests.bench import load, report
 from tests.bench.load import Connection
-from threadkeep.v1 import history_service_pb2
 
 
 async def per_second(counter, seconds):
@@ -40,21 +39,10 @@ async def polling(system, viewers):
     return rate
 
 
-async def whole_snapshot(keep, thread_id, messages):
-    request = history_service_pb2.SnapshotRequest(thread_id=thread_id)
-    events = [e async for response in keep.stubs[1].Snapshot(request) for e in response.events]
-    assert len(events[1].messages_snapshot.messages) == messages
-
-
-async def first_token(keep):
-    began, stream = time.perf_counter(), keep.Run(thread_id=str(uuid4()), text="short 1000")
-    await stream.until("TEXT_MESSAGE_CONTENT")
-    elapsed = (time.perf_counter() - began) * 1000
-    await stream.rest()
-    return elapsed
-
-
-async def measure(system, keep, other):
+async def measure(lab, options):
+    database = lab.database()
+    keep, other = await lab.launch(database), await lab.launch(database)
+    system = lab.system(keep, other)
     await asyncio.sleep(3)
     figures = {
         "Statements a second, one idle instance": await per_second(system.statements, 10) / 2
@@ -70,11 +58,4 @@ async def measure(system, keep, other):
         stops.append(await timed(other.CancelRun(thread_id=thread_id)))
     figures["Stop through another instance, median (ms)"] = median(stops)
     figures["Stop through another instance, slowest of 30 (ms)"] = max(stops)
-    for size in (20, 1000):
-        thread_id = await rows.grown(system, size)
-        times = [await timed(whole_snapshot(keep, thread_id, size)) for _ in range(40)]
-        figures[f"Whole history over gRPC, {size:,} messages (ms)"] = median(times)
-    figures["First token over gRPC, new thread (ms)"] = median(
-        [await first_token(keep) for _ in range(40)]
-    )
-    return figures
+    report.listing(figures)

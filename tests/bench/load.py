@@ -10,7 +10,7 @@ import msgspec
 
 from tests.bench.agent import short_answer
 
-TOKEN = re.compile(rb"<(\d+)@(\d+)>")
+TOKEN = re.compile(rb"\((\d+)@(\d+)\)")
 
 
 class Connection(asyncio.Protocol):
@@ -62,6 +62,10 @@ def asking(thread_id, text):
     return {"threadId": thread_id, "runId": str(uuid4()), "messages": [message]}
 
 
+def joining(thread_id):
+    return {"threadId": thread_id, "runId": str(uuid4()), "messages": []}
+
+
 def milliseconds(nanoseconds):
     return nanoseconds / 1e6
 
@@ -97,6 +101,6 @@ def delays(parts, tokens=None):
 
 async def history(connection, thread_id, messages):
     """Milliseconds to the end of a thread's whole history."""
-    parts, sent = await connection.post("/history", {"threadId": thread_id, "messages": []})
+    parts, sent = await connection.post("/history", joining(thread_id))
     assert b"".join(body for _, body in parts).count(b'"role":') == messages
     return milliseconds(parts[-1][0] - sent)

@@ -2,55 +2,61 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field
 from statistics import median, quantiles
+from typing import NamedTuple
 from uuid import uuid4
-
-import psutil
 
 from tests.bench import load
 from tests.bench.load import Connection
 
 TOKENS, SPREAD = 500, 2
 
-
-@dataclass
-class System:
-    name: str
-    port: int
-    # A second instance on the same database, which has seen none of the threads.
-    other_port: int | None = None
-    pids: list[int] = field(default_factory=list)
-    statements: object = None
-
-    def cpu(self):
-        return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in self.pids)
+HELD = "Live runs held by one process"
+TURNS = "Short turns a second, 32 callers"
+OWN_CPU = "Load generator's CPU, 200 live runs (% of a core)"
+OWN_LAG = "Load generator's lag, p99, 200 live runs (ms)"
+# Rows where more is better, and rows that only show whether the others can be trusted.
+RATES, CHECKS = {HELD, TURNS}, {OWN_CPU, OWN_LAG}
 
 
 def p99(values):
     return quantiles(values, n=100)[-1]
 
 
+class Paced(NamedTuple):
+    """In milliseconds, but for the load generator's share of a core."""
+
+    delay: float
+    first_token: float
+    own_lag: float
+    own_share: float
+
+
 async def paced(system, runs):
-    """Token delays and first-token times, and the load generator's own share of a core."""
-    began, own = time.monotonic(), time.process_time()
-    starts = [
-        load.live_run(system.port, str(uuid4()), TOKENS, SPREAD * n / runs) for n in range(runs)
-    ]
-    responses = await asyncio.gather(*starts)
+    began, own, lags = time.monotonic(), time.process_time(), []
+    responses = asyncio.gather(
+        *(load.live_run(system.port, str(uuid4()), TOKENS, SPREAD * n / runs) for n in range(runs))
+    )
+    while not responses.done():
+        due = time.monotonic() + 0.02
+        await asyncio.sleep(0.02)
+        lags.append((time.monotonic() - due) * 1000)
     share = (time.process_time() - own) / (time.monotonic() - began)
-    delays = [delay for parts, _ in responses for delay in load.delays(parts, TOKENS)]
-    firsts = [next(at for at, body in parts if b"@" in body) - sent for parts, sent in responses]
-    return p99(delays), load.milliseconds(median(firsts)), share
+    delays, firsts = [], []
+    for parts, sent in responses.result():
+        delays += load.delays(parts, TOKENS)
+        firsts.append(load.milliseconds(next(at for at, body in parts if b"@" in body) - sent))
+    return Paced(p99(delays), median(firsts), p99(lags), share)
 
 
 async def live_runs(system, runs=200):
     cpu, statements = system.cpu(), system.statements and system.statements()
-    delay, _, share = await paced(system, runs)
+    found = await paced(system, runs)
     figures = {
         "CPU per token, 200 live runs (µs)": (system.cpu() - cpu) / runs / TOKENS * 1e6,
-        "Token delay, p99, 200 live runs (ms)": delay,
-        "Load generator's CPU, 200 live runs (% of a core)": share * 100,
+        "Token delay, p99, 200 live runs (ms)": found.delay,
+        OWN_CPU: found.own_share * 100,
+        OWN_LAG: found.own_lag,
     }
     if system.statements:
         figures["SQL statements per live run"] = (system.statements() - statements) / runs
@@ -58,13 +64,14 @@ async def live_runs(system, runs=200):
 
 
 async def capacity(system):
+    """The most runs with the p99 token delay and the median first token both under 250 ms."""
     held = 0
-    for runs in range(400, 2001, 100):
-        delay, first, _ = await paced(system, runs)
-        if max(delay, first) >= 250:
+    for runs in [*range(100, 1000, 100), *range(1000, 3001, 200)]:
+        found = await paced(system, runs)
+        if max(found.delay, found.first_token) >= 250:
             break
         held = runs
-    return {"Live runs held under 250 ms, in steps of 100 from 400": held}
+    return {HELD: held}
 
 
 async def short_turns(system, callers=32, seconds=3):
@@ -79,7 +86,7 @@ async def short_turns(system, callers=32, seconds=3):
         return turns
 
     turns = await asyncio.gather(*(caller() for _ in range(callers)))
-    return {"Short turns a second, 32 callers": sum(turns) / seconds}
+    return {TURNS: sum(turns) / seconds}
 
 
 async def grown(system, messages):
@@ -93,7 +100,7 @@ async def grown(system, messages):
 async def threads(system):
     connection = await Connection.to(system.port)
     figures, long_ones = {}, []
-    for size, count in ((20, 15), (1000, 2)):
+    for size, count in ((20, 15), (1000, 5)):
         long_ones = names = await asyncio.gather(*(grown(system, size) for _ in range(count)))
         times = [await load.history(connection, names[n % count], size) for n in range(40)]
         figures[f"Whole history, {size:,} messages (ms)"] = median(times)
@@ -118,7 +125,7 @@ async def rejoin(system):
             run = asyncio.create_task(load.live_run(system.port, thread_id, 150))
             await asyncio.sleep(0.5)
             connection = await Connection.to(port)
-            parts, _ = await connection.post("/history", {"threadId": thread_id}, b"RUN_FINISHED")
+            parts, _ = await connection.post("/history", load.joining(thread_id), b"RUN_FINISHED")
             connection.close()
             await run
             load.delays(parts, 150)

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+from tests.bench import report
 from tests.support import sdks
 from tests.support.programs import ROOT
 
@@ -15,8 +16,8 @@ print(time.perf_counter() - began)
 """
 
 
-async def measure(keep):
-    figures = {}
+async def measure(lab, options):
+    keep, figures = await lab.launch(lab.database()), {}
     for language, name in PROGRAMS.items():
         with tempfile.TemporaryDirectory() as folder:
             run = await getattr(sdks, f"install_{language}")(Path(folder))
@@ -35,4 +36,4 @@ async def measure(keep):
             ]
             if language == "python":
                 figures["python: import (ms)"] = [float(await run(IMPORT)) * 1000 for _ in range(5)]
-    return figures
+    report.listing(figures)
