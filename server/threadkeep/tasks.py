@@ -24,7 +24,10 @@ class Tasks:
     async def shield(self, work: Coroutine[Any, Any, T], name: str) -> T:
         """Await work that must not be left half done when its caller is cancelled."""
         task = self._start(work, name)
-        await asyncio.wait([task])
+        # Unlike asyncio.shield, this logs nothing if the work fails after its caller has gone.
+        done = asyncio.Event()
+        task.add_done_callback(lambda _: done.set())
+        await done.wait()
         return task.result()
 
     async def wait(self, patience: float) -> None:

@@ -1,8 +1,7 @@
 """Stored events that are deleted, repeated, reordered or garbled."""
 
 import pytest
-from sqlalchemy import delete, insert, select, update
-from sqlalchemy.schema import DropTable
+from sqlalchemy import delete, insert, select, text, update
 
 from tests.support import events as ev
 from tests.support.client import refused
@@ -47,15 +46,14 @@ async def sql(keep, database_url):
 
 
 async def lines_of(sql, number):
-    rows = await sql(select(logs).where(logs.c.number == number, logs.c.position > 0))
-    return [line for row in rows for line in formats._inflate(row.events).splitlines()]
+    rows = await sql(select(logs.c.events).where(logs.c.number == number, logs.c.position > 0))
+    return [line for (events,) in rows for line in formats._inflate(events).splitlines()]
 
 
 async def rewrite_log(sql, number, damage):
     lines, [thread] = await lines_of(sql, number), await sql(select(threads))
     await sql(delete(logs).where(logs.c.number == number, logs.c.position > 0))
-    row = {"user_key": thread.user_key, "thread_key": thread.thread_key, "number": number}
-    await sql(insert(logs), row | {"position": 1, "events": b"\n".join(damage(lines))})
+    await sql(insert(logs), [(*thread[:2], number, 1, b"\n".join(damage(lines)))])
 
 
 async def expect(keep, prefix, most):
@@ -129,7 +127,7 @@ async def test_a_compressed_log_that_is_cut_short_keeps_its_start(keep, agent, s
     agent.plays(*ev.run(*(event for n in range(50) for event in ev.text(f"a{n}", f"text {n}"))))
     await keep.say("U1")
     [row] = await sql(select(logs).where(logs.c.position == 1))
-    await sql(update(logs).where(logs.c.position == 1).values(events=row.events[:-300]))
+    await sql(update(logs).where(logs.c.position == 1).values(events=row[-1][:-300]))
     await sql(update(runs).values(piece=b"garbage"))
     events = await keep.history()
     assert ev.texts(events)[:3] == ["U1", "text 0", "text 1"]
@@ -139,7 +137,7 @@ async def test_a_compressed_log_that_is_cut_short_keeps_its_start(keep, agent, s
 @pytest.mark.parametrize("best_effort", [False, True])
 async def test_a_storage_failure_is_an_error_either_way(keep, sql, best_effort):
     await keep.say("U1")
-    await sql(DropTable(runs))
+    await sql(text("DROP TABLE runs"))
     [event] = await keep.history(best_effort=best_effort)
     assert (event["type"], event["code"]) == ("RUN_ERROR", "STORAGE_UNAVAILABLE")
     with refused("STORAGE_UNAVAILABLE", "UNAVAILABLE"):

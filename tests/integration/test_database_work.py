@@ -3,23 +3,15 @@
 import asyncio
 
 import pytest
-from sqlalchemy import event
 
 from tests.support import events as ev
+from tests.support.store import overhear
 from tests.support.waiting import until
 
 
 @pytest.fixture
 def database_url(mysql_url):
     return mysql_url
-
-
-def statements_of(keep):
-    """A list that grows by each statement that an instance's reads send."""
-    engine = keep.service.database.statements.sync_engine
-    sent = []
-    event.listen(engine, "before_cursor_execute", lambda *args: sent.append(args[2:4]))
-    return sent
 
 
 def conversation(turns, size=lambda turn: 100):
@@ -69,7 +61,8 @@ async def test_history_of_1000_messages_takes_at_most_3_statements(host, mysql, 
 async def test_the_newest_page_is_read_in_index_order(keep, mysql, database_url):
     messages = conversation(1250, lambda turn: 1_000_000 if turn % 50 == 47 else 100)
     await keep.say(*messages)
-    sent = statements_of(keep)
+    database = keep.service.database
+    calls = overhear(*database._links)
     page = await keep.messages(limit=20)
     assert page[:-1] == messages[-19:]
     await keep.ListThreads()
@@ -79,11 +72,12 @@ async def test_the_newest_page_is_read_in_index_order(keep, mysql, database_url)
         mysql.connect(database_url.rpartition("/")[2]) as connection,
         connection.cursor() as cursor,
     ):
-        ordered = [(statement, values) for statement, values in sent if "ORDER BY" in statement]
+        sent = [sql for [step] in calls for sql in step.for_mysql(database.engine.dialect)]
+        ordered = [statement for statement in sent if b"ORDER BY" in statement]
         assert len(ordered) >= 3
-        for statement, values in ordered:
+        for statement in ordered:
             cursor.execute("FLUSH STATUS")
-            cursor.execute(statement, values)
+            cursor.execute(statement)
             cursor.execute(
                 "SHOW SESSION STATUS WHERE Variable_name RLIKE 'Sort_rows|Handler_read_(prev|next)'"
             )
@@ -96,12 +90,12 @@ async def test_abandoned_reads_leave_the_pool_sound(host):
     keep = await host(pool_size=2)
     await keep.say(*conversation(200, lambda _: 5000))
     await keep.say("other", threadId="other")
-    pool = keep.service.database.statements.pool
+    idle = keep.service.database.idle
     for _ in range(50):
         reads = [keep.Snapshot() for _ in range(4)]
-        await until(pool.checkedout, pause=0)
+        await until(lambda: idle.qsize() < 2, pause=0)
         for read in reads:
             read.drop()
-        await until(lambda: not pool.checkedout())
+        await until(lambda: idle.qsize() == 2)
     assert await keep.contents({"threadId": "other"}) == ["other", "re: other"]
-    await until(lambda: pool.checkedin() == 2)
+    await until(lambda: idle.qsize() == 2)

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import event, text
+from sqlalchemy import text
 
 from tests.support import events as ev
-from tests.support.store import open_writer
+from tests.support.store import open_writer, overhear
 from tests.support.waiting import until
 from threadkeep.agui.log import Log
 from threadkeep.errors import SetupError
@@ -34,8 +34,7 @@ async def open_store(database_url):
         async def open_one(flush_interval=NEVER):
             options = {"database": database_url, "flush_interval": flush_interval}
             database, writer = await stack.enter_async_context(open_writer(**options))
-            commits = []
-            event.listen(database.transactions.sync_engine, "commit", commits.append)
+            commits = overhear(database.transactions, only_commits=True)
             queries = Queries(database)
             return SimpleNamespace(
                 database=database, writer=writer, queries=queries, commits=commits
@@ -76,7 +75,7 @@ async def stored(store, key=KEY):
 
 
 async def test_the_migrations_yield_the_schema(store):
-    async with store.database.statements.connect() as connection:
+    async with store.database.engine.connect() as connection:
         context = await connection.run_sync(MigrationContext.configure)
         assert await connection.run_sync(lambda _: compare_metadata(context, tables.metadata)) == []
 

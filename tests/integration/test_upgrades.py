@@ -42,7 +42,7 @@ def holds(found, expected):
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.json")), ids=lambda path: path.stem)
 async def test_what_an_earlier_version_stored_opens_whole(host, agent, database_url, path):
     fixture, database = json.loads(path.read_text()), Database(database_url)
-    async with database.transactions.connect() as connection:
+    async with database.engine.connect() as connection:
         await connection.run_sync(restore, fixture)
     await database.close()
 

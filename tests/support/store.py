@@ -24,3 +24,18 @@ async def open_writer(**options):
                 yield database, writer
             finally:
                 await writer.close()
+
+
+def overhear(*links, only_commits=False):
+    """A list that grows by the steps of each call that these links complete."""
+    calls = []
+    for link in links:
+
+        async def run(steps, *, commit=False, run=link.run):
+            rows = await run(steps, commit=commit)
+            if commit or not only_commits:
+                calls.append(steps)
+            return rows
+
+        link.run = run
+    return calls

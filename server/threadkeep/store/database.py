@@ -1,35 +1,26 @@
-"""Connections to MySQL or SQLite."""
+"""MySQL or SQLite: a pool of links for single statements, and one link for transactions."""
 
 import asyncio
 import logging
 import ssl
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import aiomysql
-import pymysql
-from pymysql.constants import CLIENT
-from sqlalchemy import URL, Connection, Executable, Row, event, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy import URL, ClauseElement, NullPool, event, make_url
+from sqlalchemy.exc import ArgumentError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from threadkeep.errors import Error, Reason, SetupError
+from threadkeep.store import mysql
+from threadkeep.store.link import TIMEOUT, Link, Lost, Refused
+from threadkeep.store.sql import Rows, Step, Values
+from threadkeep.store.sqlite import SqliteLink
 from threadkeep.tasks import Tasks
 
 logger = logging.getLogger(__name__)
 
-Rows = Sequence[Row[*tuple[Any, ...]]]
-Values = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
-
-FAILURES = (SQLAlchemyError, OSError)  # The latter includes timeouts.
-
 _DRIVERS = {"mysql": "mysql+aiomysql", "sqlite": "sqlite+aiosqlite"}
-TIMEOUT = 10
-# MySQL ends a writer's connection after this long without a word, so that an instance that is
-# frozen in a transaction lets go of its locks. A writer with nothing to write pings.
-_IDLE_SECONDS, PING_SECONDS = 5, 2
 
 
 class Unavailable(Error):
@@ -40,63 +31,51 @@ class Unavailable(Error):
 
 
 class Database:
-    """A pool for single statements in autocommit, and one connection for transactions."""
-
     def __init__(self, url: str, pool_size: int = 8, tls: ssl.SSLContext | None = None) -> None:
-        self._url = _parse(url)
-        self.statements = _engine(self._url, pool_size, tls, autocommit=True)
-        self.transactions = _engine(self._url, 1, tls, autocommit=False)
+        self._url, self._tls = _parse(url), tls
+        self.kind = self._url.get_backend_name()
+        # For migrations, and for its dialect, which learns the server's version from them.
+        self.engine = _engine(self._url, tls)
+        self.transactions = self._link(autocommit=False)
+        self._links = [self._link(autocommit=True) for _ in range(pool_size)]
+        # Last in, first out, so that no more links connect than the load needs.
+        self.idle: asyncio.LifoQueue[Link] = asyncio.LifoQueue()
+        for link in self._links:
+            self.idle.put_nowait(link)
         self._tasks = Tasks()
 
     def __str__(self) -> str:
-        return self._url.set(drivername=self._url.get_backend_name(), query={}).render_as_string()
+        return self._url.set(drivername=self.kind, query={}).render_as_string()
 
-    async def execute(self, statement: Executable, values: Values = None) -> Rows:
+    async def execute(self, statement: ClauseElement, values: Values = None) -> Rows:
         """Run one statement that is safe to repeat."""
-        # Cancelling a query halfway would leave its connection unusable.
-        return await self._tasks.shield(self._execute(statement, values), "query")
-
-    async def _execute(self, statement: Executable, values: Values, *, retry: bool = True) -> Rows:
-        try:
-            async with asyncio.timeout(TIMEOUT), self.statements.connect() as connection:
-                result = await connection.execute(statement, values)
-                return result.all() if result.returns_rows else []
-        except FAILURES as error:
-            if retry and was_disconnected(error):
-                return await self._execute(statement, values, retry=False)
-            logger.warning("a query failed: %s", cause_of(error))
-            raise Unavailable from None
-
-    async def ping(self) -> None:
-        def ping(connection: Connection) -> None:
-            try:
-                connection.connection.ping(False)
-            except (
-                Exception,
-                asyncio.CancelledError,
-            ):  # The driver's errors, which are not wrapped.
-                connection.invalidate()
-                raise
-
-        if self._url.get_backend_name() == "mysql":
-            with suppress(*FAILURES, pymysql.Error):
-                async with asyncio.timeout(PING_SECONDS), self.transactions.connect() as connection:
-                    await connection.run_sync(ping)
+        # Cancelling a query halfway would cost its connection.
+        return await self._tasks.shield(self._execute([Step(statement, values)]), "query")
 
     async def close(self) -> None:
         await self._tasks.finish(patience=1)
-        await self.statements.dispose()
-        await self.transactions.dispose()
+        for link in (*self._links, self.transactions):
+            await link.close()
 
+    async def _execute(self, steps: list[Step], *, retry: bool = True) -> Rows:
+        try:
+            async with asyncio.timeout(TIMEOUT):
+                link = await self.idle.get()
+                try:
+                    return await link.run(steps)
+                finally:
+                    self.idle.put_nowait(link)
+        except (Refused, Lost, TimeoutError) as error:
+            if retry and isinstance(error, Refused) and error.may_pass:
+                return await self._execute(steps, retry=False)
+            logger.warning("a query failed: %r", error)
+            raise Unavailable from None
 
-def was_disconnected(error: Exception) -> bool:
-    """Whether the connection was dead, as pooled ones are after the database restarts."""
-    return isinstance(error, DBAPIError) and error.connection_invalidated
-
-
-def cause_of(error: Exception) -> str:
-    """The driver's own words, without the statement that SQLAlchemy adds."""
-    return repr(error.orig if isinstance(error, DBAPIError) else error)
+    def _link(self, *, autocommit: bool) -> Link:
+        url, dialect = self._url, self.engine.dialect
+        if self.kind == "sqlite":
+            return SqliteLink(str(url.database), dialect, autocommit=autocommit)
+        return mysql.MySqlLink(url, dialect, self._tls, autocommit=autocommit)
 
 
 def _parse(text: str) -> URL:
@@ -117,61 +96,16 @@ def _parse(text: str) -> URL:
     return url
 
 
-def _engine(
-    url: URL, pool_size: int, tls: ssl.SSLContext | None, *, autocommit: bool
-) -> AsyncEngine:
-    options: dict[str, Any] = {
-        "pool_size": pool_size,
-        "max_overflow": 0,
-        "pool_timeout": TIMEOUT,
-        "hide_parameters": True,
-        # A connection rolls back what it left open. The pool would spend a statement on it again.
-        "pool_reset_on_return": None,
-    }
-    if autocommit:
-        options |= {"isolation_level": "AUTOCOMMIT", "skip_autocommit_rollback": True}
-    if url.get_backend_name() == "sqlite":
-        return _sqlite_engine(url, options, autocommit=autocommit)
-    # READ COMMITTED takes no gap locks, which would deadlock writers of unrelated threads.
-    options.setdefault("isolation_level", "READ COMMITTED")
-    # The version check in `writes` relies on a NULL being refused.
-    arguments: dict[str, Any] = {
-        "sql_mode": "STRICT_ALL_TABLES",
-        "charset": "utf8mb4",
-        "connect_timeout": TIMEOUT,
-    }
-    if not autocommit:
-        arguments["init_command"] = f"SET SESSION wait_timeout = {_IDLE_SECONDS}"
-    if tls:
-        arguments |= {"ssl": tls, "async_creator_fn": _TlsConnection.open}
-    return create_async_engine(url, connect_args=arguments, **options)
-
-
-class _TlsConnection(aiomysql.Connection):  # type: ignore[misc]
-    """Left to itself, aiomysql goes on in plain text if the server claims to have no TLS."""
-
-    @classmethod
-    async def open(cls, **arguments: Any) -> "_TlsConnection":
-        connection = cls(**arguments)
-        await connection._connect()
-        return connection
-
-    async def _request_authentication(self) -> None:
-        if not self.server_capabilities & CLIENT.SSL:
-            raise pymysql.OperationalError(2026, "the server does not offer TLS")
-        await super()._request_authentication()
-
-
-def _sqlite_engine(url: URL, options: dict[str, Any], *, autocommit: bool) -> AsyncEngine:
+def _engine(url: URL, tls: ssl.SSLContext | None) -> AsyncEngine:
+    if url.get_backend_name() == "mysql":
+        connect = partial(mysql.connect, url, tls, autocommit=False)
+        return create_async_engine(url, async_creator=connect, poolclass=NullPool)
     arguments = {"timeout": TIMEOUT, "isolation_level": None}
-    engine = create_async_engine(url, connect_args=arguments, **options)
-    if autocommit:
-        return engine
+    engine = create_async_engine(url, connect_args=arguments, poolclass=NullPool)
 
     @event.listens_for(engine.sync_engine, "connect")
     def configure(connection: Any, _: object) -> None:
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA journal_mode = WAL")  # The file remembers it.
 
     @event.listens_for(engine.sync_engine, "begin")
     def lock_at_once(connection: Any) -> None:

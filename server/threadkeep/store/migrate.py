@@ -28,7 +28,7 @@ _VERSIONS = Table(
 async def migrate(database: Database, *, may_change: bool = True) -> None:
     """Raises `SetupError` unless the schema is, or has been made, the one that this code needs."""
     try:
-        async with database.transactions.connect() as connection:
+        async with database.engine.connect() as connection:
             await connection.run_sync(_upgrade, may_change)
     except DBAPIError as error:
         cause = error.orig.__cause__ or error.orig if error.orig else error

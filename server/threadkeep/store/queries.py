@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 from sqlalchemy import (
+    ClauseElement,
     ColumnElement,
-    Executable,
     Table,
     and_,
     bindparam,
@@ -48,7 +48,7 @@ def bind(key: ThreadKey, suffix: str = "", **values: Any) -> dict[str, Any]:
 
 
 def bind_all(keys: Iterable[ThreadKey]) -> dict[str, Any]:
-    return {"keys": sorted((key.user_key, key.thread_key) for key in keys)}
+    return {"keys": sorted(key.digests for key in keys)}
 
 
 class Head(NamedTuple):
@@ -62,7 +62,7 @@ class Head(NamedTuple):
 class Queries:
     def __init__(self, database: Database) -> None:
         self._execute = database.execute
-        self._dialect = database.statements.dialect.name
+        self._dialect = database.kind
 
     async def head(self, key: ThreadKey, columns: tuple[RunColumn, ...], most: int | None) -> Head:
         """The runs come newest first from the tip, and may include some of other branches."""
@@ -82,7 +82,7 @@ class Queries:
         listed = len(numbers) <= _LONGEST_LIST
         which = {"numbers": numbers} if listed else {"low": min(numbers), "high": max(numbers)}
         rows = await self._execute(_runs(column, listed), bind(key) | which)
-        return {row[0]: row[1] for row in rows}
+        return dict(rows)
 
     async def log(self, key: ThreadKey, number: int, *, most: int | None = None) -> list[LogRow]:
         rows = await self._execute(_LOG, bind(key, number=number, most=most or _ALL))
@@ -104,7 +104,7 @@ class Queries:
 
     async def items(self, key: ThreadKey, numbers: Sequence[int]) -> dict[int, bytes]:
         rows = await self._execute(_ITEMS, bind(key, numbers=numbers)) if numbers else []
-        return {row.number: row.request for row in rows}
+        return dict(rows)
 
     async def threads(
         self, user_key: bytes, most: int, before: tuple[int, bytes] | None
@@ -149,7 +149,7 @@ _LOG = (
 
 
 @cache
-def _head(columns: tuple[RunColumn, ...], dialect: str) -> Executable:
+def _head(columns: tuple[RunColumn, ...], dialect: str) -> ClauseElement:
     """The thread as row 0, and up to two columns of runs. As a join, MySQL would sort them."""
     thread = select(literal_column("0"), *threads.c["record", "state"]).where(of_thread(threads))
     if not columns:
@@ -165,7 +165,7 @@ def _head(columns: tuple[RunColumn, ...], dialect: str) -> Executable:
 
 
 @cache
-def _runs(column: RunColumn, listed: bool) -> Executable:
+def _runs(column: RunColumn, listed: bool) -> ClauseElement:
     which = (
         runs.c.number.in_(bindparam("numbers", expanding=True))
         if listed
@@ -175,7 +175,7 @@ def _runs(column: RunColumn, listed: bool) -> Executable:
 
 
 @cache
-def _log_tails(count: int) -> Executable:
+def _log_tails(count: int) -> ClauseElement:
     tails = (
         and_(
             of_thread(logs, str(index)),

@@ -26,6 +26,11 @@ class ThreadKey(NamedTuple):
     def of(cls, app: str, user_id: str, thread_id: str) -> "ThreadKey":
         return cls(app, user_id, thread_id, digest(app, user_id), digest(app, user_id, thread_id))
 
+    @property
+    def digests(self) -> tuple[bytes, bytes]:
+        """The first two columns of each of its rows."""
+        return self[3:]
+
     def __repr__(self) -> str:
         return f"thread {self.thread_id!r} of {self.user_id!r} in {self.app!r}"
 

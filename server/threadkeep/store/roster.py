@@ -2,20 +2,15 @@
 
 from collections.abc import AsyncIterator
 
-from sqlalchemy import Executable, bindparam, delete, or_, select
-from sqlalchemy.dialects import mysql, sqlite
+from sqlalchemy import bindparam, delete, or_, select, text
 
-from threadkeep.store.database import Database, Rows
+from threadkeep.store.database import Database
 from threadkeep.store.records import ThreadKey
+from threadkeep.store.sql import Rows
 from threadkeep.store.tables import instances, threads
+from threadkeep.store.writes import upsert
 
-_NEXT_BEAT = {"beat": instances.c.beat + 1}
-_BEAT: dict[str, Executable] = {
-    "mysql": mysql.insert(instances).on_duplicate_key_update(_NEXT_BEAT),
-    "sqlite": sqlite.insert(instances).on_conflict_do_update(
-        index_elements=["id"], set_=_NEXT_BEAT
-    ),
-}
+_BEAT = upsert(instances, lambda _: {"beat": instances.c.beat + text("1")})
 _BEATS = select(instances)
 _LEAVE = delete(instances).where(instances.c.id == bindparam("instance"))
 _OWNERS = select(threads.c.owner).distinct().where(threads.c.owner.is_not(None))
@@ -39,17 +34,15 @@ _NEXT_THREADS = (
 class Roster:
     def __init__(self, database: Database) -> None:
         self._execute = database.execute
-        self._beat = _BEAT[database.statements.dialect.name]
+        self._beat = _BEAT[database.kind]
 
     async def beat(self, instance: str) -> None:
-        await self._execute(self._beat, {"id": bytes.fromhex(instance), "beat": 0})
+        await self._execute(self._beat, [(bytes.fromhex(instance), 0)])
 
     async def beats(self) -> dict[str, int | None]:
         """Each instance's count of heartbeats, or None for an owner that has no row."""
-        owners: dict[str, int | None] = {
-            row.owner.hex(): None for row in await self._execute(_OWNERS)
-        }
-        return owners | {row.id.hex(): row.beat for row in await self._execute(_BEATS)}
+        owners = dict.fromkeys(owner.hex() for (owner,) in await self._execute(_OWNERS))
+        return owners | {name.hex(): beat for name, beat in await self._execute(_BEATS)}
 
     async def leave(self, instance: str) -> None:
         await self._execute(_LEAVE, {"instance": bytes.fromhex(instance)})
@@ -60,14 +53,14 @@ class Roster:
     async def stopping(self, instance: str) -> list[tuple[ThreadKey, int]]:
         """The live runs of an instance that were stopped through another."""
         rows = await self._execute(_STOPPING, {"instance": bytes.fromhex(instance)})
-        return [(key, row.live) for key, row in zip(_keys(rows), rows, strict=True)]
+        return [(key, row[-1]) for key, row in zip(_keys(rows), rows, strict=True)]
 
     async def unused_since(self, time: int) -> AsyncIterator[ThreadKey]:
         """Every thread whose last run is older. It goes through all of them, in short reads."""
         after = {"user": b"", "thread": b""}
         while rows := await self._execute(_NEXT_THREADS, after):
-            after = {"user": rows[-1].user_key, "thread": rows[-1].thread_key}
-            for key in _keys([row for row in rows if row.updated_at and row.updated_at < time]):
+            *_, after["user"], after["thread"], _ = rows[-1]
+            for key in _keys([row for row in rows if row[-1] and row[-1] < time]):
                 yield key
 
 

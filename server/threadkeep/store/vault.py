@@ -24,7 +24,7 @@ class Vault:
 
     def __init__(self, database: Database, key: ThreadKey, thread: Thread) -> None:
         self._execute, self._key = database.execute, key
-        self._insert = _INSERT[database.statements.dialect.name]
+        self._insert = _INSERT[database.kind]
         self._has_files = thread.has_files
         self._values = bind(key, life=thread.tree.first)
 
@@ -38,9 +38,7 @@ class Vault:
 
     async def put(self, contents: AsyncIterable[tuple[str, bytes]]) -> None:
         """Store contents by hash. They count only once an edit that refers to them is committed."""
-        keys = {"user_key": self._key.user_key, "thread_key": self._key.thread_key}
-        keys_and_life = keys | {"life": self._values["life"]}
-        rows: list[dict[str, Any]] = []
+        rows: list[tuple[Any, ...]] = []
         size = 0
         async for name, data in contents:
             for part, start in enumerate(range(0, len(data) or 1, _PART_BYTES)):
@@ -51,9 +49,8 @@ class Vault:
                     if is_large
                     else formats.dump_blob(cut)
                 )
-                rows.append(
-                    keys_and_life | {"hash": bytes.fromhex(name), "part": part, "data": packed}
-                )
+                life = self._values["life"]
+                rows.append((*self._key.digests, life, bytes.fromhex(name), part, packed))
                 # Small statements, since building one holds up every run's tokens.
                 if (size := size + len(packed) + 2000) >= _PART_BYTES // 4:
                     await self._execute(self._insert, rows)
@@ -65,7 +62,7 @@ class Vault:
         """The contents of those that are stored, and are sound."""
         rows = await self._execute(_BLOBS, self._values | {"hashes": [*map(bytes.fromhex, names)]})
         parts: dict[str, list[bytes]] = {}
-        for name, _, data in sorted(rows, key=lambda row: row.part):
+        for name, _, data in sorted(rows):
             parts.setdefault(name.hex(), []).append(data)
 
         def join() -> dict[str, bytes]:
@@ -76,7 +73,7 @@ class Vault:
 
     async def erase_earlier_lives(self) -> None:
         while rows := await self._execute(_OLD_HASHES, self._values):
-            await self._execute(_ERASE_BLOBS, self._values | {"hashes": [row.hash for row in rows]})
+            await self._execute(_ERASE_BLOBS, self._values | {"hashes": [name for (name,) in rows]})
         await self._execute(_ERASE_EDITS, self._values)
 
     async def had_company(self, since: int) -> bool:

@@ -7,10 +7,9 @@ transaction, so the cost of a statement is spread over more runs as the load gro
 import asyncio
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
-
-from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from threadkeep import logs
 from threadkeep.limits import MIB
@@ -18,15 +17,8 @@ from threadkeep.metrics import Metrics
 from threadkeep.settings import Settings
 from threadkeep.store import writes
 from threadkeep.store.buffer import Buffer
-from threadkeep.store.database import (
-    FAILURES,
-    PING_SECONDS,
-    TIMEOUT,
-    Database,
-    Unavailable,
-    cause_of,
-    was_disconnected,
-)
+from threadkeep.store.database import Database, Unavailable
+from threadkeep.store.link import PING_SECONDS, TIMEOUT, Lost, Refused
 from threadkeep.store.records import Change, LogRow, ThreadKey
 from threadkeep.store.spool import Spool
 from threadkeep.tasks import Tasks
@@ -39,7 +31,6 @@ _BATCH_CHANGES = 64
 _BATCH_BUFFERS = 1000
 _BATCH_BYTES = 8 * MIB
 _STUCK_SECONDS = 0.25
-_LOCK_ERRORS = (1205, 1213)  # A lock wait timed out; a deadlock.
 
 
 class Stale(Exception):
@@ -136,7 +127,9 @@ class Writer:
                 async with asyncio.timeout(PING_SECONDS):
                     await self._wake.wait()
             except TimeoutError:
-                await self._database.ping()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(PING_SECONDS):
+                        await self._database.transactions.ping()
             self._wake.clear()
             while batch := self._next_batch():
                 self._writing_since = time.monotonic()
@@ -145,6 +138,7 @@ class Writer:
                 except Exception as error:
                     logger.exception("the writer failed")
                     self._fail(batch, error)
+                    await self._database.transactions.close()
                 self._writing_since = None
 
     def _next_batch(self) -> list[_Work]:
@@ -167,33 +161,24 @@ class Writer:
     async def _write(self, batch: list[_Work], attempts: int = 3) -> None:
         changes = [work.change for work in batch if isinstance(work, _Commit)]
         appends = [work.append() for work in batch if isinstance(work, _Flush)]
-        refusal: Exception | None = None
         try:
-            async with (
-                asyncio.timeout(TIMEOUT + sum(work.size() for work in batch) / MIB),
-                self._database.transactions.connect() as connection,
-            ):
-                try:
-                    fenced = await writes.write(connection, changes, appends)
-                except FAILURES as error:
-                    refusal = error
-                else:
-                    await connection.commit()
-        except FAILURES as error:
+            async with asyncio.timeout(TIMEOUT + sum(work.size() for work in batch) / MIB):
+                fenced = await writes.write(self._database, changes, appends)
+        except (Lost, TimeoutError) as error:
             # A commit without a reply may have taken effect, so its changes are not tried again.
             # Those that wait behind it would only fail as slowly.
             waiting, self._commits = self._commits, []
             self._fail([*batch, *waiting], error)
-            return
-        if refusal is None:
-            self._succeed(batch, {(each.key, each.number) for each in fenced})
-        elif attempts > 1 and _may_pass(refusal):
-            await self._write(batch, attempts - 1)
-        elif len(batch) > 1:  # Find the part that was refused, so that it holds up no other.
-            await self._write(batch[: len(batch) // 2], attempts)
-            await self._write(batch[len(batch) // 2 :], attempts)
+        except Refused as refusal:
+            if attempts > 1 and refusal.may_pass:
+                await self._write(batch, attempts - 1)
+            elif len(batch) > 1:  # Find the part that was refused, so that it holds up no other.
+                await self._write(batch[: len(batch) // 2], attempts)
+                await self._write(batch[len(batch) // 2 :], attempts)
+            else:
+                self._fail(batch, refusal)
         else:
-            self._fail(batch, refusal)
+            self._succeed(batch, {(each.key, each.number) for each in fenced})
 
     def _succeed(self, batch: list[_Work], fenced: set[tuple[ThreadKey, int]]) -> None:
         if flushes := [work for work in batch if isinstance(work, _Flush)]:
@@ -218,9 +203,9 @@ class Writer:
                 work.done.set_result(None)
 
     def _fail(self, batch: list[_Work], error: Exception) -> None:
-        is_stale = isinstance(error, IntegrityError)
+        is_stale = isinstance(error, Refused) and error.is_conflict
         if not is_stale:
-            logger.warning("a write failed: %s", cause_of(error))
+            logger.warning("a write failed: %r", error)
         for work in batch:
             if isinstance(work, _Commit):
                 if not work.done.done():
@@ -231,8 +216,3 @@ class Writer:
                 self._failing[buffer] = failures + 1
                 delay = RETRY_DELAYS[min(failures, len(RETRY_DELAYS) - 1)]
                 asyncio.get_running_loop().call_later(delay, self._flush, buffer)
-
-
-def _may_pass(error: Exception) -> bool:
-    code = error.orig.args[0] if isinstance(error, DBAPIError) and error.orig else None
-    return was_disconnected(error) or code in _LOCK_ERRORS
