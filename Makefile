@@ -35,12 +35,12 @@ lint: .venv/.dev $(TYPESCRIPT)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	cd clients/typescript && npm run --silent lint
-	test -z "$$(gofmt -l clients/go tests/sdks | tee /dev/stderr)"
+	test -z "$$(gofmt -l clients/go tests/sdks tests/bench | tee /dev/stderr)"
 	cd clients/go && go vet ./...
 
 format: .venv/.dev $(TYPESCRIPT)
 	cd clients/typescript && npm run --silent format
-	gofmt -w clients/go tests/sdks
+	gofmt -w clients/go tests/sdks tests/bench
 	$(BIN)/buf format --write
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix

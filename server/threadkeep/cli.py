@@ -14,6 +14,7 @@ import uvloop
 
 from threadkeep import logs
 from threadkeep.errors import Error, SetupError
+from threadkeep.limits import MIB
 from threadkeep.settings import Option, Settings, header
 
 
@@ -98,11 +99,20 @@ async def _serve_until_signalled(settings: Settings) -> None:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         # Start-up's objects live for good. Scanning them would pause every run's tokens.
         gc.freeze()
+        _keep_freed_memory()
         scheme, base = "https" if settings.tls_cert else "http", settings.base_path.rstrip("/")
         click.echo(
             f"Threadkeep is ready: {scheme}://{instance.http}{base}/ and gRPC at {instance.grpc}"
         )
         await stop.wait()
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives large blocks back at once, and faulting them in again doubles a history's time.
+
+    It raises its threshold for that to the largest block that has been freed.
+    """
+    bytes(16 * MIB)
 
 
 def _allow_many_connections() -> None:

@@ -5,7 +5,7 @@ import resource
 
 import uvloop
 
-from tests.bench import commands, comparison, files, instances, sdks
+from tests.bench import commands, comparison, files, growth, instances, sdks, wide
 from tests.bench.lab import open_lab
 
 PARTS = {
@@ -15,6 +15,10 @@ PARTS = {
     "files": files.measure,
     "sdks": sdks.measure,
     "commands": commands.measure,
+    "calls": wide.calls,
+    "shapes": wide.shapes,
+    "growth": growth.measure,
+    "soak": growth.soak,
 }
 
 

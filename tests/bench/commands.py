@@ -1,12 +1,12 @@
 """Times each command over gRPC: on a small thread, on a long one, and among many threads."""
 
 import asyncio
-import time
 from collections import defaultdict
 from statistics import median
 from uuid import uuid4
 
 from tests.bench import report
+from tests.bench.interfaces import Grpc
 from tests.support import events as ev
 from tests.support.store import open_writer
 from threadkeep.store.records import Change, Thread, ThreadKey
@@ -37,50 +37,65 @@ async def add_threads(database_url, count):
             await asyncio.gather(*map(writer.commit, changes))
 
 
-async def time_commands(keep, messages):
+async def time_calls(interface, fallback, messages=20):
+    """The times of each call that an interface has. `fallback` makes the others."""
     times = defaultdict(list)
+    thread_id, last = await imported(fallback.keep, messages), f"U{messages // 2 - 1}"
 
     async def timed(name, **fields):
-        began = time.perf_counter()
-        response = await getattr(keep, name)(**fields)
-        times[name].append((time.perf_counter() - began) * 1000)
-        return response
+        if name != "ListThreads":
+            fields.setdefault("thread_id", thread_id)
+        if name not in getattr(interface, "NAMES", [name]):
+            return (await fallback.call(name, **fields))[1]
+        elapsed, responses = await interface.call(name, **fields)
+        times[name].append(elapsed)
+        return responses
 
-    thread_id, last = await imported(keep, messages), f"U{messages // 2 - 1}"
-    thread = {"thread_id": thread_id}
     for _ in range(SAMPLES):
-        await timed("Enqueue", text="live 500 50", **thread)
-        items = [(await timed("Enqueue", text="live 500 50", **thread)).item.id for _ in range(2)]
-        await timed("ListQueue", **thread)
-        await timed("EditItem", item_id=items[0], text="live 499 50", **thread)
-        await timed("MoveItem", item_id=items[1], index=0, **thread)
-        await timed("RemoveItem", item_id=items[0], **thread)
-        await timed("SendNow", item_id=items[1], **thread)
-        await timed("CancelRun", **thread)
-        await timed("Rollback", message_id="U1", **thread)
-        await timed("CancelRollback", **thread)
-        await keep.Rollback(message_id=last, **thread)
-        await timed("SwitchBranch", message_id=last, **thread)
-        await timed("UpdateThread", title="Renamed", **thread)
-        await timed("GetThread", **thread)
+        await timed("Run", input={"messages": [ev.user(str(uuid4()), "short 1000")]})
+        await timed("Enqueue", text="live 500 50")
+        items = [(await timed("Enqueue", text="live 500 50"))[0].item.id for _ in range(2)]
+        await timed("ListQueue")
+        await timed("EditItem", item_id=items[0], text="live 499 50")
+        await timed("MoveItem", item_id=items[1], index=0)
+        await timed("RemoveItem", item_id=items[0])
+        await timed("SendNow", item_id=items[1])
+        await timed("CancelRun")
+        await timed("ListRunEvents", run_id=items[1])
+        await timed("Rollback", message_id="U1")
+        await timed("CancelRollback")
+        await fallback.call("Rollback", thread_id=thread_id, message_id=last)
+        await timed("SwitchBranch", message_id=last)
+        await timed("UpdateThread", title="Renamed")
+        await timed("GetThread")
         await timed("ListThreads", page_size=20)
-        await timed("ListMessages", page_size=20, **thread)
-        await timed("ListRuns", page_size=10, **thread)
+        await timed("ListMessages", page_size=20)
+        await timed("ListRuns", page_size=10)
+        await timed("Snapshot", limit=20)
+        await timed("WatchThread", limit=20)
+    await fallback.call("Run", thread_id=thread_id, text="file 100000")
+    for _ in range(SAMPLES):
+        await timed("ListFiles")
+        await timed("ReadFile", path="notes.txt")
     # Long threads are slow to make, and each is erased in the background after its deletion.
-    for doomed in [await imported(keep, messages) for _ in range(3)]:
-        await keep.GetThread(thread_id=doomed)
+    for doomed in [await imported(fallback.keep, messages) for _ in range(3)]:
         await timed("DeleteThread", thread_id=doomed)
-        await asyncio.sleep(1)
-    return {name: median(samples) for name, samples in times.items()}
+        await asyncio.sleep(messages / 10_000)
+    return times
 
 
 async def measure(lab, options):
     keep = await lab.launch(database := lab.database())
     for _ in range(20):
         await imported(keep, 2)
-    small, long = await time_commands(keep, 20), await time_commands(keep, 10_000)
+    grpc = Grpc(keep)
+
+    async def medians(messages):
+        return {name: median(ms) for name, ms in (await time_calls(grpc, grpc, messages)).items()}
+
+    small, long = await medians(20), await medians(10_000)
     await add_threads(database, 100_000)
-    among_many = await time_commands(keep, 20)
+    among_many = await medians(20)
     lines = [
         [name, f"{ms:.1f}", *(f"{c[name]:.1f} ({c[name] / ms:.1f}x)" for c in (long, among_many))]
         for name, ms in small.items()

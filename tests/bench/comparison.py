@@ -16,7 +16,9 @@ async def capacity(lab, options):
 async def _compare(lab, options, measurements, rounds):
     """Prints a table, and gives how many times better than the first peer each row is."""
     peers = [await lab.peer(*peer) for peer in options.peer]
-    systems = [await lab.threadkeep(), await lab.relay(), *peers]
+    database = lab.database()
+    keeps = await lab.launch(database), await lab.launch(database)
+    systems = [lab.system(*keeps), *peers, lab.system(*keeps, over_grpc=True), await lab.relay()]
     figures = defaultdict(lambda: defaultdict(list))
     for measurement in measurements:
         for _ in range(rounds):
@@ -24,18 +26,25 @@ async def _compare(lab, options, measurements, rounds):
                 for row, value in (await measurement(system)).items():
                     figures[row][system.name].append(value)
 
-    header = ["", "Threadkeep", "Bare relay", "Threadkeep ÷ relay"]
-    header += [title for peer in peers for title in (peer.name, "Times better")]
+    header = ["", "Threadkeep", *(title for peer in peers for title in (peer.name, "Times better"))]
+    header += ["Bare relay", "Times the relay's cost", "gRPC's cost ÷ SSE's"]
     lines, leads = [], {}
     for row, found in figures.items():
-        ours, floor = found["Threadkeep"], found["Bare relay"]
-        columns = [ours, floor, report.ratios(ours, floor)]
+        ours = found["Threadkeep"]
+        columns = [ours]
         for peer in peers:
-            pair = (ours, found[peer.name])
-            lead = report.ratios(*(pair if row in rows.RATES else reversed(pair)))
-            columns += [found[peer.name], [] if row in rows.CHECKS else lead]
-            if columns[-1]:
+            columns += [found[peer.name], lead := _costs(row, found[peer.name], ours)]
+            if lead:
                 leads.setdefault(row, lead)
+        floor, grpc = found["Bare relay"], found["Over gRPC"]
+        columns += [floor, _costs(row, ours, floor), _costs(row, grpc, ours)]
         lines.append([row, *map(report.spread, columns)])
     report.table(header, lines)
     return leads
+
+
+def _costs(row, first, second):
+    """How many times worse the first figures are than the second."""
+    if row in rows.CHECKS:
+        return []
+    return report.ratios(second, first) if row in rows.RATES else report.ratios(first, second)

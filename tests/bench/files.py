@@ -25,9 +25,9 @@ async def turn(keep):
     )
 
 
-async def beside_tokens(keep, work):
+async def beside_tokens(door, work):
     """Repeat some work while another user's run streams. Gives its times and the token delays."""
-    run, times = asyncio.create_task(load.live_run(keep.port, str(uuid4()), 300)), []
+    run, times = asyncio.create_task(load.live_run(door, str(uuid4()), 300)), []
     while not run.done():
         times.append(await timed(work()))
     return times, load.delays((await run)[0], 300)
@@ -40,8 +40,8 @@ async def measure(lab, options):
     await asyncio.sleep(2)  # Newer files than that are read at every scan.
     plain, keep = await lab.launch(database), await lab.launch(database, "--workspace", root)
     first = await timed(turn(keep))
-    base, quiet = await beside_tokens(plain, lambda: turn(plain))
-    times, delays = await beside_tokens(keep, lambda: turn(keep))
+    base, quiet = await beside_tokens(lab.system(plain).door, lambda: turn(plain))
+    times, delays = await beside_tokens(lab.system(keep).door, lambda: turn(keep))
 
     user = {"user_id": "big"}
     run = keep.Run(input={"messages": [ev.user("U", "live 500 50")]}, **user)

@@ -6,7 +6,6 @@ from statistics import median
 from uuid import uuid4
 
 from tests.bench import load, report
-from tests.bench.load import Connection
 
 
 async def per_second(counter, seconds):
@@ -24,12 +23,10 @@ async def timed(work):
 async def polling(system, viewers):
     """Statements a second, of both instances, while one run is followed through the other."""
     thread_id = str(uuid4())
-    run = asyncio.create_task(load.live_run(system.port, thread_id, 400))
+    run = asyncio.create_task(load.live_run(system.door, thread_id, 400))
     await asyncio.sleep(0.2)
-    connections = [await Connection.to(system.other_port) for _ in range(viewers)]
-    following = asyncio.gather(
-        *(each.post("/history", {"threadId": thread_id}) for each in connections)
-    )
+    connections = [await system.other_door.open() for _ in range(viewers)]
+    following = asyncio.gather(*(each.history(thread_id) for each in connections))
     await asyncio.sleep(3)
     rate = await per_second(system.statements, 4)
     for connection, (parts, _) in zip(connections, await following, strict=True):

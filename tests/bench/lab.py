@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from tests.bench.connections import Door, Grpc, Http
 from tests.support.mysql import own_mysql
 from tests.support.process import Process
 from tests.support.programs import free_port, is_listening
@@ -20,10 +21,10 @@ class System:
     """An AG-UI server with `/history`."""
 
     name: str
-    port: int
+    door: Door
     processes: list[psutil.Process]
     # A second instance on the same database, which has seen none of the threads.
-    other_port: int | None = None
+    other_door: Door | None = None
     statements: object = None
 
     def cpu(self):
@@ -56,26 +57,27 @@ class Lab:
         self.stack.push_async_callback(keep.close)
         return keep
 
-    def system(self, keep, other=None):
-        processes = [psutil.Process(keep.child.pid), psutil.Process(self.mysql.process.pid)]
-        return System(
-            "Threadkeep", keep.port, processes, other and other.port, self.mysql.questions
-        )
+    def system(self, keep, other=None, *, over_grpc=False):
+        def door(each):
+            address = each.grpc_address if over_grpc else each.url
+            return Door(Grpc if over_grpc else Http, int(address.rpartition(":")[2]))
 
-    async def threadkeep(self):
-        database = self.database()
-        return self.system(await self.launch(database), await self.launch(database))
+        processes = [psutil.Process(keep.child.pid), psutil.Process(self.mysql.process.pid)]
+        name = "Over gRPC" if over_grpc else "Threadkeep"
+        return System(name, door(keep), processes, other and door(other), self.mysql.questions)
 
     async def relay(self):
         port, processes = await self.start(f"{_PYTHON} -m tests.bench.relay {{port}} {{agent}}")
-        return System("Bare relay", port, processes)
+        return System("Bare relay", Door(Http, port), processes)
 
     async def peer(self, name, command):
         database = self.database()
         port, processes = await self.start(command, database)
         other_port, _ = await self.start(command, database)
         processes.append(psutil.Process(self.mysql.process.pid))
-        return System(name, port, processes, other_port, self.mysql.questions)
+        return System(
+            name, Door(Http, port), processes, Door(Http, other_port), self.mysql.questions
+        )
 
     async def start(self, command, database=""):
         """Gives the port that the command listens on, and its processes."""

@@ -3,6 +3,7 @@
 It decodes and encodes each event, and keeps each thread's messages in memory for /history.
 """
 
+import asyncio
 import sys
 from collections import defaultdict
 
@@ -23,7 +24,7 @@ async def run(body, asked, send):
         sessions.append(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
     answer = {"id": asked["runId"], "role": "assistant", "content": ""}
     threads[asked["threadId"]] += [asked["messages"][-1], answer]
-    viewers = followers[asked["threadId"]] = [send]
+    viewers, ended = followers[asked["threadId"]] = [send], asyncio.Event()
     rest = b""
     async with sessions[0].post(sys.argv[2], data=body) as response:
         while chunk := await response.content.readany():
@@ -33,6 +34,7 @@ async def run(body, asked, send):
             for viewer in viewers:
                 await viewer(frame(*events))
     del followers[asked["threadId"]]
+    ended.set()
 
 
 async def app(scope, receive, send):
@@ -48,8 +50,9 @@ async def app(scope, receive, send):
     else:
         await send(frame({"type": "MESSAGES_SNAPSHOT", "messages": threads[asked["threadId"]]}))
         if asked["threadId"] in followers:
-            followers[asked["threadId"]].append(send)
-            await receive()
+            viewers, ended = followers[asked["threadId"]]
+            viewers.append(send)
+            await ended.wait()
         else:
             await send(frame({"type": "RUN_FINISHED"}))
     await send({"type": "http.response.body"})

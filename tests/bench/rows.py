@@ -7,7 +7,6 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from tests.bench import load
-from tests.bench.load import Connection
 
 TOKENS, SPREAD = 500, 2
 
@@ -35,7 +34,7 @@ class Paced(NamedTuple):
 async def paced(system, runs):
     began, own, lags = time.monotonic(), time.process_time(), []
     responses = asyncio.gather(
-        *(load.live_run(system.port, str(uuid4()), TOKENS, SPREAD * n / runs) for n in range(runs))
+        *(load.live_run(system.door, str(uuid4()), TOKENS, SPREAD * n / runs) for n in range(runs))
     )
     while not responses.done():
         due = time.monotonic() + 0.02
@@ -45,7 +44,7 @@ async def paced(system, runs):
     delays, firsts = [], []
     for parts, sent in responses.result():
         delays += load.delays(parts, TOKENS)
-        firsts.append(load.milliseconds(next(at for at, body in parts if b"@" in body) - sent))
+        firsts.append(load.milliseconds(load.tokens_in(parts, TOKENS)[0][1] - sent))
     return Paced(p99(delays), median(firsts), p99(lags), share)
 
 
@@ -78,7 +77,7 @@ async def short_turns(system, callers=32, seconds=3):
     deadline = time.monotonic() + seconds
 
     async def caller():
-        connection, turns = await Connection.to(system.port), 0
+        connection, turns = await system.door.open(), 0
         while time.monotonic() < deadline:
             await load.short_turn(connection, str(uuid4()))
             turns += 1
@@ -90,7 +89,7 @@ async def short_turns(system, callers=32, seconds=3):
 
 
 async def grown(system, messages):
-    thread_id, connection = str(uuid4()), await Connection.to(system.port)
+    thread_id, connection = str(uuid4()), await system.door.open()
     for _ in range(messages // 2):
         await load.short_turn(connection, thread_id, 2000)
     connection.close()
@@ -98,14 +97,14 @@ async def grown(system, messages):
 
 
 async def threads(system):
-    connection = await Connection.to(system.port)
+    connection = await system.door.open()
     figures, long_ones = {}, []
     for size, count in ((20, 15), (1000, 5)):
         long_ones = names = await asyncio.gather(*(grown(system, size) for _ in range(count)))
         times = [await load.history(connection, names[n % count], size) for n in range(40)]
         figures[f"Whole history, {size:,} messages (ms)"] = median(times)
-        if system.other_port:
-            other = await Connection.to(system.other_port)
+        if system.other_door:
+            other = await system.other_door.open()
             await load.history(other, "warms the connection", 0)
             times = [await load.history(other, name, size) for name in names]
             figures[f"Whole history, {size:,} messages, another instance (ms)"] = median(times)
@@ -119,20 +118,17 @@ async def threads(system):
 
 async def rejoin(system):
     figures = {}
-    for row, port in (("same", system.port), ("another", system.other_port)):
-        if port:
+    for row, door in (("same", system.door), ("another", system.other_door)):
+        if door:
             thread_id = str(uuid4())
-            run = asyncio.create_task(load.live_run(system.port, thread_id, 150))
+            run = asyncio.create_task(load.live_run(system.door, thread_id, 150))
             await asyncio.sleep(0.5)
-            connection = await Connection.to(port)
-            parts, _ = await connection.post("/history", load.joining(thread_id), b"RUN_FINISHED")
+            connection = await door.open()
+            parts, _ = await connection.history(thread_id)
             connection.close()
             await run
-            load.delays(parts, 150)
-            later = [(at, body) for at, body in parts if b"SNAPSHOT" not in body]
-            figures[f"Token delay after rejoining, {row} instance (ms)"] = median(
-                load.delays(later)
-            )
+            delays = load.delays(parts, 150, since=parts[0][0])
+            figures[f"Token delay after rejoining, {row} instance (ms)"] = median(delays)
     return figures
 
 

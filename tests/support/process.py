@@ -32,10 +32,6 @@ class Process(Client):
         return process
 
     @property
-    def port(self):
-        return int(self.url.rpartition(":")[2])
-
-    @property
     def log(self):
         return Path(self._log.name).read_text()
 

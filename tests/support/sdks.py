@@ -1,5 +1,6 @@
 """Each SDK, packed and installed in a folder outside the checkout, as its README says."""
 
+import asyncio
 import re
 import shutil
 import sys
@@ -20,8 +21,24 @@ def aimed_at(keep, text):
     return text.replace("127.0.0.1:50051", keep.grpc_address)
 
 
+class Installed:
+    """Runs programs that use an SDK."""
+
+    def __init__(self, path, *runner):
+        self._path, self._command = path, [*runner, path.name]
+
+    async def __call__(self, source, *arguments):
+        self._path.write_text(source)
+        return await output(*self._command, *arguments, cwd=self._path.parent)
+
+    async def start(self, source, *arguments):
+        self._path.write_text(source)
+        options = {"cwd": self._path.parent, "stdin": -1, "stdout": -1, "limit": 2**27}
+        return await asyncio.create_subprocess_exec(*self._command, *arguments, **options)
+
+
 async def install_python(folder):
-    """With the oldest libraries that it supports. Gives what runs a program there."""
+    """With the oldest libraries that it supports."""
     needs = tomllib.loads((CLIENTS / "python/pyproject.toml").read_text())["project"][
         "dependencies"
     ]
@@ -31,7 +48,7 @@ async def install_python(folder):
     await output(
         sys.executable, "-m", "pip", "--python", python, "install", CLIENTS / "python", *oldest
     )
-    return lambda source, *arguments: output(python, "-c", source, *arguments, cwd=folder)
+    return Installed(folder / "main.py", python)
 
 
 async def install_typescript(folder):
@@ -42,12 +59,7 @@ async def install_typescript(folder):
     await output(
         npm, "install", "--prefix", folder, "--no-audit", *folder.glob("*.tgz"), cwd=folder
     )
-
-    def run(source, *arguments):
-        (folder / "main.mjs").write_text(source)
-        return output(require("node"), "main.mjs", *arguments, cwd=folder)
-
-    return run
+    return Installed(folder / "main.mjs", require("node"))
 
 
 async def install_go(folder):
@@ -58,9 +70,4 @@ async def install_go(folder):
     await output(
         go, "mod", "edit", "-require", "threadkeep@v0.0.0", "-replace", "threadkeep=../sdk", cwd=app
     )
-
-    async def run(source, *arguments):
-        (app / "main.go").write_text(source)
-        return await output(go, "run", "-mod=mod", ".", *arguments, cwd=app)
-
-    return run
+    return Installed(app / "main.go", go, "run", "-mod=mod")

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Mapping
 import aiohttp
 from yarl import URL
 
+from threadkeep.agents.pacing import Pacer
 from threadkeep.agents.sse import SseReader
 from threadkeep.errors import Error, Reason
 
@@ -19,11 +20,14 @@ _HEADERS = {"Accept": _SSE, "Accept-Encoding": "identity", "Content-Type": "appl
 # Below the 2 s after which gunicorn closes an idle connection. A POST that races with the close
 # cannot be retried, as the agent may have begun.
 _KEEP_ALIVE = 1.5
+# Neither the first tokens are made to rest, nor a stream that comes in bulk already.
+_FIRST_READS, _TRICKLE_BYTES = 4, 4096
 
 
 class HttpAgent:
-    def __init__(self, url: URL, headers: Mapping[str, str]) -> None:
+    def __init__(self, url: URL, headers: Mapping[str, str], pacer: Pacer) -> None:
         self._url = url
+        self._pacer = pacer
         self._headers = headers
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
@@ -38,9 +42,13 @@ class HttpAgent:
         try:
             async with await self._post(run_input, {**headers, **self._headers}) as response:
                 _check(response)
-                reader = SseReader()
+                reader, pacer, reads = SseReader(), self._pacer, 0
                 while chunk := await response.content.readany():
                     yield reader.feed(chunk)
+                    reads += 1
+                    is_paced = pacer.rest and reads > _FIRST_READS and len(chunk) < _TRICKLE_BYTES
+                    if is_paced and response.connection and response.connection.transport:
+                        pacer.hold(response.connection.transport)
                 yield reader.close()
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             logger.warning("cannot reach the agent at %s: %s", self._url.origin(), _cause(error))

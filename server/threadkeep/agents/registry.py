@@ -12,6 +12,7 @@ from yarl import URL
 from threadkeep.agents import Agent, demo
 from threadkeep.agents.http import HttpAgent
 from threadkeep.agents.local import AgentFunction, LocalAgent
+from threadkeep.agents.pacing import Pacer
 from threadkeep.errors import Error, Reason, SetupError
 
 _NAMED = re.compile(r"([^=:/]+)=(.+)")
@@ -30,8 +31,11 @@ class Agents:
                 which = f"the app {app!r}" if app else "all apps; name each, as in app=TARGET"
                 raise SetupError(f"--agent: there are two for {which}")
             loaded[app] = _load(target) if isinstance(target, str) else target
+        self.pacer = Pacer()
         self._agents: dict[str | None, Agent] = {
-            app: HttpAgent(target, headers) if isinstance(target, URL) else LocalAgent(target)
+            app: HttpAgent(target, headers, self.pacer)
+            if isinstance(target, URL)
+            else LocalAgent(target)
             for app, target in loaded.items()
         }
 

@@ -6,7 +6,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from threadkeep.bridge.connect import ConnectRoute
 from threadkeep.bridge.copilotkit import CopilotKit
@@ -42,7 +42,7 @@ def route_table(service: Service) -> list[Route]:
         raise SetupError("--history-path and --cancel-path must differ from each other, and from /")
     # With and without a final slash, as a redirect would cost a browser its preflight.
     table = [
-        Route(path, _answering(service, endpoint), methods=["POST"])
+        Route(path, _Answering(service, endpoint), methods=["POST"])
         for name, endpoint in posts.items()
         for path in {f"{base}{name}".rstrip("/") or "/", f"{base}{name}".rstrip("/") + "/"}
     ]
@@ -50,7 +50,7 @@ def route_table(service: Service) -> list[Route]:
     table += [Route(f"{base}/healthz", routes.health), Route(f"{base}/metrics", routes.metrics)]
     copilot = CopilotKit(service, routes)
     table += [
-        Route(base + path, _answering(service, endpoint), methods=[method])
+        Route(base + path, _Answering(service, endpoint), methods=[method])
         for method, path, endpoint in (
             ("GET", "/info", copilot.info),
             ("POST", "/agent/{app}/run", routes.run),
@@ -58,15 +58,19 @@ def route_table(service: Service) -> list[Route]:
             ("POST", "/agent/{app}/stop/{thread_id:path}", copilot.stop),
         )
     ]
-    return [*table, Route(f"{base}/files", _answering(service, routes.file))]
+    return [*table, Route(f"{base}/files", _Answering(service, routes.file), methods=["GET"])]
 
 
-def _answering(service: Service, endpoint: Endpoint) -> Endpoint:
-    async def answer(request: Request) -> Response:
+class _Answering:
+    """An ASGI application, as Starlette would wrap a function in layers that each token passes."""
+
+    def __init__(self, service: Service, endpoint: Endpoint) -> None:
+        self._service, self._endpoint = service, endpoint
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            with service.handling(f"http_{endpoint.__name__}"):
-                return await endpoint(request)
+            with self._service.handling(f"http_{self._endpoint.__name__}"):
+                response = await self._endpoint(Request(scope, receive))
         except Error as error:
-            return error_response(error)
-
-    return answer
+            response = error_response(error)
+        await response(scope, receive, send)

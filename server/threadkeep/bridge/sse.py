@@ -77,7 +77,9 @@ class EventStream(Response):
 
 
 def _encode(events: list[bytes]) -> bytes:
-    return b"data: %b\n\n" % b"\n\ndata: ".join(events)
+    if len(events) == 1:
+        return b"data: %b\n\n" % events[0]
+    return b"".join([part for event in events for part in (b"data: ", event, b"\n\n")])
 
 
 def _chunk(body: bytes) -> dict[str, object]:

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import msgspec
-
 from threadkeep.agui import codec, transcript
 from threadkeep.agui.events import NO_TOOLS, Event, Json, run_finished
 
@@ -55,17 +53,20 @@ def divide(bodies: Iterable[bytes], most: int) -> list[bytes]:
 
 def events_for(parts: list[bytes], extras: Event, thread_id: str, run_id: str) -> list[bytes]:
     """A snapshot of the first part. Each further one is the input of a run of its own."""
-    events = [_with({"type": "MESSAGES_SNAPSHOT"} | extras, "messages", b"[%b]" % parts[0])]
+    events = [_ending_in({"type": "MESSAGES_SNAPSHOT"} | extras, b'"messages":[', parts[0], b"]")]
     ids = {"threadId": thread_id, "runId": run_id}
     for part in parts[1:]:
-        run_input = _with(ids | NO_TOOLS, "messages", b"[%b]" % part)
+        run_input = _ending_in(ids | NO_TOOLS, b'"messages":[', part, b"]")
         events.append(codec.encode(run_finished(thread_id, run_id) | _DIVIDER))
-        events.append(_with({"type": "RUN_STARTED", **ids, **_DIVIDER}, "input", run_input))
+        events.append(
+            _ending_in({"type": "RUN_STARTED", **ids, **_DIVIDER}, b'"input":', run_input)
+        )
     return events
 
 
-def _with(fields: dict[str, Json], key: str, encoded: bytes) -> bytes:
-    return codec.encode(fields | {key: msgspec.Raw(encoded)})
+def _ending_in(fields: dict[str, Json], *last_member: bytes) -> bytes:
+    """An object with one more member, which is large and so is copied only once."""
+    return b"".join((codec.encode(fields)[:-1], b",", *last_member, b"}"))
 
 
 def _no_larger_than(bodies: Iterable[bytes], most: int) -> Iterator[bytes]:
