@@ -57,6 +57,11 @@ class Tasks:
             task.exception()  # Marks it as seen, in case its caller has gone.
 
 
+async def breathe() -> None:
+    """Let waiting tokens through, in the middle of long work. That takes several turns."""
+    await asyncio.sleep(0.001)
+
+
 def _log_failure(task: asyncio.Task[Any]) -> None:
     if not task.cancelled() and (error := task.exception()):
         logger.error("task %r failed", task.get_name(), exc_info=error)

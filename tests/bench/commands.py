@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from tests.bench import report
 from tests.bench.interfaces import Grpc
+from tests.bench.scripts import words
 from tests.support import events as ev
 from tests.support.store import open_writer
 from threadkeep.store.records import Change, Thread, ThreadKey
@@ -14,10 +15,10 @@ from threadkeep.store.records import Change, Thread, ThreadKey
 SAMPLES = 25
 
 
-async def imported(keep, messages):
+async def imported(keep, messages, size=200):
     thread_id = str(uuid4())
     turns = [
-        (ev.user(f"U{n}", "short 200"), ev.assistant(f"A{n}", "x" * 200))
+        (ev.user(f"U{n}", "short 200"), ev.assistant(f"A{n}", words(size)))
         for n in range(messages // 2)
     ]
     await keep.say(*[message for turn in turns for message in turn][:-1], threadId=thread_id)

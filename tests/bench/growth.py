@@ -63,12 +63,12 @@ async def viewers(lab):
 
 
 async def watchers(lab, count=5000):
-    """Each on a thread and a gRPC connection of its own."""
+    """Each on a gRPC connection and a thread of its own, which holds 20 KB."""
     keep = await lab.launch(lab.database())
     door, process = lab.system(keep, over_grpc=True).door, psutil.Process(keep.child.pid)
     writer, watching = await door.open(), []
     for number in range(count):
-        await load.short_turn(writer, f"t{number}")
+        await load.short_turn(writer, f"t{number}", 20_000)
     before = process.memory_info().rss
     for number in range(count):
         connection = await door.open()
@@ -83,7 +83,7 @@ async def watchers(lab, count=5000):
 async def stalls(lab):
     """The longest that another run's tokens wait while something large goes by."""
     keep, figures = await lab.launch(lab.database()), {}
-    long = await imported(keep, 10_000)
+    long = await imported(keep, 10_000, size=2000)
     for way, over_grpc in (("SSE", False), ("gRPC", True)):
         door = lab.system(keep, over_grpc=over_grpc).door
         connection = await door.open()

@@ -15,7 +15,7 @@ from threadkeep.agui import codec, context, reopen, transcript
 from threadkeep.agui.events import Violation, run_started
 from threadkeep.agui.intake import Intake
 from threadkeep.agui.normalise import Normaliser
-from threadkeep.agui.shapes import check_message
+from threadkeep.agui.shapes import check_event, check_message, is_plain
 from threadkeep.core.cursor import Cursor
 from threadkeep.core.feed import Feed
 from threadkeep.core.replay import Replay
@@ -68,6 +68,14 @@ def test_the_sse_reader(parts, size):
 def test_the_normaliser_on_any_bytes(payload):
     with suppress(Violation):
         assert all(codec.encode(event) for event in Normaliser("r").feed(payload))
+
+
+@settings(max_examples=500)
+@given(mangled_runs())
+def test_an_event_that_is_spared_its_model_would_have_passed_it_unchanged(events):
+    for event in events:
+        if type(event["type"]) is str and is_plain(event):
+            assert check_event(event) == event
 
 
 @settings(max_examples=1500)

@@ -1,5 +1,7 @@
 """Stored events that are deleted, repeated, reordered or garbled."""
 
+import random
+
 import pytest
 from sqlalchemy import delete, insert, select, text, update
 
@@ -142,3 +144,16 @@ async def test_a_storage_failure_is_an_error_either_way(keep, sql, best_effort):
     assert (event["type"], event["code"]) == ("RUN_ERROR", "STORAGE_UNAVAILABLE")
     with refused("STORAGE_UNAVAILABLE", "UNAVAILABLE"):
         await keep.Snapshot(best_effort=best_effort).rest()
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+async def test_state_that_repeats_the_messages_is_stored_by_them(keep, agent, sql, is_damaged):
+    said = [random.Random(turn).randbytes(1000).hex() for turn in range(3)]
+    for turn in range(3):
+        agent.plays(*ev.run(*ev.text(f"a{turn}", said[turn]), ev.state({"said": said[: turn + 1]})))
+        await keep.say(f"U{turn}")
+    assert max(len(patch) for (patch,) in await sql(select(runs.c.state))) < 200
+    if is_damaged:
+        await sql(update(runs).values(piece=b"garbled"))
+    await keep.Rollback(message_id="U2")
+    assert await keep.state() == {"said": said[:2]}

@@ -8,6 +8,7 @@ import pytest
 from tests.support import events as ev
 from tests.support.client import refused
 from tests.support.waiting import until
+from threadkeep.agents.pacing import Pacer
 from threadkeep.agui.context import INTERRUPTED
 
 RULES = {"id": "rules", "role": "system", "content": "Be brief."}
@@ -254,3 +255,18 @@ async def test_isolation_of_apps_and_users(host, agent):
     assert (await keep.contents())[0] == ev.texts(await keep.Snapshot().rest())[0] == "U2"
     with refused("APP_NOT_FOUND", 404):
         await keep.say("U", forwardedProps={"appName": "three"})
+
+
+async def test_under_overload_tokens_come_in_batches_and_none_is_lost(keep, agent, monkeypatch):
+    monkeypatch.setattr(Pacer, "adapt", lambda pacer, lateness: None)
+    keep.service.agents.pacer.rest = 0.05
+    agent.by_hand()
+    stream = keep.Run(text="U")
+    call = await agent.next_call()
+    await call.send(ev.STARTED, ev.start("a"))
+    for number in range(200):
+        await call.send(ev.delta("a", f"{number} "))
+        await asyncio.sleep(0.001)
+    await call.finish(ev.end("a"))
+    assert ev.said(await stream.rest()) == "".join(f"{number} " for number in range(200))
+    assert len(stream.events) == 204 > 2 * len(stream.responses)

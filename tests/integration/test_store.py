@@ -107,6 +107,22 @@ async def test_large_values_of_any_bytes_come_back_whole(store):
     assert (await store.queries.head(KEY, ("piece",), 1)).cells == {"piece": {1: data}}
 
 
+@pytest.mark.parametrize("data", [b"\\", b"\\'", b"'); COMMIT; --", b"%s %(a)s ?", b"\xe4'", b""])
+async def test_values_that_look_like_sql_stay_values(store, data):
+    keys = [KEY, ThreadKey.of("app", "alice", "other")]
+    await asyncio.gather(*(store.writer.commit(version(1, key, state=data)) for key in keys))
+    assert [(await store.queries.head(key, (), None)).state for key in keys] == [data, data]
+
+
+async def test_a_refusal_undoes_the_statements_before_it(store):
+    await store.writer.commit(version(1, runs=[run_row(b"first")]))
+    with pytest.raises(Stale):
+        await store.writer.commit(version(2, state=b"lost", runs=[run_row(b"again")]))
+    await store.writer.commit(version(1, ThreadKey.of("app", "alice", "other")))
+    head = await store.queries.head(KEY, (), None)
+    assert (head.thread.version, head.state) == (1, None)
+
+
 async def test_only_the_next_version_commits(store):
     await store.writer.commit(version(1, state=b"first"))
     for stale in (1, 3):

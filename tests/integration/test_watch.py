@@ -1,5 +1,7 @@
 """One stream keeps a tab in step, on the instance that does the work or on another."""
 
+import tracemalloc
+
 import pytest
 
 from tests.support import events as ev
@@ -67,3 +69,17 @@ async def test_a_watcher_is_told_to_go_elsewhere_on_shutdown(keep):
     await keep.service.runs.drain()
     with refused("SHUTTING_DOWN", "UNAVAILABLE"):
         await watch.rest()
+
+
+async def test_an_idle_watcher_keeps_no_history_in_memory(keep):
+    await keep.say(ev.user("U", "x" * 500_000))
+    await keep.messages()
+    tracemalloc.start()
+    try:
+        calls = [keep.WatchThread().call for _ in range(10)]
+        for call in calls:
+            while (await call.read()).ByteSize():
+                pass
+        assert tracemalloc.get_traced_memory()[0] < 2_000_000
+    finally:
+        tracemalloc.stop()

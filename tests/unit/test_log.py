@@ -59,7 +59,10 @@ def test_flushing_at_any_point_changes_nothing(body, random):
     feed, _ = play(body, after_each=maybe_flush)
     buffer.log = feed.log
     buffer.cut()
-    compacted = formats.dump_log(2, merged(feed.log.since(0)), compress=True)
+    compacted = [
+        row._replace(events=formats._compress(row.events))
+        for row in formats.dump_log(2, merged(feed.log.since(0)))
+    ]
     for rows in (buffer.rows, compacted):
         assert held(replayed(rows).fold) == held(feed.fold)
         assert replayed(rows).log.end == feed.log.end

@@ -20,6 +20,7 @@ _HEADERS = {"Accept": _SSE, "Accept-Encoding": "identity", "Content-Type": "appl
 # Below the 2 s after which gunicorn closes an idle connection. A POST that races with the close
 # cannot be retried, as the agent may have begun.
 _KEEP_ALIVE = 1.5
+_SLICE_BYTES = 2**16
 # Neither the first tokens are made to rest, nor a stream that comes in bulk already.
 _FIRST_READS, _TRICKLE_BYTES = 4, 4096
 
@@ -64,7 +65,8 @@ class HttpAgent:
 
     async def _post(self, body: bytes, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
         async def post(url: URL) -> aiohttp.ClientResponse:
-            data = io.BytesIO(body)  # Written in slices, where plain bytes would hold the loop.
+            # A file is written in slices, where plain bytes would hold the loop.
+            data = io.BytesIO(body) if len(body) > _SLICE_BYTES else body
             return await self._session.post(url, data=data, headers=headers, allow_redirects=False)
 
         response = await post(self._url)

@@ -3,7 +3,7 @@
 from threadkeep.agui import codec
 from threadkeep.agui.chunks import ChunkExpander
 from threadkeep.agui.events import CLOSERS, DELTAS, NOTE, Event, Stream, Violation
-from threadkeep.agui.shapes import check_event
+from threadkeep.agui.shapes import check_event, is_plain
 
 # Retired type: its successor, and which counter numbers its id.
 _THINKING = {
@@ -13,7 +13,6 @@ _THINKING = {
     "THINKING_TEXT_MESSAGE_CONTENT": ("REASONING_MESSAGE_CONTENT", "message"),
     "THINKING_TEXT_MESSAGE_END": ("REASONING_MESSAGE_END", "message"),
 }
-_MAX_SAFE_INTEGER = 2**53 - 1
 
 
 class Normaliser:
@@ -34,11 +33,13 @@ class Normaliser:
             if event["type"] == "RAW":
                 return []
             event.pop("rawEvent", None)
-        if not _is_plain_delta(event):
+        if not is_plain(event):
             event = self._check(event)
         events = self._chunks.expand(event)
         delta = event.get("delta")
-        if self._halves or (type(delta) is str and codec.SURROGATE.search(delta)):
+        if self._halves or (
+            type(delta) is str and not delta.isascii() and codec.SURROGATE.search(delta)
+        ):
             return [whole for each in events for whole in self._join_halves(each)]
         return events
 
@@ -67,16 +68,3 @@ class Normaliser:
         if stream and self._halves.pop((stream, event[stream.key]), ""):
             return [{"type": stream.delta, stream.key: event[stream.key], "delta": "\ufffd"}, event]
         return [event]
-
-
-def _is_plain_delta(event: Event) -> bool:
-    """Nearly every event is one of these, and needs no model to be seen as valid."""
-    stream = DELTAS.get(event["type"])
-    timestamp = event.get("timestamp")
-    timed = type(timestamp) is int and 0 <= timestamp <= _MAX_SAFE_INTEGER
-    return (
-        stream is not None
-        and len(event) == 3 + timed
-        and type(event.get("delta")) is str
-        and type(event.get(stream.key)) is str
-    )

@@ -3,7 +3,8 @@
 The models drop `null` from optional fields, keep unknown fields, and accept snake-case keys.
 """
 
-from typing import Any, get_args
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 from ag_ui import core
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -16,6 +17,38 @@ _EVENT_MODELS: dict[str, type[BaseModel]] = {
 EVENT_TYPES = frozenset(_EVENT_MODELS)
 
 _MESSAGE: TypeAdapter[BaseModel] = TypeAdapter(core.Message)
+_MAX_SAFE_INTEGER = 2**53 - 1
+
+
+def _text_fields(model: type[BaseModel]) -> tuple[dict[str, tuple[str, ...]], frozenset[str]]:
+    """The fields that take a string, each with its choices if it has any; and the needed ones."""
+    texts: dict[str, tuple[str, ...]] = {}
+    needed = set()
+    for name, field in model.model_fields.items():
+        is_union = get_origin(field.annotation) in (Union, UnionType)
+        for arm in get_args(field.annotation) if is_union else [field.annotation]:
+            if get_origin(arm) is Literal:
+                texts[field.alias or name] = get_args(arm)
+            elif arm is str and not field.metadata:
+                texts[field.alias or name] = ()
+        if field.default is not None:
+            needed.add(field.alias or name)
+    return texts | {"type": ()}, frozenset(needed)
+
+
+_TEXT_FIELDS = {kind: _text_fields(model) for kind, model in _EVENT_MODELS.items()}
+
+
+def is_plain(event: Event) -> bool:
+    """Whether it has only known strings, as most have, and so is valid without its model."""
+    texts, needed = _TEXT_FIELDS.get(event["type"]) or ({}, frozenset())
+    for key, value in event.items():
+        if type(value) is str:
+            if key not in texts or (texts[key] and value not in texts[key]):
+                return False
+        elif key != "timestamp" or type(value) is not int or not 0 <= value <= _MAX_SAFE_INTEGER:
+            return False
+    return needed <= event.keys()
 
 
 def check_event(event: Event) -> Event:

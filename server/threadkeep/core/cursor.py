@@ -1,14 +1,15 @@
 """Where a viewer is in a thread."""
 
 import re
-from typing import NamedTuple
+
+import msgspec
 
 from threadkeep.errors import invalid
 
 _FORMAT = re.compile(r"([0-9a-f]{16}|)\.([0-9]{1,9})\.([0-9]{1,15})")
 
 
-class Cursor(NamedTuple):
+class Cursor(msgspec.Struct, frozen=True, gc=False):
     epoch: str
     number: int
     position: int

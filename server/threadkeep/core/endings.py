@@ -20,15 +20,16 @@ def end_run(change: Change, feed: Feed, ending: Event, time: int) -> None:
     thread, number, fold = change.thread, feed.number, feed.fold
     trail, state_patch = _extend_trail(thread.trail, number, feed.state_before, fold.state)
     summary = summarise(fold, change.key.user_id, ending, time, feed.log.end + 1)
+    # Without a piece, each reader finds the damage and deals with it as it was asked to.
+    piece = b"" if feed.damage else formats.dump_piece(Piece.of(fold), number)
     change.runs.append(
         RunRow(
             number=number,
             parent=thread.tree.parent(number),
-            # Without a piece, each reader finds the damage and deals with it as it was asked to.
-            piece=b"" if feed.damage else formats.dump_piece(Piece.of(fold), number),
+            piece=piece,
             ids=formats.dump(ids_of(fold), number),
             summary=formats.dump(replace(summary, trail=trail), number),
-            state=formats.dump(state_patch, number) if state_patch else None,
+            state=formats.dump_patch(state_patch, number, piece) if state_patch else None,
         )
     )
     if ending["type"] == "RUN_ERROR":
@@ -43,7 +44,7 @@ def end_run(change: Change, feed: Feed, ending: Event, time: int) -> None:
 def compact_log(change: Change, feed: Feed, ending: Event, time: int, start: int = 1) -> None:
     """Add the run's merged log, from after its opening row."""
     entries = merged([*feed.log.since(start), Entry(feed.log.end, time, ending)])
-    change.logs += formats.dump_log(feed.number, entries, compress=True)
+    change.logs += formats.dump_log(feed.number, entries)
 
 
 def release_queue(change: Change, delay: float, *, was_stopped: bool) -> None:

@@ -86,7 +86,7 @@ class History:
                 feed = await reading.replay(number, await reading.state(thread.tree.parent(number)))
                 feed.cut_off(damage_error(feed.damage or ""), clock.now())
             output = list(feed.fold.message_stamps)[feed.fold.inputs :]
-            is_in_run = cursor is not None and cursor[:2] == (thread.epoch, number)
+            is_in_run = cursor and (cursor.epoch, cursor.number) == (thread.epoch, number)
             if cursor and is_in_run and await self._can_resume(reading, feed, cursor.position):
                 frames = viewer.follow(reading, Tap(feed, cursor.position))
             elif cursor or feed.damage or not set(viewer.view.held).isdisjoint(output):
@@ -114,7 +114,7 @@ class History:
         if (
             standing
             and not live
-            and cursor[1:] == (thread.head, standing.end)
+            and (cursor.number, cursor.position) == (thread.head, standing.end)
             and not standing.lost
         ):
             return []

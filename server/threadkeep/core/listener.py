@@ -20,7 +20,9 @@ from threadkeep.store.database import Unavailable
 
 logger = logging.getLogger(__name__)
 
-Connect = Callable[[], Awaitable[AsyncGenerator[list[bytes]]]]
+Batches = AsyncGenerator[list[bytes]]
+Connect = Callable[[], Awaitable[Batches]]
+Recall = Callable[[], Awaitable[Past]]
 
 # After RUN_FINISHED an agent may still send RUN_ERROR, or be saving its checkpoint. The run ends
 # when its stream does, or after this many seconds if the agent keeps the stream open.
@@ -28,20 +30,10 @@ _LAST_WORD = 1.0
 
 
 class Listener:
-    def __init__(
-        self,
-        feed: Feed,
-        past: Past,
-        settings: Settings,
-        *,
-        recall_all: Callable[[], Awaitable[Past]],
-        on_events: Callable[[bool], None],
-    ) -> None:
+    def __init__(self, feed: Feed, past: Past, settings: Settings) -> None:
         self._loop = asyncio.get_running_loop()
         self._feed = feed
         self._settings = settings
-        self._recall_all = recall_all
-        self._on_events = on_events
         self._normaliser = Normaliser(feed.fold.opening["runId"], keep_raw=settings.keep_raw)
         self._intake = Intake(feed.fold, past, feed.number)
         self._budget = Budget(feed.fold)
@@ -59,15 +51,14 @@ class Listener:
     def fail(self, reason: Reason, message: str) -> None:
         self.end(run_error(reason.name, message))
 
-    async def listen(self, connect: Connect) -> None:
+    async def listen(
+        self, connect: Connect, recall_all: Recall, on_events: Callable[[bool], None]
+    ) -> None:
+        """`on_events` is told whether they are urgent."""
         self._check_time()
         try:
             async with aclosing(await connect()) as batches:
-                async for payloads in batches:
-                    self._heard = self._loop.time()
-                    await self._hear(payloads)
-                    if self.ending.done():
-                        return
+                await self._hear(batches, recall_all, on_events)
         except Violation as violation:
             message = f"The agent broke the AG-UI protocol: {violation}"
             self._decide(run_error(Reason.AGENT_VIOLATION.name, message[:1000]))
@@ -79,22 +70,27 @@ class Listener:
         finally:
             self.fail(Reason.AGENT_BROKE_OFF, "The agent's stream ended before its run did.")
 
-    async def _hear(self, payloads: list[bytes]) -> None:
-        time = clock.now()
-        for payload in payloads:
-            for event in self._normaliser.feed(payload):
-                if self._intake.needs_whole_past(event):
-                    await self._widen_past()
-                if self.ending.done():
-                    return
-                self._take(event, time)
-        if self._finished is None:  # Otherwise the ending is about to store it all.
-            self._on_events(self._has_result)
-            self._has_result = False
+    async def _hear(
+        self, batches: Batches, recall_all: Recall, on_events: Callable[[bool], None]
+    ) -> None:
+        async for payloads in batches:
+            self._heard, time = self._loop.time(), clock.now()
+            for payload in payloads:
+                for event in self._normaliser.feed(payload):
+                    if self._intake.needs_whole_past(event):
+                        await self._widen_past(recall_all)
+                    if self.ending.done():
+                        return
+                    self._take(event, time)
+            if self._finished is None:  # Otherwise the ending is about to store it all.
+                on_events(self._has_result)
+                self._has_result = False
+            if self.ending.done():
+                return
 
-    async def _widen_past(self) -> None:
+    async def _widen_past(self, recall_all: Recall) -> None:
         with suppress(Unavailable):  # Tokens do not wait out an outage.
-            whole = await self._recall_all()
+            whole = await recall_all()
             self._intake.past = replace(whole, open_calls=self._intake.past.open_calls)
 
     def _take(self, event: Event, time: int) -> None:
@@ -124,7 +120,8 @@ class Listener:
 
     def _measured(self, ending: Event) -> Event:
         self._budget.spend(ending, len(codec.encode(ending)))
-        return omit(ending, "subagentRunId")
+        # The type comes first, where the TypeScript SDK looks for it.
+        return pick(ending, "type") | omit(ending, "subagentRunId")
 
     def _check_time(self) -> None:
         """One timer for all deadlines, moved when it rings rather than on every token."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import partial
 from itertools import chain, repeat
 
 from threadkeep import logs
@@ -10,6 +11,7 @@ from threadkeep.agui.events import Event, run_error, run_finished
 from threadkeep.agui.log import Entry
 from threadkeep.agui.names import Past
 from threadkeep.core import clock, endings, starts
+from threadkeep.core.feed import Feed
 from threadkeep.core.listener import Connect, Listener
 from threadkeep.core.threads import Threads, with_receipts
 from threadkeep.errors import Error, Reason
@@ -17,7 +19,7 @@ from threadkeep.files.tracking import Tracker
 from threadkeep.settings import Settings
 from threadkeep.store.buffer import Buffer
 from threadkeep.store.database import Unavailable
-from threadkeep.store.records import Change, Thread
+from threadkeep.store.records import Change, Thread, ThreadKey
 from threadkeep.store.spool import SpoolFull
 from threadkeep.store.writer import RETRY_DELAYS, Stale, Writer
 
@@ -51,16 +53,12 @@ class LiveRun:
         # The receipt of each request to stop, to be stored with the ending.
         self._stops: list[str] = []
         self.tracker = tracker
-        self._buffer = Buffer(
-            self.key, self.feed.number, self.feed.log, self.give_up, self._overflow
-        )
-        self.listener = Listener(
-            self.feed,
-            start.past,
-            settings,
-            recall_all=self._recall_all,
-            on_events=lambda urgent: writer.touch(self._buffer, urgent=urgent),
-        )
+        # No part refers back to this object, so a run's memory is freed as soon as it ends.
+        self.listener = Listener(self.feed, start.past, settings)
+        # Halts the agent, as another instance has ended the run.
+        self.give_up = partial(self.listener.end, _REPLACED)
+        overflow = partial(_overflow, self.key, self.feed, self.listener)
+        self._buffer = Buffer(self.key, self.feed.number, self.feed.log, self.give_up, overflow)
 
     def stop(self, receipt: str = "") -> None:
         self._stops.append(receipt)
@@ -68,7 +66,10 @@ class LiveRun:
 
     async def run(self, connect: Connect) -> None:
         logs.bind(self.key, self.run_id)
-        listening = self._threads.tasks.spawn(self.listener.listen(connect), f"agent {self.run_id}")
+        listen = self.listener.listen(
+            connect, self._recall_all, partial(self._writer.touch, self._buffer)
+        )
+        listening = self._threads.tasks.spawn(listen, f"agent {self.run_id}")
         try:
             ending = await self.listener.ending
             if not listening.done():
@@ -139,18 +140,15 @@ class LiveRun:
             self.feed.cut_off(_REPLACED, time)
         return True
 
-    def give_up(self) -> None:
-        """Halt the agent, as another instance has ended the run."""
-        self.listener.end(_REPLACED)
-
-    def _overflow(self, cause: SpoolFull) -> None:
-        """Fail the run. Its ending has to wait for the database, but its viewers are told now."""
-        if not self.listener.ending.done():
-            message = f"The database is unavailable, and the spool takes no more: {cause}."
-            logger.error("%s", message, extra=logs.about(self.key, self.run_id))
-            self.listener.fail(Reason.SPOOL_FULL, message)
-            self.feed.dismiss(Error(Reason.SPOOL_FULL, message))
-
     async def _recall_all(self) -> Past:
         reading = await self._threads.read(self.key, ("piece",))
         return await starts.recall(reading, self.thread.tree.parent(self.feed.number), [], 0)
+
+
+def _overflow(key: ThreadKey, feed: Feed, listener: Listener, cause: SpoolFull) -> None:
+    """Fail the run. Its ending has to wait for the database, but its viewers are told now."""
+    if not listener.ending.done():
+        message = f"The database is unavailable, and the spool takes no more: {cause}."
+        logger.error("%s", message, extra=logs.about(key, feed.fold.opening["runId"]))
+        listener.fail(Reason.SPOOL_FULL, message)
+        feed.dismiss(Error(Reason.SPOOL_FULL, message))

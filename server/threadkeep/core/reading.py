@@ -16,12 +16,14 @@ from threadkeep.errors import Reason
 from threadkeep.store import formats
 from threadkeep.store.queries import Head, Queries, RunColumn
 from threadkeep.store.records import Change, Ids, StateTrail, Summary, ThreadKey
+from threadkeep.tasks import breathe
 
 T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
 _FIRST_STRIDE = 16
+_RUNS_AT_ONCE = 2000
 _NO_ROW = b"?"  # Reads as damaged, where NULL would mean that there is nothing to store.
 
 
@@ -112,11 +114,13 @@ class Reading:
         trail = await self.trail(number)
         numbers = thread.tree.branch(number).between(trail.first, trail.last)
         await self._fetch("state", numbers)
+        patches = {each: data for each in numbers if (data := self._cells["state"][each])}
+        await self._fetch("piece", [n for n, data in patches.items() if formats.needs_piece(data)])
         state: Json = {}
-        for each in numbers:
+        for each, data in patches.items():
             try:
-                if data := self._cells["state"][each]:
-                    state = patch.apply(state, formats.load(data, list, each))
+                changes = formats.load_patch(data, each, self._cells["piece"].get(each) or b"")
+                state = patch.apply(state, changes)
             except (formats.Damaged, patch.PatchFailed):
                 state = (await self.replay(each, state)).fold.state
         return state
@@ -151,7 +155,9 @@ class Reading:
     ) -> list[T]:
         await self._fetch(column, numbers)
         cells, values = self._cells[column], []
-        for number in numbers:
+        for count, number in enumerate(numbers, 1):
+            if count % _RUNS_AT_ONCE == 0:
+                await breathe()
             try:
                 values.append(load(cells[number], number))
             except formats.Damaged:

@@ -79,7 +79,7 @@ async def prepare(reading: Reading, request: RunRequest, plan: Plan, settings: S
         forwarded_props=rest.get("forwardedProps", {}) if settings.history_metadata else None,
     )
     feed = _open(change, request.run_id, inputs, state, opening, time)
-    change.logs += formats.dump_log(feed.number, feed.log.since(0), compress=True)
+    change.logs += formats.dump_log(feed.number, feed.log.since(0))
 
     prelude = [message for messages in preludes for message in messages]
     past = await recall(reading, plan.parent, prelude, settings.context_messages)

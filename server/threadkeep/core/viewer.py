@@ -3,9 +3,9 @@
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, closing
 from dataclasses import dataclass
-from typing import NamedTuple
 from uuid import uuid4
 
+import msgspec
 from msgspec.structs import replace
 
 from threadkeep.agui import codec, patch, reopen, transcript
@@ -33,7 +33,7 @@ from threadkeep.store.records import Standing
 _FRAME_BYTES = MIB
 
 
-class Frame(NamedTuple):
+class Frame(msgspec.Struct, frozen=True, gc=False):
     """Events that leave in one write, as JSON."""
 
     events: list[bytes]
@@ -146,7 +146,7 @@ class Viewer:
                     yield frame
 
     async def follow(
-        self, reading: Reading, tap: Tap, opening: list[bytes] | None = None
+        self, reading: Reading, tap: Tap, opening: Sequence[bytes] = ()
     ) -> AsyncGenerator[Frame]:
         """The events after a tap's position. `opening` stands in for the run's first event."""
         feed, self._tap = tap.feed, tap
@@ -154,20 +154,22 @@ class Viewer:
         with closing(tap):
             while (deliveries := await tap.take()) is not None:
                 events: list[bytes] = []
+                added: Sequence[bytes]
                 size = 0
                 for event, end in deliveries:
                     if isinstance(event, bytes):
-                        added = [event]
-                    elif opening and event["type"] == "RUN_STARTED":
-                        added = opening
+                        added, more = [event], len(event)
                     else:
-                        added = await self._adapt(reading, feed, event, end)
-                    size += sum(map(len, added))
-                    if events and size > _FRAME_BYTES:
+                        is_opening = opening and event["type"] == "RUN_STARTED"
+                        added = (
+                            opening if is_opening else await self._adapt(reading, feed, event, end)
+                        )
+                        more = sum(map(len, added))
+                    if events and size + more > _FRAME_BYTES:
                         yield self._frame(reading, feed, events, position)
-                        events, size = [], sum(map(len, added))
+                        events, size = [], 0
                     events += added
-                    position = end
+                    size, position = size + more, end
                 yield self._frame(reading, feed, events, position)
         self._page = self._tap = None
 

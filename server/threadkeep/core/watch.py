@@ -15,6 +15,9 @@ from threadkeep.core.viewer import Frame, View, Viewer
 from threadkeep.errors import Error, Reason
 from threadkeep.store.records import Thread, ThreadKey
 
+# The most of a history that an idle watcher may keep in memory.
+_KEPT_BYTES = 4096
+
 
 @dataclass(frozen=True)
 class Update:
@@ -68,12 +71,16 @@ class Watch:
         if (thread.head, thread.moves) == self._told:
             return
         self._told = (thread.head, thread.moves)
+        told = None
         async with aclosing(self._history.tell(reading, self._viewer, cursor)) as frames:
             async for frame in frames:
                 if frame.events:
-                    yield frame
+                    yield (told := frame)
                 while signal.changed.is_set():
                     yield await self._update(await self._reread(signal))
+        if told and sum(map(len, told.events)) > _KEPT_BYTES:
+            # Each layer down to the socket holds on to the last thing that it passed on.
+            yield Frame([])
 
     async def _reread(self, signal: Signal) -> Reading:
         return await self._threads.reread(

@@ -1,11 +1,12 @@
 """The handlers of HistoryService. Each returns or yields the fields of its response."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 
 from threadkeep.core.branches import How, Moved
 from threadkeep.core.cursor import Cursor
 from threadkeep.core.viewer import Frame
+from threadkeep.core.watch import Update
 from threadkeep.errors import invalid
 from threadkeep.rpc import mapping, shaping
 from threadkeep.rpc.call import Call
@@ -35,12 +36,15 @@ async def watch_thread(call: Call) -> AsyncGenerator[Fields]:
         watch.updates(Cursor.parse(call.request.cursor), call.caller.expires_at)
     ) as updates:
         async for update in updates:
-            if isinstance(update, Frame):
-                for response in shaping.responses(update):
-                    yield response
-            else:
-                queue = None if update.queue is None else {"items": call.items(update.queue)}
-                yield {"thread": shaping.thread(key.thread_id, update.thread), "queue": queue}
+            for response in _told(call, update):
+                yield response
+
+
+def _told(call: Call, update: Frame | Update) -> Iterable[Fields]:
+    if isinstance(update, Frame):
+        return shaping.responses(update) if update.events else [{}]
+    queue = None if update.queue is None else {"items": call.items(update.queue)}
+    return [{"thread": shaping.thread(call.key.thread_id, update.thread), "queue": queue}]
 
 
 async def list_messages(call: Call) -> Fields:

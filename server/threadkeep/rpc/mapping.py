@@ -32,8 +32,19 @@ class _Slot(NamedTuple):
     fit: Callable[[Json], Any]
 
 
+class _Layout(NamedTuple):
+    """For each JSON key, the fields to try in order, and the one that is sure to take a string."""
+
+    slots: dict[str, list[_Slot]]
+    texts: dict[str, str]
+
+
 def to_fields(value: dict[str, Json], descriptor: Any) -> Fields:
-    fields, extra = _fill(value, _slots(descriptor))
+    return _to_fields(value, _layout(descriptor))
+
+
+def _to_fields(value: dict[str, Json], layout: _Layout) -> Fields:
+    fields, extra = _fill(value, layout)
     if extra:
         fields[_EXTRA] = codec.encode(extra)
     return fields
@@ -41,7 +52,7 @@ def to_fields(value: dict[str, Json], descriptor: Any) -> Fields:
 
 def event_to_fields(event: Event) -> Fields:
     arm = _ARMS.get(event["type"], _UNKNOWN)
-    body, rest = _fill(event, _slots(arm.message_type))
+    body, rest = _fill(event, _layout(arm.message_type))
     if arm is not _UNKNOWN:
         del rest["type"]
     fields = to_fields(rest, _EVENT) if rest else {}
@@ -87,9 +98,12 @@ def parse_json(text: str, field: str) -> Json:
         raise invalid(field, str(violation)) from None
 
 
-def _fill(value: dict[str, Json], slots: dict[str, list[_Slot]]) -> tuple[Fields, dict[str, Json]]:
-    fields, rest = {}, {}
+def _fill(value: dict[str, Json], layout: _Layout) -> tuple[Fields, dict[str, Json]]:
+    (slots, texts), fields, rest = layout, {}, {}
     for key, item in value.items():
+        if type(item) is str and key in texts:
+            fields[texts[key]] = item
+            continue
         for name, fit in slots.get(key, ()):
             if (fitted := fit(item)) is not _NO_FIT:
                 fields[name] = fitted
@@ -107,12 +121,12 @@ def _list_to_json(items: Any, path: str) -> list[Json]:
 
 
 @cache
-def _slots(descriptor: Descriptor) -> dict[str, list[_Slot]]:
-    """For each JSON key, the fields that may hold it, in the order in which to try them."""
+def _layout(descriptor: Descriptor) -> _Layout:
     slots = defaultdict(list)
     for field in _own_fields(descriptor):
         slots[_key(field)].append(_Slot(field.name, _fitter(field)))
-    return dict(slots)
+    texts = {key: first.name for key, (first, *_) in slots.items() if first.fit("text") == "text"}
+    return _Layout(dict(slots), texts)
 
 
 def _fitter(field: FieldDescriptor) -> Callable[[Json], Any]:
@@ -128,7 +142,8 @@ def _fitter(field: FieldDescriptor) -> Callable[[Json], Any]:
 
 def _one(field: FieldDescriptor) -> Callable[[Json], Any]:
     if nested := field.message_type:
-        return lambda value: to_fields(value, nested) if type(value) is dict else _NO_FIT
+        layout = _layout(nested)
+        return lambda value: _to_fields(value, layout) if type(value) is dict else _NO_FIT
     if field.type == field.TYPE_INT64:
         return lambda value: value if type(value) is int and abs(value) < 2**63 else _NO_FIT
     kind = bool if field.type == field.TYPE_BOOL else str

@@ -1,5 +1,6 @@
 """The bytes in each column. Everything carries a checksum, so damage is never read as data."""
 
+import asyncio
 import zlib
 from collections.abc import Iterator
 from typing import TypeVar
@@ -9,6 +10,7 @@ import msgspec
 from threadkeep.agui import codec
 from threadkeep.agui.events import Json
 from threadkeep.agui.log import Entry
+from threadkeep.agui.patch import Patch
 from threadkeep.agui.transcript import Piece
 from threadkeep.limits import MIB
 from threadkeep.store.records import Edits, LogRow
@@ -19,7 +21,11 @@ T = TypeVar("T")
 _LOG_ROW_BYTES = 4 * MIB
 _PIECE_BYTES = 16 * MIB
 _WORTH_COMPRESSING = 256
-_COMPRESSED = b"z"  # Anything else starts with the hex digits of a checksum.
+_WORTH_A_THREAD = MIB // 8
+# The first byte of what is compressed: by itself, or with its run's piece for a dictionary.
+# Anything else starts with the hex digits of a checksum.
+_COMPRESSED, _LIKE_PIECE = b"z", b"y"
+_WINDOW = 2**zlib.MAX_WBITS
 # Primes the compressor, as most values are too short to learn these from. Stored data depends on
 # it, so it can never change: another dictionary needs another first byte.
 _DICTIONARY = (
@@ -65,6 +71,25 @@ def load_piece(data: bytes | None, number: int) -> Piece:
     return piece
 
 
+def dump_patch(changes: Patch, number: int, piece: bytes) -> bytes:
+    """An agent that keeps its messages in its state would otherwise have them stored again."""
+    data = _seal(codec.encode(changes), number)
+    alone, with_piece = _compress(data), data
+    if _WORTH_COMPRESSING <= len(data) <= _WINDOW:
+        with_piece = _LIKE_PIECE + _deflate(data, piece[:_WINDOW])
+    return with_piece if len(with_piece) < len(alone) // 2 else alone
+
+
+def needs_piece(data: bytes) -> bool:
+    return data.startswith(_LIKE_PIECE)
+
+
+def load_patch(data: bytes, number: int, piece: bytes) -> Patch:
+    if needs_piece(data):
+        data = _inflate(_COMPRESSED + data[1:], piece[:_WINDOW])
+    return load(data, Patch, number)
+
+
 def dump_edits(edits: Edits, number: int) -> bytes:
     return dump(edits, abs(number))
 
@@ -82,7 +107,7 @@ def load_blob(data: bytes) -> bytes:
     return _inflate(data)[1:]
 
 
-def dump_log(number: int, entries: list[Entry], *, compress: bool = False) -> list[LogRow]:
+def dump_log(number: int, entries: list[Entry]) -> list[LogRow]:
     """One line for each entry, so that damage to one spares the others."""
     rows: list[tuple[int, bytearray]] = []
     for entry in entries:
@@ -90,8 +115,15 @@ def dump_log(number: int, entries: list[Entry], *, compress: bool = False) -> li
         if not rows or len(rows[-1][1]) + len(line) > _LOG_ROW_BYTES:
             rows.append((entry.position, bytearray()))
         rows[-1][1].extend(line + b"\n")
-    pack = _compress if compress else bytes
-    return [LogRow(number, position, pack(bytes(lines))) for position, lines in rows]
+    return [LogRow(number, position, bytes(lines)) for position, lines in rows]
+
+
+async def compressed(rows: list[LogRow]) -> list[LogRow]:
+    def compress() -> list[LogRow]:
+        return [LogRow(number, position, _compress(lines)) for number, position, lines in rows]
+
+    is_large = sum(len(row.events) for row in rows) > _WORTH_A_THREAD
+    return await asyncio.to_thread(compress) if is_large else compress()
 
 
 def load_log(row: LogRow) -> Iterator[Entry | None]:
@@ -115,22 +147,24 @@ def _unseal(data: bytes, number: int) -> bytes:
 
 
 def _compress(data: bytes) -> bytes:
-    if len(data) < _WORTH_COMPRESSING:
-        return data
-    deflater = zlib.compressobj(1, wbits=-zlib.MAX_WBITS, zdict=_DICTIONARY)
-    return _COMPRESSED + deflater.compress(data) + deflater.flush()
+    return data if len(data) < _WORTH_COMPRESSING else _COMPRESSED + _deflate(data, _DICTIONARY)
 
 
-def _inflate(data: bytes, step: int = 0) -> bytes:
+def _deflate(data: bytes, dictionary: bytes) -> bytes:
+    deflater = zlib.compressobj(1, wbits=-zlib.MAX_WBITS, zdict=dictionary)
+    return deflater.compress(data) + deflater.flush()
+
+
+def _inflate(data: bytes, dictionary: bytes = _DICTIONARY, step: int = 0) -> bytes:
     """As much as can be decompressed. The checksums inside tell how much of it is sound."""
     if not data.startswith(_COMPRESSED):
         return data
-    inflater, parts = zlib.decompressobj(-zlib.MAX_WBITS, _DICTIONARY), []
+    inflater, parts = zlib.decompressobj(-zlib.MAX_WBITS, dictionary), []
     size = step or len(data)
     try:
         for at in range(1, len(data), size):
             parts.append(inflater.decompress(data[at : at + size]))
     except zlib.error:
         if not step:  # A call that fails yields nothing, so approach the damage in small steps.
-            return _inflate(data, 16)
+            return _inflate(data, dictionary, 16)
     return b"".join(parts)

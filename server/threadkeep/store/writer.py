@@ -8,14 +8,14 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from threadkeep import logs
 from threadkeep.limits import MIB
 from threadkeep.metrics import Metrics
 from threadkeep.settings import Settings
-from threadkeep.store import writes
+from threadkeep.store import formats, writes
 from threadkeep.store.buffer import Buffer
 from threadkeep.store.database import Database, Unavailable
 from threadkeep.store.link import PING_SECONDS, TIMEOUT, Lost, Refused
@@ -80,12 +80,13 @@ class Writer:
 
     async def commit(self, change: Change) -> None:
         """Raises `Stale` or `Unavailable` if it did not, or may not have."""
+        change = replace(change, logs=await formats.compressed(change.logs))
         commit = _Commit(change, asyncio.get_running_loop().create_future())
         self._commits.append(commit)
         self._wake.set()
         await commit.done
 
-    def touch(self, buffer: Buffer, *, urgent: bool = False) -> None:
+    def touch(self, buffer: Buffer, urgent: bool = False) -> None:
         """Note that a buffer's log has grown."""
         is_due = urgent or len(buffer.log) - buffer.entries >= self._settings.flush_events
         if is_due and buffer not in self._failing:
