@@ -2,15 +2,15 @@
 
 import argparse
 import resource
+from pathlib import Path
 
 import uvloop
 
-from tests.bench import commands, comparison, files, growth, instances, sdks, wide
+from tests.bench import commands, comparison, files, growth, instances, rows, sdks, wide
 from tests.bench.lab import open_lab
 
 PARTS = {
-    "streams": comparison.streams,
-    "capacity": comparison.capacity,
+    "comparison": comparison.measure,
     "instances": instances.measure,
     "files": files.measure,
     "sdks": sdks.measure,
@@ -32,7 +32,9 @@ async def main(options):
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+parser.add_argument("--rows", nargs="+", choices=rows.MEASUREMENTS, default=list(rows.MEASUREMENTS))
 parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--chart", type=Path, help="an SVG file for the comparison with the first peer")
 parser.add_argument(
     "--peer",
     nargs=2,

@@ -2,28 +2,19 @@
 
 from collections import defaultdict
 
-from tests.bench import report, rows
+from tests.bench import chart, report, rows
 
 
-async def streams(lab, options):
-    return await _compare(lab, options, rows.ROWS, options.rounds)
-
-
-async def capacity(lab, options):
-    return await _compare(lab, options, [rows.capacity], 1)
-
-
-async def _compare(lab, options, measurements, rounds):
-    """Prints a table, and gives how many times better than the first peer each row is."""
+async def measure(lab, options):
     peers = [await lab.peer(*peer) for peer in options.peer]
     database = lab.database()
     keeps = await lab.launch(database), await lab.launch(database)
     systems = [lab.system(*keeps), *peers, lab.system(*keeps, over_grpc=True), await lab.relay()]
     figures = defaultdict(lambda: defaultdict(list))
-    for measurement in measurements:
-        for _ in range(rounds):
+    for name in options.rows:
+        for _ in range(options.rounds):
             for system in systems:
-                for row, value in (await measurement(system)).items():
+                for row, value in (await rows.MEASUREMENTS[name](system)).items():
                     figures[row][system.name].append(value)
 
     header = ["", "Threadkeep", *(title for peer in peers for title in (peer.name, "Times better"))]
@@ -40,7 +31,8 @@ async def _compare(lab, options, measurements, rounds):
         columns += [floor, _costs(row, ours, floor), _costs(row, grpc, ours)]
         lines.append([row, *map(report.spread, columns)])
     report.table(header, lines)
-    return leads
+    if peers and options.chart:
+        options.chart.write_text(chart.svg(peers[0].name, leads))
 
 
 def _costs(row, first, second):

@@ -64,12 +64,11 @@ async def live_runs(system, runs=200):
 
 async def capacity(system):
     """The most runs with the p99 token delay and the median first token both under 250 ms."""
-    held = 0
-    for runs in [*range(100, 1000, 100), *range(1000, 3001, 200)]:
+    held, failed = 0, 3200
+    while failed - held > max(50, held // 10):
+        runs = (held + failed) // 100 * 50 if failed < 3200 else min(2 * held or 400, 3000)
         found = await paced(system, runs)
-        if max(found.delay, found.first_token) >= 250:
-            break
-        held = runs
+        held, failed = (runs, failed) if max(found.delay, found.first_token) < 250 else (held, runs)
     return {HELD: held}
 
 
@@ -132,4 +131,4 @@ async def rejoin(system):
     return figures
 
 
-ROWS = [live_runs, short_turns, threads, rejoin]
+MEASUREMENTS = {each.__name__: each for each in (live_runs, short_turns, threads, rejoin, capacity)}
