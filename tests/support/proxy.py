@@ -62,13 +62,16 @@ class Proxy:
             while data := await reader.read(2**16):
                 await self._flowing.wait()
                 if not is_request and "lost" in state:
+                    # Several statements may share the request, and all of them are to run.
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(reader.read(), 0.2)
                     state["lost"].set()
                     break
                 if is_request and self._doomed:
                     after, then, lost = self._doomed
-                    if state.get("armed") and then in data:
-                        state["lost"], self._doomed = lost, None
                     state["armed"] = state.get("armed") or after in data
+                    if state["armed"] and then in data:
+                        state["lost"], self._doomed = lost, None
                 if not is_request and (kept := self.cut_after(len(data))) is not None:
                     self.cuts += 1
                     writer.write(data[:kept])
