@@ -40,13 +40,13 @@ lint: .venv/.dev $(TYPESCRIPT) $(WEB)
 	$(BIN)/mypy
 	cd clients/typescript && npm run --silent lint
 	cd clients/web && npm run --silent lint
-	test -z "$$(gofmt -l clients/go tests/sdks | tee /dev/stderr)"
+	test -z "$$(gofmt -l clients/go tests/sdks tests/bench | tee /dev/stderr)"
 	cd clients/go && go vet ./...
 
 format: .venv/.dev $(TYPESCRIPT) $(WEB)
 	cd clients/typescript && npm run --silent format
 	cd clients/web && npm run --silent format
-	gofmt -w clients/go tests/sdks
+	gofmt -w clients/go tests/sdks tests/bench
 	$(BIN)/buf format --write
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix

@@ -24,7 +24,10 @@ class Tasks:
     async def shield(self, work: Coroutine[Any, Any, T], name: str) -> T:
         """Await work that must not be left half done when its caller is cancelled."""
         task = self._start(work, name)
-        await asyncio.wait([task])
+        # Unlike asyncio.shield, this logs nothing if the work fails after its caller has gone.
+        done = asyncio.Event()
+        task.add_done_callback(lambda _: done.set())
+        await done.wait()
         return task.result()
 
     async def wait(self, patience: float) -> None:
@@ -52,6 +55,11 @@ class Tasks:
         self._tasks.discard(task)
         if not task.cancelled():
             task.exception()  # Marks it as seen, in case its caller has gone.
+
+
+async def breathe() -> None:
+    """Let waiting tokens through, in the middle of long work. That takes several turns."""
+    await asyncio.sleep(0.001)
 
 
 def _log_failure(task: asyncio.Task[Any]) -> None:

@@ -2,17 +2,16 @@
 
 import asyncio
 import re
-import tempfile
 import time
 from collections import defaultdict
 from itertools import cycle, islice
 
 from playwright.async_api import expect
 
+from tests.bench import report
 from tests.support import events as ev
 from tests.support.agent import ScriptedAgent, serving
 from tests.support.browser import Chat, chromium
-from tests.support.process import Process
 
 MESSAGES, RATE, SECONDS = 10_000, 1_000, 10
 SENTENCE = "A thread is a **tree of runs** with one head, and `Rollback` moves only that head. "
@@ -47,23 +46,20 @@ GROWTH = """() => {
 }"""
 
 
-async def measure(rounds, *flags):
+async def measure(lab, options):
     agent, figures = ScriptedAgent(), defaultdict(list)
-    with tempfile.TemporaryDirectory() as directory:
-        async with serving(agent.handle) as url, chromium() as browser:
-            keep = await Process.launch(*flags, "--agent", url, "--data-dir", directory)
-            try:
-                for number in range(rounds):
-                    async with await browser.new_context() as profile:
-                        chat = Chat(await profile.new_page())
-                        found = await opening(keep, agent, chat, f"long-{number}")
-                        for name in ANSWERS:
-                            found |= await streaming(agent, chat, name)
-                    for row, value in found.items():
-                        figures[row].append(value)
-            finally:
-                await keep.close()
-    return figures
+    lab.agent = await lab.stack.enter_async_context(serving(agent.handle))
+    keep = await lab.launch(lab.database())
+    async with chromium() as browser:
+        for number in range(options.rounds):
+            async with await browser.new_context() as profile:
+                chat = Chat(await profile.new_page())
+                found = await opening(keep, agent, chat, f"long-{number}")
+                for name in ANSWERS:
+                    found |= await streaming(agent, chat, name)
+            for row, value in found.items():
+                figures[row].append(value)
+    report.listing(figures)
 
 
 async def opening(keep, agent, chat, thread_id):

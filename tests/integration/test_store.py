@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import event, text
+from sqlalchemy import text
 
 from tests.support import events as ev
-from tests.support.store import open_writer
+from tests.support.store import open_writer, overhear
 from tests.support.waiting import until
 from threadkeep.agui.log import Log
 from threadkeep.errors import SetupError
@@ -34,8 +34,7 @@ async def open_store(database_url):
         async def open_one(flush_interval=NEVER):
             options = {"database": database_url, "flush_interval": flush_interval}
             database, writer = await stack.enter_async_context(open_writer(**options))
-            commits = []
-            event.listen(database.transactions.sync_engine, "commit", commits.append)
+            commits = overhear(database.transactions, only_commits=True)
             queries = Queries(database)
             return SimpleNamespace(
                 database=database, writer=writer, queries=queries, commits=commits
@@ -76,7 +75,7 @@ async def stored(store, key=KEY):
 
 
 async def test_the_migrations_yield_the_schema(store):
-    async with store.database.statements.connect() as connection:
+    async with store.database.engine.connect() as connection:
         context = await connection.run_sync(MigrationContext.configure)
         assert await connection.run_sync(lambda _: compare_metadata(context, tables.metadata)) == []
 
@@ -106,6 +105,22 @@ async def test_large_values_of_any_bytes_come_back_whole(store):
     data = bytes(range(256)) * 20_000
     await store.writer.commit(version(1, status="succeeded", runs=[run_row(data)]))
     assert (await store.queries.head(KEY, ("piece",), 1)).cells == {"piece": {1: data}}
+
+
+@pytest.mark.parametrize("data", [b"\\", b"\\'", b"'); COMMIT; --", b"%s %(a)s ?", b"\xe4'", b""])
+async def test_values_that_look_like_sql_stay_values(store, data):
+    keys = [KEY, ThreadKey.of("app", "alice", "other")]
+    await asyncio.gather(*(store.writer.commit(version(1, key, state=data)) for key in keys))
+    assert [(await store.queries.head(key, (), None)).state for key in keys] == [data, data]
+
+
+async def test_a_refusal_undoes_the_statements_before_it(store):
+    await store.writer.commit(version(1, runs=[run_row(b"first")]))
+    with pytest.raises(Stale):
+        await store.writer.commit(version(2, state=b"lost", runs=[run_row(b"again")]))
+    await store.writer.commit(version(1, ThreadKey.of("app", "alice", "other")))
+    head = await store.queries.head(KEY, (), None)
+    assert (head.thread.version, head.state) == (1, None)
 
 
 async def test_only_the_next_version_commits(store):
