@@ -99,6 +99,7 @@ async def _serve_until_signalled(settings: Settings) -> None:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         # Start-up's objects live for good. Scanning them would pause every run's tokens.
         gc.freeze()
+        gc.set_threshold(20_000)  # Runs leave no cycles, so there is little to collect.
         _keep_freed_memory()
         scheme, base = "https" if settings.tls_cert else "http", settings.base_path.rstrip("/")
         click.echo(

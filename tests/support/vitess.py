@@ -5,9 +5,10 @@ import os
 import shutil
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pymysql
 
 from tests.support.mysql import MySql
@@ -70,5 +71,14 @@ def vitess():
                 addresses = json.loads(line)
                 yield Vitess(addresses["vtcombo_mysql_port"], addresses["socket"])
             finally:
-                process.terminate()  # It then stops its MySQL and vtcombo.
-                process.wait()
+                # It leaves its MySQL running, under a mysqld_safe.
+                servers = [psutil.Process(int(f.read_text())) for f in folder.rglob("mysql.pid")]
+                keepers = [p for server in servers for p in server.parents() if _is_keeper(p, name)]
+                children = psutil.Process(process.pid).children(recursive=True)
+                for each in (process, *children, *keepers, *servers):
+                    with suppress(psutil.NoSuchProcess):
+                        each.kill()
+
+
+def _is_keeper(process, folder):
+    return any(word.startswith(f"--defaults-file={folder}") for word in process.cmdline())

@@ -10,8 +10,8 @@ import time
 
 _TICK = 0.02
 # A timer that is this late, tick after tick, means overload and not just one large event.
-_LATE_SECONDS, _LATE_TICKS = 0.004, 3
-_LONGEST_REST, _RISE, _FALL = 0.12, 0.02, 0.002
+_LATE_SECONDS, _LATE_TICKS = 0.008, 3
+_LONGEST_REST, _RISE, _FALL = 0.14, 0.02, 0.002
 
 
 class Pacer:

@@ -5,6 +5,7 @@ sum, so a position stays exact however the deltas around it were merged.
 """
 
 from bisect import bisect_right
+from operator import attrgetter
 
 import msgspec
 
@@ -13,6 +14,7 @@ from threadkeep.agui.events import DELTAS, Event, Json, omit
 
 # Below this size a patch saves too little to be worth hiding the agent's own event.
 _SMALL_STATE = 1024
+_position = attrgetter("position")
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -53,7 +55,9 @@ class Log:
     def since(self, position: int, most: int | None = None) -> list[Entry]:
         """The entries from a position on, cutting into a merged delta if it falls within one."""
         self._seal()
-        first = bisect_right(self._entries, position, key=lambda entry: entry.end)
+        if position >= self.end:
+            return []
+        first = max(bisect_right(self._entries, position, key=_position) - 1, 0)
         return after(position, self._entries[first : first + most if most else None])
 
     def _seal(self) -> None:

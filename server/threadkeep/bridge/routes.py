@@ -146,15 +146,12 @@ class Routes:
 
 
 async def read_json(request: Request) -> dict[str, Json]:
-    too_large = limits.exceeded("The request", limits.REQUEST_BYTES)
-    if int(request.headers.get("content-length", 0)) > limits.REQUEST_BYTES:
-        raise too_large
+    _check_size(int(request.headers.get("content-length", 0)))
     data = bytearray()
     try:
         async for chunk in request.stream():
             data += chunk
-            if len(data) > limits.REQUEST_BYTES:
-                raise too_large
+            _check_size(len(data))
         body = codec.parse(bytes(data) or b"{}")
     except ClientDisconnect:
         raise invalid("body", "the connection closed before its end") from None
@@ -163,6 +160,11 @@ async def read_json(request: Request) -> dict[str, Json]:
     if not isinstance(body, dict):
         raise invalid("body", "expected a JSON object")
     return body
+
+
+def _check_size(size: int) -> None:
+    if size > limits.REQUEST_BYTES:
+        raise limits.exceeded("The request", limits.REQUEST_BYTES)
 
 
 def error_response(error: Error) -> Response:

@@ -33,6 +33,14 @@ class EventStream(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = [(b"content-type", b"text/event-stream"), *UNBUFFERED]
+        if self._first and self._first.is_whole:
+            with self._place:
+                await self._frames.aclose()
+                body = self._encode(self._first)
+                headers.append((b"content-length", b"%d" % len(body)))
+                await send({"type": "http.response.start", "status": 200, "headers": headers})
+                await send({"type": "http.response.body", "body": body})
+            return
         with self._place, suppress(TimeoutError):
             async with asyncio.timeout(None) as connection, aclosing(self._frames):
                 await send({"type": "http.response.start", "status": 200, "headers": headers})

@@ -68,22 +68,24 @@ class Sending:
             await self._queues.make_way(key, sent.queued[0], sent.run_id)
         return sent
 
-    async def stream(
+    def stream(
         self, key: ThreadKey, sent: Sent, view: View, cursor: Cursor | None = None
     ) -> AsyncGenerator[Frame]:
-        viewer = Viewer(view)
         if sent.started:
-            frames = viewer.from_start(*sent.started, is_stale=sent.is_stale)
-        else:
-            with self._threads.signal(key) as signal:
+            return Viewer(view).from_start(*sent.started, is_stale=sent.is_stale)
+        return self._once_sent(key, sent.run_id, Viewer(view), cursor)
+
+    async def _once_sent(
+        self, key: ThreadKey, run_id: str, viewer: Viewer, cursor: Cursor | None
+    ) -> AsyncGenerator[Frame]:
+        with self._threads.signal(key) as signal:
+            reading = await self._threads.reread(key, signal)
+            if reading.thread.queue.find(run_id):
+                yield Frame([], item_id=run_id)
+            while (number := await _number_once_sent(reading, run_id)) is None:
+                await signal.changed.wait()
                 reading = await self._threads.reread(key, signal)
-                if reading.thread.queue.find(sent.run_id):
-                    yield Frame([], item_id=sent.run_id)
-                while (number := await _number_once_sent(reading, sent.run_id)) is None:
-                    await signal.changed.wait()
-                    reading = await self._threads.reread(key, signal)
-            frames = self._history.replay(reading, number, viewer, cursor)
-        async with aclosing(frames):
+        async with aclosing(self._history.replay(reading, number, viewer, cursor)) as frames:
             async for frame in frames:
                 yield frame
 

@@ -1,8 +1,9 @@
 """One viewer's stream: a snapshot or a place to resume from, then a run's events as they come."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, closing
 from dataclasses import dataclass
+from functools import partial
 from uuid import uuid4
 
 import msgspec
@@ -43,6 +44,8 @@ class Frame(msgspec.Struct, frozen=True, gc=False):
     is_fresh: bool = False
     # Set, with no events, to say that the caller's request waits in the queue.
     item_id: str = ""
+    # Whether a snapshot's stream is known to end with these.
+    is_whole: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,44 +129,45 @@ class Viewer:
             tail += restate_ending(thread_id, run_id, standing)
         if not (damage or view.before or (standing and standing.status == "live")):
             self.cursor = Cursor(thread.epoch, head, standing.end if standing else 0)
-        yield Frame([*events, *map(codec.encode, tail)], self.cursor, is_fresh=True)
+        yield Frame([*events, *map(codec.encode, tail)], self.cursor, is_fresh=True, is_whole=True)
 
-    async def from_start(
+    def from_start(
         self, reading: Reading, tap: Tap, *, is_stale: bool = False
     ) -> AsyncGenerator[Frame]:
         """A run from its first event, for the caller who asked for it."""
-        feed = tap.feed
-        with closing(tap):
-            first = Fold(feed.state_before)
-            first.apply(feed.fold.opening)
-            events = [*map(codec.encode, self._visible(feed, [first.opening]))]
-            if is_stale:
-                events += await self._complete(reading, feed, {}, Piece.of(first), 1)
-            if patch.diff({} if self.view.state is None else self.view.state, first.state):
-                events.append(codec.encode(state_snapshot(first.state)))
-            async with aclosing(self.follow(reading, tap, events)) as frames:
-                async for frame in frames:
-                    yield frame
+        return self.follow(reading, tap, partial(self._opening, reading, tap.feed, is_stale))
+
+    async def _opening(self, reading: Reading, feed: Feed, is_stale: bool) -> list[bytes]:
+        first = Fold(feed.state_before)
+        first.apply(feed.fold.opening)
+        events = [*map(codec.encode, self._visible(feed, [first.opening]))]
+        if is_stale:
+            events += await self._complete(reading, feed, {}, Piece.of(first), 1)
+        if patch.diff({} if self.view.state is None else self.view.state, first.state):
+            events.append(codec.encode(state_snapshot(first.state)))
+        return events
 
     async def follow(
-        self, reading: Reading, tap: Tap, opening: Sequence[bytes] = ()
+        self,
+        reading: Reading,
+        tap: Tap,
+        opening: Callable[[], Awaitable[list[bytes]]] | None = None,
     ) -> AsyncGenerator[Frame]:
-        """The events after a tap's position. `opening` stands in for the run's first event."""
+        """The events after a tap's position. `opening` gives those for the run's first event."""
         feed, self._tap = tap.feed, tap
         position = tap.position
         with closing(tap):
             while (deliveries := await tap.take()) is not None:
                 events: list[bytes] = []
-                added: Sequence[bytes]
                 size = 0
                 for event, end in deliveries:
                     if isinstance(event, bytes):
                         added, more = [event], len(event)
                     else:
-                        is_opening = opening and event["type"] == "RUN_STARTED"
-                        added = (
-                            opening if is_opening else await self._adapt(reading, feed, event, end)
-                        )
+                        if opening and event["type"] == "RUN_STARTED":
+                            added = await opening()
+                        else:
+                            added = await self._adapt(reading, feed, event, end)
                         more = sum(map(len, added))
                     if events and size + more > _FRAME_BYTES:
                         yield self._frame(reading, feed, events, position)

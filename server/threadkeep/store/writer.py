@@ -9,7 +9,6 @@ import logging
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from threadkeep import logs
 from threadkeep.limits import MIB
@@ -19,7 +18,7 @@ from threadkeep.store import formats, writes
 from threadkeep.store.buffer import Buffer
 from threadkeep.store.database import Database, Unavailable
 from threadkeep.store.link import PING_SECONDS, TIMEOUT, Lost, Refused
-from threadkeep.store.records import Change, LogRow, ThreadKey
+from threadkeep.store.records import Change, ThreadKey
 from threadkeep.store.spool import Spool
 from threadkeep.tasks import Tasks
 
@@ -28,7 +27,7 @@ logger = logging.getLogger(__name__)
 RETRY_DELAYS = (1, 2, 4)
 
 _BATCH_CHANGES = 64
-_BATCH_BUFFERS = 1000
+_BATCH_BUFFERS = 500
 _BATCH_BYTES = 8 * MIB
 _STUCK_SECONDS = 0.25
 
@@ -41,20 +40,13 @@ class Stale(Exception):
 class _Commit:
     change: Change
     done: asyncio.Future[None]
-
-    def size(self) -> int:
-        return self.change.size()
+    size: int
 
 
-class _Flush(NamedTuple):
+@dataclass(eq=False, slots=True)
+class _Flush(writes.Append):
     buffer: Buffer
-    rows: list[LogRow]
-
-    def append(self) -> writes.Append:
-        return writes.Append(self.buffer.key, self.buffer.number, self.rows)
-
-    def size(self) -> int:
-        return sum(len(row.events) for row in self.rows)
+    size: int
 
 
 _Work = _Commit | _Flush
@@ -81,7 +73,7 @@ class Writer:
     async def commit(self, change: Change) -> None:
         """Raises `Stale` or `Unavailable` if it did not, or may not have."""
         change = replace(change, logs=await formats.compressed(change.logs))
-        commit = _Commit(change, asyncio.get_running_loop().create_future())
+        commit = _Commit(change, asyncio.get_running_loop().create_future(), change.size())
         self._commits.append(commit)
         self._wake.set()
         await commit.done
@@ -147,23 +139,24 @@ class Writer:
         size = 0
         while self._commits and len(batch) < _BATCH_CHANGES and size < _BATCH_BYTES:
             batch.append(self._commits.pop(0))
-            size += batch[-1].size()
+            size += batch[-1].size
         # Some buffers always go along, so that a stream of commits cannot starve them.
         size = 0
         while self._due and len(batch) < _BATCH_BUFFERS and size < _BATCH_BYTES:
             buffer = self._due.pop()
             if not buffer.closed:
                 buffer.cut()
-                if buffer.rows:
-                    batch.append(_Flush(buffer, list(buffer.rows)))
-                    size += batch[-1].size()
+                if rows := list(buffer.rows):
+                    pending = sum([len(row.events) for row in rows])
+                    batch.append(_Flush(buffer.key, buffer.number, rows, buffer, pending))
+                    size += pending
         return batch
 
     async def _write(self, batch: list[_Work], attempts: int = 3) -> None:
         changes = [work.change for work in batch if isinstance(work, _Commit)]
-        appends = [work.append() for work in batch if isinstance(work, _Flush)]
+        appends = [work for work in batch if isinstance(work, _Flush)]
         try:
-            async with asyncio.timeout(TIMEOUT + sum(work.size() for work in batch) / MIB):
+            async with asyncio.timeout(TIMEOUT + sum(work.size for work in batch) / MIB):
                 fenced = await writes.write(self._database, changes, appends)
         except (Lost, TimeoutError) as error:
             # A commit without a reply may have taken effect, so its changes are not tried again.
@@ -185,7 +178,8 @@ class Writer:
         if flushes := [work for work in batch if isinstance(work, _Flush)]:
             oldest = min(flush.buffer.oldest for flush in flushes)
             self._metrics.flush_lag.observe(time.time() - oldest / 1000)
-        for buffer, rows in flushes:
+        for flush in flushes:
+            buffer, rows = flush.buffer, flush.rows
             del buffer.rows[: len(rows)]  # More may have been cut for the spool meanwhile.
             buffer.spooled = max(buffer.spooled - len(rows), 0)
             was_failing = self._failing.pop(buffer, None)

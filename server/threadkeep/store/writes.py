@@ -1,8 +1,9 @@
 """The statements of one transaction: one for each table, however many threads share it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from sqlalchemy import (
@@ -28,7 +29,8 @@ from threadkeep.store.sql import Rows, Step
 from threadkeep.store.tables import edits, items, logs, runs, threads
 
 
-class Append(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Append:
     """More events of a live run."""
 
     key: ThreadKey
@@ -47,12 +49,13 @@ async def write(
     # Rows are locked in key order, since no deadlock is detected across shards.
     versions = [_thread_row(change) for change in sorted(changes, key=lambda c: c.key.digests)]
     steps = [Step(_REPLACE_THREADS[database.kind], versions)] if changes else []
-    live = set()
+    accepted, fenced = appends, []
     if appends:
         # The lock holds off any ending until these events are in, so none can come after one.
         lock = Step(_LOCK_LIVE, bind_all(each.key for each in appends))
         live, steps = set(await link.run([*steps, lock])), []
-    accepted = [each for each in appends if (each.key.thread_key, each.number) in live]
+        if fenced := [each for each in appends if (each.key.thread_key, each.number) not in live]:
+            accepted = [each for each in appends if each not in fenced]
 
     steps += _deletions(changes)
     insertions: dict[ClauseElement, Rows] = {
@@ -66,7 +69,7 @@ async def write(
     }
     steps += [Step(statement, rows) for statement, rows in insertions.items() if rows]
     await link.run(steps, commit=True)
-    return [each for each in appends if (each.key.thread_key, each.number) not in live]
+    return fenced
 
 
 def _thread_row(change: Change) -> tuple[Any, ...]:
