@@ -8,8 +8,9 @@ import pytest
 from tests.support import events as ev
 from tests.support.client import refused
 from tests.support.waiting import until
-from threadkeep.agents.pacing import Pacer
+from threadkeep.agents.pacing import STREAMS_A_TURN
 from threadkeep.agui.context import INTERRUPTED
+from threadkeep.store.records import ThreadKey
 
 RULES = {"id": "rules", "role": "system", "content": "Be brief."}
 
@@ -257,16 +258,21 @@ async def test_isolation_of_apps_and_users(host, agent):
         await keep.say("U", forwardedProps={"appName": "three"})
 
 
-async def test_under_overload_tokens_come_in_batches_and_none_is_lost(keep, agent, monkeypatch):
-    monkeypatch.setattr(Pacer, "adapt", lambda pacer, lateness: None)
-    keep.service.agents.pacer.rest = 0.05
+async def test_streams_that_wait_in_line_lose_nothing_and_can_be_stopped(keep, agent):
     agent.by_hand()
-    stream = keep.Run(text="U")
-    call = await agent.next_call()
-    await call.send(ev.STARTED, ev.start("a"))
-    for number in range(200):
-        await call.send(ev.delta("a", f"{number} "))
-        await asyncio.sleep(0.001)
-    await call.finish(ev.end("a"))
-    assert ev.said(await stream.rest()) == "".join(f"{number} " for number in range(200))
-    assert len(stream.events) == 204 > 2 * len(stream.responses)
+    streams, calls = [], []
+    for number in range(4 * STREAMS_A_TURN):
+        streams.append(await keep.start("U", threadId=f"t{number}"))
+        calls.append(await agent.next_call())
+        await calls[-1].send(ev.STARTED, ev.start("a"))
+    for token in range(20):
+        await asyncio.gather(*(call.send(ev.delta("a", f"{token} ")) for call in calls))
+        await streams[0].until_said(f"{token} ")
+    line = keep.service.agents.get("default")._pacer._line
+    await asyncio.gather(*(call.send(ev.delta("a", "end")) for call in calls))
+    await until(lambda: line, pause=0)
+    await keep.service.runs.stop(ThreadKey.of("default", "anonymous", f"t{len(calls) - 1}"))
+    await asyncio.gather(*(call.finish(ev.end("a")) for call in calls[:-1]))
+    whole = "".join(f"{token} " for token in range(20)) + "end"
+    assert {ev.said(await stream.rest()) for stream in streams[:-1]} == {whole}
+    assert (await streams[-1].rest())[-1]["outcome"] == {"type": "cancelled"}

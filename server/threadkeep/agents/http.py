@@ -21,8 +21,7 @@ _HEADERS = {"Accept": _SSE, "Accept-Encoding": "identity", "Content-Type": "appl
 # cannot be retried, as the agent may have begun.
 _KEEP_ALIVE = 1.5
 _SLICE_BYTES = 2**16
-# Neither the first tokens are made to rest, nor a stream that comes in bulk already.
-_FIRST_READS, _TRICKLE_BYTES = 4, 4096
+_FIRST_READS = 4  # The first tokens do not wait in line.
 
 
 class HttpAgent:
@@ -43,13 +42,14 @@ class HttpAgent:
         try:
             async with await self._post(run_input, {**headers, **self._headers}) as response:
                 _check(response)
-                reader, pacer, reads = SseReader(), self._pacer, 0
+                reader, reads = SseReader(), 0
                 while chunk := await response.content.readany():
                     yield reader.feed(chunk)
                     reads += 1
-                    is_paced = pacer.rest and reads > _FIRST_READS and len(chunk) < _TRICKLE_BYTES
-                    if is_paced and response.connection and response.connection.transport:
-                        pacer.hold(response.connection.transport)
+                    # A connection that has gone back to the pool is not this run's to pause.
+                    held = reads > _FIRST_READS and response.connection
+                    if held and (transport := held.transport):
+                        self._pacer.was_read(transport)
                 yield reader.close()
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             logger.warning("cannot reach the agent at %s: %s", self._url.origin(), _cause(error))

@@ -1,38 +1,35 @@
-"""Trades some token delay for room, when the process can no longer keep up.
+"""Keeps the turns of the event loop short when it can no longer keep up with its tokens.
 
-Most of what a token costs is waking, reading and writing, whatever the size. So under overload each
-stream rests between reads, and its tokens gather in the socket. That keeps the turns of the event
-loop short, and a start or a command, which takes dozens of them, stays quick.
+A start or a command takes dozens of turns, so it would crawl if each turn read every stream.
+Streams wait in line instead. Their tokens gather in the sockets meanwhile, and cost less in bulk.
 """
 
 import asyncio
-import time
+from collections import deque
 
-_TICK = 0.02
-# A timer that is this late, tick after tick, means overload and not just one large event.
-_LATE_SECONDS, _LATE_TICKS = 0.008, 3
-_LONGEST_REST, _RISE, _FALL = 0.14, 0.02, 0.002
+STREAMS_A_TURN = 16
 
 
 class Pacer:
     def __init__(self) -> None:
-        # In seconds. It is 0 for as long as the process keeps up.
-        self.rest = 0.0
-        self._late_ticks = 0
+        self._loop = asyncio.get_running_loop()
+        self._line: deque[asyncio.ReadTransport] = deque()
+        # How many streams have been read in this turn, or None if no next one has been asked for.
+        self._reads: int | None = None
 
-    async def adapt_forever(self) -> None:
-        while True:
-            due = time.monotonic() + _TICK
-            await asyncio.sleep(_TICK)
-            self.adapt(time.monotonic() - due)
+    def was_read(self, transport: asyncio.ReadTransport) -> None:
+        if self._reads is None:
+            self._reads = 0
+            self._loop.call_soon(self._next_turn)
+        self._reads += 1
+        if self._line or self._reads > 2 * STREAMS_A_TURN:
+            transport.pause_reading()
+            self._line.append(transport)
 
-    def adapt(self, lateness: float) -> None:
-        self._late_ticks = self._late_ticks + 1 if lateness > _LATE_SECONDS else 0
-        if self._late_ticks >= _LATE_TICKS:
-            self.rest = min(self.rest + _RISE, _LONGEST_REST)
-        elif not self._late_ticks:
-            self.rest = max(self.rest - _FALL, 0)
-
-    def hold(self, transport: asyncio.Transport) -> None:
-        transport.pause_reading()
-        asyncio.get_running_loop().call_later(self.rest, transport.resume_reading)
+    def _next_turn(self) -> None:
+        for _ in range(min(STREAMS_A_TURN, len(self._line))):
+            if not (transport := self._line.popleft()).is_closing():
+                transport.resume_reading()
+        self._reads = 0 if self._line else None
+        if self._line:
+            self._loop.call_soon(self._next_turn)

@@ -31,9 +31,9 @@ class Agents:
                 which = f"the app {app!r}" if app else "all apps; name each, as in app=TARGET"
                 raise SetupError(f"--agent: there are two for {which}")
             loaded[app] = _load(target) if isinstance(target, str) else target
-        self.pacer = Pacer()
+        pacer = Pacer()
         self._agents: dict[str | None, Agent] = {
-            app: HttpAgent(target, headers, self.pacer)
+            app: HttpAgent(target, headers, pacer)
             if isinstance(target, URL)
             else LocalAgent(target)
             for app, target in loaded.items()

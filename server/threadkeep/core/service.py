@@ -147,7 +147,6 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
         chores.spawn(peers.watch_forever(), "takeover")
         chores.spawn(peers.obey_stops_forever(), "remote stops")
         chores.spawn(service.mirrors.poll_forever(), "mirrors")
-        chores.spawn(agents.pacer.adapt_forever(), "pacer")
         if settings.retention:
             chores.spawn(
                 service.catalogue.expire_forever(service.roster, settings.retention), "expiry"
