@@ -250,3 +250,16 @@ async def test_what_is_too_large_for_one_grpc_response_still_arrives(keep, agent
         page = await keep.ListMessages(page_token=token)
         listed, token = [*page.messages, *listed], page.next_page_token
     assert [each.truncated for each in listed] == [False] * 5 + [True]
+
+
+async def test_a_crowd_of_viewers_all_get_each_token_without_a_further_one(keep, agent):
+    reader, call = await streaming(keep, agent)
+    crowd = [await (await keep.join()).until("TEXT_MESSAGE_START") for _ in range(100)]
+    for word in ("first", "second"):
+        await call.send(ev.delta("a", word))
+        for viewer in crowd:
+            await viewer.until_said(word)
+        crowd.pop(0).drop()
+    await call.finish(ev.end("a"))
+    expected = ev.texts(await reader.rest())
+    assert [ev.texts(await viewer.rest()) for viewer in crowd] == [expected] * 98

@@ -1,6 +1,7 @@
 """A run as its viewers get it, whether it is live here, live elsewhere or over."""
 
 import asyncio
+from collections import deque
 from collections.abc import Iterable
 
 from threadkeep.agui import codec
@@ -23,6 +24,7 @@ Delivery = tuple[bytes | Event, int]
 _PER_VIEWER = frozenset({"MESSAGES_SNAPSHOT", "RUN_STARTED", "RUN_FINISHED"})
 _BACKLOG_BYTES = MIB
 _CATCH_UP_ENTRIES = 256
+_VIEWERS_A_TURN = 32
 
 
 class Feed:
@@ -39,6 +41,9 @@ class Feed:
         # The ids of system and developer messages that the agent streamed.
         self.instructions: set[str] = set()
         self.error: Error | None = None
+        # Viewers who wait, in the order in which they began to, each with the log's end by then.
+        self.waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
+        self._is_waking = False
 
     def add(self, event: Event, time: int, encoded: bytes | None = None) -> None:
         """Fold an event, log it and hand it to the viewers. Raises `Violation`."""
@@ -51,6 +56,8 @@ class Feed:
             delivery = (self.ready(event, encoded), self.log.end)
             for tap in self.taps:
                 tap.push(delivery)
+            if not self._is_waking:
+                self._wake_some()
         if self.fold.ending is not None:
             self.ended.set()
 
@@ -65,6 +72,17 @@ class Feed:
         if is_trusted:
             return public(event)
         return None if self._is_instruction(event) else without_instructions(public(event))
+
+    def _wake_some(self) -> None:
+        """A few in each turn, so that a crowd holds up neither other runs nor the next token."""
+        self._is_waking = False
+        for _ in range(_VIEWERS_A_TURN):
+            if not self.waiting or self.waiting[0][0] == self.log.end:
+                return
+            if not (waiter := self.waiting.popleft()[1]).done():
+                waiter.set_result(None)
+        self._is_waking = True
+        waiter.get_loop().call_soon(self._wake_some)
 
     def _is_instruction(self, event: Event) -> bool:
         is_text = event["type"] in (TEXT.opener, TEXT.delta, TEXT.closer)
@@ -112,7 +130,6 @@ class Tap:
         else:
             self._backlog.append(delivery)
             self._bytes += len(delivery[0])
-        self.wake()
 
     def wake(self) -> None:
         if self._waiter is not None and not self._waiter.done():
@@ -126,6 +143,7 @@ class Tap:
             if self.feed.error:
                 raise self.feed.error
             self._waiter = self._loop.create_future()
+            self.feed.waiting.append((self.feed.log.end, self._waiter))
             await self._waiter
         if self._is_behind and not self._backlog:
             self._fill()
