@@ -3,12 +3,14 @@
 import asyncio
 
 import pytest
+from sqlalchemy import func, select
 
 from tests.support import events as ev
 from tests.support.agent import mid_text
 from tests.support.vitess import IS_VITESS
 from tests.support.waiting import until
 from threadkeep.store.records import digest
+from threadkeep.store.tables import threads
 
 pytestmark = pytest.mark.skipif(not IS_VITESS, reason="run `make test-vitess`")
 
@@ -73,3 +75,15 @@ async def test_users_of_both_shards_share_transactions(mysql, keep):
     shards = mysql.beneath("SHOW DATABASES LIKE 'vt_threadkeep%'")
     counts = [mysql.beneath(f"SELECT COUNT(*) FROM `{name}`.runs")[0][0] for (name,) in shards]
     assert (len(counts), sum(counts), all(counts)) == (2, 30, True)
+
+
+async def test_a_read_sees_a_commit_although_the_same_query_began_before_it(mysql, keep):
+    await keep.say("U")
+    slow = select(threads.c.version).where(func.sleep(1) == 0)
+    database = keep.service.database
+    earlier = asyncio.create_task(database.execute(slow))
+    sleeping = "SELECT 1 FROM performance_schema.processlist WHERE state = 'User sleep'"
+    await until(lambda: mysql.beneath(sleeping))
+    await keep.UpdateThread(title="changed")
+    [(after,)], [(before,)] = await database.execute(slow), await earlier
+    assert after == before + 1

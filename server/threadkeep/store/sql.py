@@ -18,6 +18,8 @@ Rows = Sequence[tuple[Any, ...]]
 Values = Mapping[str, Any] | Rows | None
 
 _INSERT = re.compile(rb"(.*? VALUES )(\(.*?\))(.*)")
+# Vitess would answer a read with the rows of an equal one under way, from before a commit.
+_SELECT, _UNSHARED = re.compile(rb"\ASELECT "), b"SELECT /*vt+ CONSOLIDATOR=disabled */ "
 # Well below MySQL's packet limit, and quick to put together between two tokens.
 PACKET_BYTES = MIB
 
@@ -41,7 +43,7 @@ class Step(NamedTuple):
         """As statements with their parameters in place, and with many rows to an insert."""
         text, rows = self.bound(dialect)
         if len(rows) == 1:
-            yield text.encode() % tuple(map(_literal, rows[0]))
+            yield _SELECT.sub(_UNSHARED, text.encode()) % tuple(map(_literal, rows[0]))
             return
         start, template, end = _parts(text)
         group: list[bytes] = []
