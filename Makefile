@@ -29,7 +29,7 @@ test-vitess: .venv/.dev $(ORACLE) tools $(VITESS)  ## Run the store's and instan
 campaign: .venv/.dev tools  ## Run the long form of the fault campaign.
 	$(BIN)/python -m tests.faults.campaign $(ARGS)
 
-bench: .venv/.dev $(TYPESCRIPT) $(CHAT) tools  ## Measure against a bare relay.
+bench: .venv/.dev $(TYPESCRIPT) $(CHAT) tools  ## Measure against a bare relay and any peers.
 	$(BIN)/python -m tests.bench $(ARGS)
 
 lint: .venv/.dev $(TYPESCRIPT) $(WEB)

@@ -133,7 +133,7 @@ async def starting(lab):
 
 
 async def soak(lab, options):
-    """Live runs and short turns without a pause. The cache of ids fills, and then nothing grows."""
+    """Live runs and short turns without a pause."""
     system = lab.system(await lab.launch(lab.database()))
     began, figures = time.monotonic(), {}
     for minute in range(1, SOAK_MINUTES + 1):
