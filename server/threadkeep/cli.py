@@ -109,7 +109,7 @@ async def _serve_until_signalled(settings: Settings) -> None:
 
 
 def _keep_freed_memory() -> None:
-    """glibc gives large blocks back at once, and faulting them in again doubles a history's time.
+    """glibc gives large blocks back at once, and each long history would fault them in again.
 
     It raises its threshold for that to the largest block that has been freed.
     """

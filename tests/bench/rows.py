@@ -43,8 +43,9 @@ async def paced(system, runs):
     share = (time.process_time() - own) / (time.monotonic() - began)
     delays, firsts = [], []
     for parts, sent in responses.result():
-        delays += load.delays(parts, TOKENS)
-        firsts.append(load.milliseconds(load.tokens_in(parts, TOKENS)[0][1] - sent))
+        tokens = load.tokens_in(parts, TOKENS)
+        delays += [load.milliseconds(came - left) for left, came in tokens]
+        firsts.append(load.milliseconds(tokens[0][1] - sent))
     return Paced(p99(delays), median(firsts), p99(lags), share)
 
 

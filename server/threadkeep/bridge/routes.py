@@ -67,13 +67,14 @@ class Routes:
             before=query.get("before"),
             **flags | fixed,
         )
-        frames = self._service.history.snapshot(key, view, _cursor(request))
+        cursor = _cursor(request)
+        frames = self._service.history.snapshot(key, view, cursor)
         with ExitStack() as place:
             place.enter_context(self._service.gate.viewing(caller))
             try:
                 # Awaited first, so that a bad `before` can still be answered with a status.
                 # A resumed stream may have nothing to say for a long time.
-                first = None if _cursor(request) else await anext(frames)
+                first = None if cursor else await anext(frames)
             except Unavailable as error:
                 if "cursor" in query:  # This caller retries.
                     raise

@@ -162,13 +162,12 @@ class Viewer:
                 size = 0
                 for event, end in deliveries:
                     if isinstance(event, bytes):
-                        added, more = [event], len(event)
+                        added = [event]
+                    elif opening and event["type"] == "RUN_STARTED":
+                        added = await opening()
                     else:
-                        if opening and event["type"] == "RUN_STARTED":
-                            added = await opening()
-                        else:
-                            added = await self._adapt(reading, feed, event, end)
-                        more = sum(map(len, added))
+                        added = await self._adapt(reading, feed, event, end)
+                    more = sum(map(len, added))
                     if events and size + more > _FRAME_BYTES:
                         yield self._frame(reading, feed, events, position)
                         events, size = [], 0

@@ -71,7 +71,7 @@ def _parts(insert: str) -> tuple[bytes, ...]:
 
 
 def _literal(value: bytes | int | None) -> bytes:
-    """No column is text. The driver would escape bytes one by one, at 30 ms for a megabyte."""
+    """No column is text. The driver would escape bytes one by one, and hold up the loop."""
     if isinstance(value, bytes):
         return b"_binary'%b'" % value.replace(b"\\", b"\\\\").replace(b"'", b"\\'")
     return b"NULL" if value is None else b"%d" % value

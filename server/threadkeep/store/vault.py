@@ -39,7 +39,7 @@ class Vault:
     async def put(self, contents: AsyncIterable[tuple[str, bytes]]) -> None:
         """Store contents by hash. They count only once an edit that refers to them is committed."""
         rows: list[tuple[Any, ...]] = []
-        size = 0
+        life, size = self._values["life"], 0
         async for name, data in contents:
             for part, start in enumerate(range(0, len(data) or 1, _PART_BYTES)):
                 cut = data[start : start + _PART_BYTES]
@@ -49,7 +49,6 @@ class Vault:
                     if is_large
                     else formats.dump_blob(cut)
                 )
-                life = self._values["life"]
                 rows.append((*self._key.digests, life, bytes.fromhex(name), part, packed))
                 # Small statements, since building one holds up every run's tokens.
                 if (size := size + len(packed) + 2000) >= _PART_BYTES // 4:
