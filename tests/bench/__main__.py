@@ -1,6 +1,7 @@
 """Measures Threadkeep on MySQL, beside a bare relay and any peers, as ratios within one run."""
 
 import argparse
+import gc
 import resource
 from pathlib import Path
 
@@ -46,4 +47,6 @@ parser.add_argument(
     "and stores in the MySQL at {database}. It is started twice",
 )
 resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+gc.freeze()  # A full collection here would pass for a stall of whatever is being measured.
+gc.set_threshold(1_000_000)
 uvloop.run(main(parser.parse_args()))

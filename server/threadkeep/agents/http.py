@@ -3,13 +3,14 @@
 import io
 import logging
 import os
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import Mapping
 
 import aiohttp
 from yarl import URL
 
+from threadkeep.agents import Hear
 from threadkeep.agents.pacing import Pacer
-from threadkeep.agents.sse import SseReader
+from threadkeep.agents.pump import Pump
 from threadkeep.errors import Error, Reason
 
 logger = logging.getLogger(__name__)
@@ -21,7 +22,6 @@ _HEADERS = {"Accept": _SSE, "Accept-Encoding": "identity", "Content-Type": "appl
 # cannot be retried, as the agent may have begun.
 _KEEP_ALIVE = 1.5
 _SLICE_BYTES = 2**16
-_FIRST_READS = 4  # The first tokens do not wait in line.
 
 
 class HttpAgent:
@@ -36,21 +36,11 @@ class HttpAgent:
             headers=_HEADERS,
         )
 
-    async def run(
-        self, run_input: bytes, headers: Mapping[str, str]
-    ) -> AsyncGenerator[list[bytes]]:
+    async def run(self, run_input: bytes, headers: Mapping[str, str], hear: Hear) -> None:
         try:
             async with await self._post(run_input, {**headers, **self._headers}) as response:
                 _check(response)
-                reader, reads = SseReader(), 0
-                while chunk := await response.content.readany():
-                    yield reader.feed(chunk)
-                    reads += 1
-                    # A connection that has gone back to the pool is not this run's to pause.
-                    held = reads > _FIRST_READS and response.connection
-                    if held and (transport := held.transport):
-                        self._pacer.was_read(transport)
-                yield reader.close()
+                await Pump(response, hear, self._pacer).run()
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             logger.warning("cannot reach the agent at %s: %s", self._url.origin(), _cause(error))
             message = f"The agent is unreachable: {_cause(error)}."

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from threadkeep.agents import Hear
 from threadkeep.agui import codec
 from threadkeep.errors import Error, Reason
 
@@ -22,15 +23,19 @@ class LocalAgent:
     def __init__(self, function: AgentFunction) -> None:
         self._function = function
 
-    async def run(
-        self, run_input: bytes, headers: Mapping[str, str]
-    ) -> AsyncGenerator[list[bytes]]:
+    async def run(self, run_input: bytes, headers: Mapping[str, str], hear: Hear) -> None:
+        async with aclosing(self._events(run_input)) as events:
+            async for event in events:
+                if pause := hear([event]):
+                    await pause()
+                await asyncio.sleep(0)  # An agent that never waits must not hold the loop.
+
+    async def _events(self, run_input: bytes) -> AsyncGenerator[bytes]:
         # Events pass through JSON, like a remote agent's, so the agent may reuse its objects.
         try:
             async with aclosing(self._function(codec.decode(run_input))) as events:
                 async for event in events:
-                    yield [json.dumps(event, default=to_jsonable_python).encode()]
-                    await asyncio.sleep(0)  # An agent that never waits must not hold the loop.
+                    yield json.dumps(event, default=to_jsonable_python).encode()
         except (Exception, SystemExit) as error:
             logger.exception("the agent raised an exception")
             message = f"The agent raised {type(error).__name__}. The server's log has the details."

@@ -1,6 +1,5 @@
 """The AG-UI routes, which are run, history and cancel, and the few that are got by GET."""
 
-from collections.abc import AsyncGenerator
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -12,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 from threadkeep import limits, settings
 from threadkeep.agui import codec
 from threadkeep.agui.events import Json, Violation, run_error
-from threadkeep.bridge.sse import EventStream
+from threadkeep.bridge.sse import EventStream, Wire
 from threadkeep.core.cursor import Cursor
 from threadkeep.core.request import Caller, RunRequest
 from threadkeep.core.service import Service
@@ -46,23 +45,24 @@ class Routes:
         caller, key, body = await self._read(request)
         if_busy = request.query_params.get("if_busy", "reject").lower()
         run, cursor = RunRequest.of(caller, key, body, if_busy), _cursor(request)
-        view = self._view(caller, body, follow=True, lifecycle=False, metadata=False)
+        wire = Wire(request)
+        view = self._view(caller, body, wire, follow=True, lifecycle=False, metadata=False)
         with ExitStack() as place:
             place.enter_context(self._service.gate.viewing(caller))
             sent = await self._service.sending.send(run)
-            return self._stream(
-                request, self._service.sending.stream(key, sent, view, cursor), place
-            )
+            frames = self._service.sending.stream(key, sent, view, cursor)
+            return EventStream(frames, wire, self._heartbeat, place.pop_all())
 
     async def history(self, request: Request, **fixed: bool) -> Response:
         caller, key, body = await self._read(request)
-        query = request.query_params
+        query, wire = request.query_params, Wire(request)
         flags = {
             n: _flag(query.get(n), n) for n in ("follow", "lifecycle", "metadata", "best_effort")
         }
         view = self._view(
             caller,
             body,
+            wire,
             limit=_limit(query.get("limit")),
             before=query.get("before"),
             **flags | fixed,
@@ -79,7 +79,7 @@ class Routes:
                 if "cursor" in query:  # This caller retries.
                     raise
                 first = Frame([codec.encode(run_error(error.reason.name, error.message))])
-            return self._stream(request, frames, place, first)
+            return EventStream(frames, wire, self._heartbeat, place.pop_all(), first)
 
     async def cancel(self, request: Request) -> Response:
         _, key, _ = await self._read(request)
@@ -105,18 +105,6 @@ class Routes:
         text = generate_latest(self._service.metrics.registry)
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
-    def _stream(
-        self,
-        request: Request,
-        frames: AsyncGenerator[Frame],
-        place: ExitStack,
-        first: Frame | None = None,
-    ) -> Response:
-        with_cursors = "cursor" in request.query_params
-        return EventStream(
-            frames, self._heartbeat, place.pop_all(), first, with_cursors=with_cursors
-        )
-
     async def _read(self, request: Request) -> Asked:
         gate = self._service.gate
         identity = await gate.authenticate(request.headers)  # Before a body of any size is read.
@@ -129,7 +117,7 @@ class Routes:
         )
         return Asked(caller, caller.key(_field(body, "threadId", "thread_id"), "threadId"), body)
 
-    def _view(self, caller: Caller, body: dict[str, Json], **asked: Any) -> View:
+    def _view(self, caller: Caller, body: dict[str, Json], wire: Wire, **asked: Any) -> View:
         messages, run_id = body.get("messages") or [], _field(body, "runId", "run_id")
         if not isinstance(messages, list):
             raise invalid("messages", "expected a list of messages")
@@ -142,6 +130,7 @@ class Routes:
             held=[message["id"] for message in held if isinstance(message.get("id"), str)],
             state=body.get("state"),
             is_legacy=not _field(body, "protocolVersion", "protocol_version"),
+            send_now=wire.send_now,
             **asked,
         )
 

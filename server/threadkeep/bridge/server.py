@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 
 from threadkeep.bridge.app import create_app
+from threadkeep.bridge.shortcut import Protocol
 from threadkeep.core.service import Service
 from threadkeep.errors import SetupError
 from threadkeep.settings import Address
@@ -29,6 +30,7 @@ async def serve_http(service: Service) -> AsyncIterator[Address]:
         create_app(service),
         ssl_certfile=service.settings.tls_cert,
         ssl_keyfile=service.settings.tls_key,
+        http=Protocol,
         lifespan="off",
         ws="none",
         log_config=None,

@@ -4,16 +4,37 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import ExitStack, aclosing, suppress
 
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from threadkeep.agui import codec
 from threadkeep.agui.events import run_error
+from threadkeep.bridge.shortcut import WRITE_NOW, WriteNow
 from threadkeep.core.viewer import Frame
 from threadkeep.errors import Error, internal_errors
 
 # These keep proxies, nginx among them, from compressing a stream or holding it back.
 UNBUFFERED = [(b"cache-control", b"no-store, no-transform"), (b"x-accel-buffering", b"no")]
+
+
+class Wire:
+    """Writes frames for one request."""
+
+    def __init__(self, request: Request) -> None:
+        self._with_cursors = "cursor" in request.query_params
+        self._write_now: WriteNow | None = request.scope.get(WRITE_NOW)
+
+    def send_now(self, frame: Frame) -> bool:
+        return self._write_now is not None and self._write_now(self.encode(frame))
+
+    def encode(self, frame: Frame) -> bytes:
+        if not frame.events:
+            return b": queued %b\n\n" % codec.encode(frame.item_id) if frame.item_id else b""
+        if not self._with_cursors:
+            return _encode(frame.events)
+        fresh, cursor = b": fresh\n\n" * frame.is_fresh, str(frame.cursor or "").encode()
+        return b"%b%bid: %b\n\n" % (fresh, _encode(frame.events), cursor)
 
 
 class EventStream(Response):
@@ -22,14 +43,13 @@ class EventStream(Response):
     def __init__(
         self,
         frames: AsyncGenerator[Frame],
+        wire: Wire,
         heartbeat: float,
         place: ExitStack,
         first: Frame | None = None,
-        *,
-        with_cursors: bool = False,
     ):
         self._frames, self._heartbeat, self._first = frames, heartbeat, first
-        self._place, self._with_cursors = place, with_cursors
+        self._place, self._encode = place, wire.encode
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = [(b"content-type", b"text/event-stream"), *UNBUFFERED]
@@ -63,14 +83,6 @@ class EventStream(Response):
         except Error as error:
             return _encode([codec.encode(run_error(error.reason.name, error.message))])
         return b""
-
-    def _encode(self, frame: Frame) -> bytes:
-        if not frame.events:
-            return b": queued %b\n\n" % codec.encode(frame.item_id) if frame.item_id else b""
-        if not self._with_cursors:
-            return _encode(frame.events)
-        fresh, cursor = b": fresh\n\n" * frame.is_fresh, str(frame.cursor or "").encode()
-        return b"%b%bid: %b\n\n" % (fresh, _encode(frame.events), cursor)
 
     async def _keep(self, receive: Receive, send: Send, connection: asyncio.Timeout) -> None:
         """Send heartbeats until the viewer leaves, and then end the stream."""

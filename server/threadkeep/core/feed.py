@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from threadkeep.agui import codec
 from threadkeep.agui.events import (
@@ -23,6 +23,7 @@ Delivery = tuple[bytes | Event, int]
 
 _PER_VIEWER = frozenset({"MESSAGES_SNAPSHOT", "RUN_STARTED", "RUN_FINISHED"})
 _BACKLOG_BYTES = MIB
+_OUTLET_BYTES = 2**16
 _CATCH_UP_ENTRIES = 256
 _VIEWERS_A_TURN = 32
 
@@ -41,12 +42,16 @@ class Feed:
         # The ids of system and developer messages that the agent streamed.
         self.instructions: set[str] = set()
         self.error: Error | None = None
-        # Viewers who wait, in the order in which they began to, each with the log's end by then.
-        self.waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
-        self._is_waking = False
+        # The taps that have something new, in the order in which they came to.
+        self.due: deque[Tap] = deque()
+        self._is_telling = False
 
-    def add(self, event: Event, time: int, encoded: bytes | None = None) -> None:
-        """Fold an event, log it and hand it to the viewers. Raises `Violation`."""
+    def add(self, event: Event, time: int) -> None:
+        self.record(event, time)
+        self.tell()
+
+    def record(self, event: Event, time: int, encoded: bytes | None = None) -> None:
+        """Fold an event, log it and keep it for the next `tell`. Raises `Violation`."""
         state = self.fold.state
         self.fold.apply(event, time)
         self.log.append(shrink(event, state) if event["type"] == "STATE_SNAPSHOT" else event, time)
@@ -56,10 +61,23 @@ class Feed:
             delivery = (self.ready(event, encoded), self.log.end)
             for tap in self.taps:
                 tap.push(delivery)
-            if not self._is_waking:
-                self._wake_some()
         if self.fold.ending is not None:
             self.ended.set()
+
+    def tell(self) -> None:
+        """Serve a few viewers each turn, so that a crowd holds up neither runs nor tokens."""
+        if self._is_telling:
+            return
+        for _ in range(_VIEWERS_A_TURN):
+            if not self.due:
+                return
+            self.due.popleft().serve()
+        self._is_telling = True
+        asyncio.get_running_loop().call_soon(self._tell_more)
+
+    def _tell_more(self) -> None:
+        self._is_telling = False
+        self.tell()
 
     def ready(self, event: Event, encoded: bytes | None = None) -> bytes | Event:
         """The event as JSON, if that is the same for all viewers."""
@@ -72,17 +90,6 @@ class Feed:
         if is_trusted:
             return public(event)
         return None if self._is_instruction(event) else without_instructions(public(event))
-
-    def _wake_some(self) -> None:
-        """A few in each turn, so that a crowd holds up neither other runs nor the next token."""
-        self._is_waking = False
-        for _ in range(_VIEWERS_A_TURN):
-            if not self.waiting or self.waiting[0][0] == self.log.end:
-                return
-            if not (waiter := self.waiting.popleft()[1]).done():
-                waiter.set_result(None)
-        self._is_waking = True
-        waiter.get_loop().call_soon(self._wake_some)
 
     def _is_instruction(self, event: Event) -> bool:
         is_text = event["type"] in (TEXT.opener, TEXT.delta, TEXT.closer)
@@ -108,15 +115,16 @@ class Tap:
     the backlog is dropped, and it catches up from the log.
     """
 
-    __slots__ = ("_backlog", "_bytes", "_is_behind", "_loop", "_waiter", "feed", "position")
+    __slots__ = ("_backlog", "_bytes", "_is_behind", "_waiter", "feed", "outlet", "position")
 
     def __init__(self, feed: Feed, position: int) -> None:
         self.feed = feed
         self.position = position
+        # Offered what comes while the viewer waits in `take`. It says whether it has sent that.
+        self.outlet: Callable[[list[Delivery]], bool] | None = None
         self._backlog: list[Delivery] = []
         self._bytes = 0
         self._is_behind = False
-        self._loop = asyncio.get_running_loop()
         self._waiter: asyncio.Future[None] | None = None
         feed.taps.add(self)
         # Fixed now, while the log's end is the point from which events will be pushed.
@@ -127,9 +135,21 @@ class Tap:
             return
         if self._bytes > _BACKLOG_BYTES:
             self._backlog, self._bytes, self._is_behind = [], 0, True
+            return
+        if not self._backlog:
+            self.feed.due.append(self)
+        self._backlog.append(delivery)
+        self._bytes += len(delivery[0])
+
+    def serve(self) -> None:
+        backlog, waiter = self._backlog, self._waiter
+        if waiter is None or waiter.done() or not (backlog or self._is_behind):
+            return
+        is_routine = backlog and self._bytes < _OUTLET_BYTES and self.feed.fold.ending is None
+        if is_routine and self.outlet and self.outlet(backlog):
+            self.position, self._backlog, self._bytes = backlog[-1][1], [], 0
         else:
-            self._backlog.append(delivery)
-            self._bytes += len(delivery[0])
+            waiter.set_result(None)
 
     def wake(self) -> None:
         if self._waiter is not None and not self._waiter.done():
@@ -142,8 +162,7 @@ class Tap:
                 return None
             if self.feed.error:
                 raise self.feed.error
-            self._waiter = self._loop.create_future()
-            self.feed.waiting.append((self.feed.log.end, self._waiter))
+            self._waiter = asyncio.get_running_loop().create_future()
             await self._waiter
         if self._is_behind and not self._backlog:
             self._fill()
@@ -154,6 +173,7 @@ class Tap:
 
     def close(self) -> None:
         self.feed.taps.discard(self)
+        self.outlet = None
 
     def _fill(self) -> None:
         log = self.feed.log

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing, suppress
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
+from threadkeep.agents import Hear, Pause
 from threadkeep.agui import codec
 from threadkeep.agui.events import NOTE, Event, Violation, omit, pick, run_error
 from threadkeep.agui.intake import Intake
@@ -20,9 +23,10 @@ from threadkeep.store.database import Unavailable
 
 logger = logging.getLogger(__name__)
 
-Batches = AsyncGenerator[list[bytes]]
-Connect = Callable[[], Awaitable[Batches]]
+Connect = Callable[[Hear], Awaitable[None]]
 Recall = Callable[[], Awaitable[Past]]
+# Told after each batch of events whether they are urgent.
+OnEvents = Callable[[bool], None]
 
 # After RUN_FINISHED an agent may still send RUN_ERROR, or be saving its checkpoint. The run ends
 # when its stream does, or after this many seconds if the agent keeps the stream open.
@@ -51,14 +55,10 @@ class Listener:
     def fail(self, reason: Reason, message: str) -> None:
         self.end(run_error(reason.name, message))
 
-    async def listen(
-        self, connect: Connect, recall_all: Recall, on_events: Callable[[bool], None]
-    ) -> None:
-        """`on_events` is told whether they are urgent."""
+    async def listen(self, connect: Connect, recall_all: Recall, on_events: OnEvents) -> None:
         self._check_time()
         try:
-            async with aclosing(await connect()) as batches:
-                await self._hear(batches, recall_all, on_events)
+            await connect(partial(self._hear, recall_all, on_events))
         except Violation as violation:
             message = f"The agent broke the AG-UI protocol: {violation}"
             self._decide(run_error(Reason.AGENT_VIOLATION.name, message[:1000]))
@@ -68,30 +68,43 @@ class Listener:
             logger.exception("listening to the agent failed")
             self.fail(Reason.INTERNAL, "The server failed while it listened to the agent.")
         finally:
+            self._feed.tell()
             self.fail(Reason.AGENT_BROKE_OFF, "The agent's stream ended before its run did.")
 
-    async def _hear(
-        self, batches: Batches, recall_all: Recall, on_events: Callable[[bool], None]
-    ) -> None:
-        async for payloads in batches:
-            self._heard, time = self._loop.time(), clock.now()
-            for payload in payloads:
-                for event in self._normaliser.feed(payload):
-                    if self._intake.needs_whole_past(event):
-                        await self._widen_past(recall_all)
-                    if self.ending.done():
-                        return
-                    self._take(event, time)
-            if self._finished is None:  # Otherwise the ending is about to store it all.
-                on_events(self._has_result)
-                self._has_result = False
-            if self.ending.done():
-                return
+    def _hear(
+        self, recall_all: Recall, on_events: OnEvents, payloads: Iterable[bytes]
+    ) -> Pause | None:
+        events = chain.from_iterable(map(self._normaliser.feed, payloads))
+        if event := self._take_some(events, on_events):
+            return partial(self._take_recalling, event, events, recall_all, on_events)
+        return None
 
-    async def _widen_past(self, recall_all: Recall) -> None:
-        with suppress(Unavailable):  # Tokens do not wait out an outage.
-            whole = await recall_all()
-            self._intake.past = replace(whole, open_calls=self._intake.past.open_calls)
+    def _take_some(self, events: Iterator[Event], on_events: OnEvents) -> Event | None:
+        """Stops at an event that reaches further back than what was recalled, and returns it."""
+        self._heard, time, held = self._loop.time(), clock.now(), None
+        for event in events:
+            if self.ending.done():
+                break
+            if self._intake.needs_whole_past(event):
+                held = event
+                break
+            self._take(event, time)
+        self._feed.tell()
+        if self._finished is None:  # Otherwise the ending is about to store it all.
+            on_events(self._has_result)
+            self._has_result = False
+        return held
+
+    async def _take_recalling(
+        self, event: Event | None, rest: Iterator[Event], recall_all: Recall, on_events: OnEvents
+    ) -> None:
+        while event:
+            with suppress(Unavailable):  # Tokens do not wait out an outage.
+                whole = await recall_all()
+                self._intake.past = replace(whole, open_calls=self._intake.past.open_calls)
+            if not self.ending.done():
+                self._take(event, clock.now())
+            event = self._take_some(rest, on_events)
 
     def _take(self, event: Event, time: int) -> None:
         kind = event["type"]
@@ -115,7 +128,7 @@ class Listener:
         else:
             encoded = codec.encode(admitted)
             self._budget.spend(admitted, len(encoded))
-            self._feed.add(admitted, time, None if NOTE in admitted else encoded)
+            self._feed.record(admitted, time, None if NOTE in admitted else encoded)
             self._has_result |= kind == "TOOL_CALL_RESULT"
 
     def _measured(self, ending: Event) -> Event:

@@ -33,13 +33,14 @@ class Replay:
             entries.sort(key=lambda entry: entry.position if entry else -1)
         for entry in entries:
             if self.is_stopped:
-                return
+                break
             if entry is None:
                 self._note("an event is unreadable")
             elif entry.position >= start:
                 self._apply(entry)
             elif entry.end > start:
                 self._apply(after(start, [entry])[0])
+        self.feed.tell()
 
     def expect_ending(self) -> None:
         if self.feed.fold.ending is None and not self.is_stopped:
@@ -57,8 +58,8 @@ class Replay:
         try:
             if self.feed.damage and entry.event["type"] == "RUN_FINISHED":
                 for closer in reopen.closers(self.feed.fold):
-                    self.feed.add(closer, entry.time)
-            self.feed.add(entry.event, entry.time)
+                    self.feed.record(closer, entry.time)
+            self.feed.record(entry.event, entry.time)
         except Violation as violation:
             self._note(str(violation))
 

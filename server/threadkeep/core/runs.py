@@ -3,13 +3,14 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from threadkeep import logs
+from threadkeep.agents import Hear
 from threadkeep.agents.registry import Agents
 from threadkeep.agui.events import run_error
 from threadkeep.core import clock, starts
@@ -114,11 +115,11 @@ class Runs:
             live.feed.cut_off(run_error(Reason.STORAGE_UNAVAILABLE.name, Unavailable().message), 0)
             raise
 
-        async def connect() -> AsyncGenerator[list[bytes]]:
+        async def connect(hear: Hear) -> None:
             agent = self._agents.get(key.app)
             await self._restores.finish(key, live.thread)
             run_input = start.encode_input(await live.tracker.begin(live.thread))
-            return agent.run(run_input, request.caller.headers)
+            await agent.run(run_input, request.caller.headers, hear)
 
         if conflicts := [step.path for step in steps if not step.is_applied]:
             note = {

@@ -23,7 +23,7 @@ from threadkeep.agui.fold import Fold
 from threadkeep.agui.transcript import Piece
 from threadkeep.core import snapshot
 from threadkeep.core.cursor import Cursor
-from threadkeep.core.feed import Feed, Tap
+from threadkeep.core.feed import Delivery, Feed, Tap
 from threadkeep.core.mirrors import damage_error
 from threadkeep.core.page import Page, load_page, metadata_of, run_before, with_lifecycle
 from threadkeep.core.reading import Reading
@@ -69,6 +69,8 @@ class View:
     # The largest event that the client takes, and whether the transport can cut up larger ones.
     event_bytes: int = 9 * MIB
     has_fragments: bool = False
+    # Sends a frame without waiting, if it can. Live events then need not wake the stream's task.
+    send_now: Callable[[Frame], bool] | None = None
 
 
 class Viewer:
@@ -155,11 +157,12 @@ class Viewer:
     ) -> AsyncGenerator[Frame]:
         """The events after a tap's position. `opening` gives those for the run's first event."""
         feed, self._tap = tap.feed, tap
-        position = tap.position
+        if send := self.view.send_now:
+            tap.outlet = partial(self._offer, send, reading, feed)
         with closing(tap):
             while (deliveries := await tap.take()) is not None:
                 events: list[bytes] = []
-                size = 0
+                size, position = 0, tap.position
                 for event, end in deliveries:
                     if isinstance(event, bytes):
                         added = [event]
@@ -175,6 +178,16 @@ class Viewer:
                     size, position = size + more, end
                 yield self._frame(reading, feed, events, position)
         self._page = self._tap = None
+
+    def _offer(
+        self, send: Callable[[Frame], bool], reading: Reading, feed: Feed, ready: list[Delivery]
+    ) -> bool:
+        events = []
+        for event, _ in ready:
+            if type(event) is not bytes:
+                return False
+            events.append(event)
+        return send(self._frame(reading, feed, events, ready[-1][1]))
 
     def _frame(
         self,
