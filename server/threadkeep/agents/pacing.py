@@ -14,22 +14,21 @@ class Pacer:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._line: deque[asyncio.ReadTransport] = deque()
-        # How many streams have been read in this turn, or None if no next one has been asked for.
-        self._reads: int | None = None
+        # Counts on through turns, since asking to hear of each would cost a poll for each.
+        self._reads = 0
 
     def was_read(self, transport: asyncio.ReadTransport) -> None:
-        if self._reads is None:
-            self._reads = 0
-            self._loop.call_soon(self._next_turn)
         self._reads += 1
-        if self._line or self._reads > 2 * STREAMS_A_TURN:
+        if self._line or self._reads > 3 * STREAMS_A_TURN:
             transport.pause_reading()
             self._line.append(transport)
+        elif self._reads == STREAMS_A_TURN:
+            self._loop.call_soon(self._next_turn)
 
     def _next_turn(self) -> None:
+        self._reads = 0
         for _ in range(min(STREAMS_A_TURN, len(self._line))):
             if not (transport := self._line.popleft()).is_closing():
                 transport.resume_reading()
-        self._reads = 0 if self._line else None
         if self._line:
             self._loop.call_soon(self._next_turn)

@@ -20,7 +20,7 @@ class Pump(asyncio.Protocol):
 
     def __init__(self, response: aiohttp.ClientResponse, hear: Hear, pacer: Pacer) -> None:
         self._content, self._hear, self._pacer = response.content, hear, pacer
-        self._reader, self._reads = SseReader(), 0
+        self._reader, self._reads, self._taken = SseReader(), 0, 0
         self._halted: asyncio.Future[Pause | None] = asyncio.Future()
         self._transport = response.connection and response.connection.transport
         if self._transport:
@@ -60,15 +60,19 @@ class Pump(asyncio.Protocol):
     def _take(self) -> None:
         if self._halted.done():
             return
+        content = self._content
         try:
-            while chunk := self._content.read_nowait():
+            while chunk := content.read_nowait():
+                self._taken += len(chunk)
                 if pause := self._hear(self._reader.feed(chunk)):
                     self._halted.set_result(pause)
                     return
+                if self._taken == content.total_bytes:  # Asking for more would cost as much again.
+                    break
         except Exception as error:
             self._halted.set_exception(error)
         else:
-            if self._content.at_eof():
+            if not self._transport and content.at_eof():
                 self._halted.set_result(None)
 
     def _step_aside(self) -> None:

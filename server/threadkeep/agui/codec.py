@@ -31,7 +31,7 @@ def parse(data: bytes | str, *, keep_halves_in: str = "") -> Json:
         raise _too_deep() from None
     except ValueError as error:
         raise Violation(f"not JSON ({error})") from None
-    if len(data) > 2 * MAX_NESTING:
+    if len(data) > 2 * MAX_NESTING and _brackets(data) > MAX_NESTING:
         check_nesting(value)
     return value
 
@@ -50,6 +50,10 @@ def check_nesting(value: Json, depth: int = 0) -> None:
         level = [
             child for item in level for child in (item.values() if type(item) is dict else item)
         ]
+
+
+def _brackets(data: bytes | str) -> int:
+    return sum(map(data.count, "{[" if isinstance(data, str) else b"{["))  # type: ignore[arg-type]
 
 
 def _mend_all(value: Json, spared: str) -> Json:

@@ -57,6 +57,8 @@ class Log:
         self._seal()
         if position >= self.end:
             return []
+        if self._entries and self._entries[-1].position == position:  # As most flushes find it.
+            return self._entries[-1:]
         first = max(bisect_right(self._entries, position, key=_position) - 1, 0)
         return after(position, self._entries[first : first + most if most else None])
 

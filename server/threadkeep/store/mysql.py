@@ -7,10 +7,11 @@ from typing import Any
 
 import aiomysql
 import pymysql
-from pymysql.constants import CLIENT, ER
+from pymysql.constants import CLIENT, COMMAND, ER
 from sqlalchemy import URL, Dialect
 
 from threadkeep.store.link import TIMEOUT, Lost, Refused
+from threadkeep.store.rows import Result
 from threadkeep.store.sql import PACKET_BYTES, Rows, Step
 
 # MySQL ends a writer's connection after this long without a word, so that an instance that is
@@ -99,11 +100,11 @@ class Connection(aiomysql.Connection):  # type: ignore[misc]
     async def run(self, statements: list[bytes]) -> None:
         # After a refusal, the driver would wait for the results that its last one promised.
         self._result, self.unanswered = None, statements
-        await self.query(b";".join(statements))
-        while remaining := self.unanswered[1:]:
-            self.unanswered = remaining
-            await self.next_result()
-        self.unanswered = ()
+        await self._execute_command(COMMAND.COM_QUERY, b";".join(statements))
+        while self.unanswered:
+            result = Result(self)
+            await result.read()
+            self._result, self.unanswered = result, self.unanswered[1:]
 
     def take_rows(self) -> Rows:
         result, self._result = self._result, None

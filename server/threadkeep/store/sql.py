@@ -4,7 +4,7 @@ The driver runs them directly: SQLAlchemy's own execution costs more than most o
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
@@ -18,6 +18,7 @@ Rows = Sequence[tuple[Any, ...]]
 Values = Mapping[str, Any] | Rows | None
 
 _INSERT = re.compile(rb"(.*? VALUES )(\(.*?\))(.*)")
+_LIST = re.compile(rb"\(__\[POSTCOMPILE_\w+\]\)")
 # Vitess would answer a read with the rows of an equal one under way, from before a commit.
 _SELECT, _UNSHARED = re.compile(rb"\ASELECT "), b"SELECT /*vt+ CONSOLIDATOR=disabled */ "
 # Well below MySQL's packet limit, and quick to put together between two tokens.
@@ -28,7 +29,7 @@ class Step(NamedTuple):
     statement: ClauseElement
     values: Values = None
 
-    def bound(self, dialect: Dialect) -> tuple[str, Rows]:
+    def for_sqlite(self, dialect: Dialect) -> tuple[str, Rows]:
         """The SQL, and the parameters for each time that it is to run."""
         compiled = _compile(self.statement, dialect)
         if isinstance(self.values, Sequence):
@@ -41,15 +42,16 @@ class Step(NamedTuple):
 
     def for_mysql(self, dialect: Dialect) -> Iterator[bytes]:
         """As statements with their parameters in place, and with many rows to an insert."""
-        text, rows = self.bound(dialect)
-        if len(rows) == 1:
-            yield _SELECT.sub(_UNSHARED, text.encode()) % tuple(map(_literal, rows[0]))
+        text, names, constants = _template(self.statement, dialect)
+        if not isinstance(self.values, Sequence):
+            named = {**constants, **(self.values or {})}
+            yield text % _literals([named[name] for name in names])
             return
         start, template, end = _parts(text)
         group: list[bytes] = []
         size = 0
-        for row in rows:
-            filled = template % tuple(map(_literal, row))
+        for row in self.values:
+            filled = template % _literals(row)
             if group and size + len(filled) > PACKET_BYTES:
                 yield b"%b%b%b" % (start, b",".join(group), end)
                 group, size = [], 0
@@ -63,15 +65,36 @@ def _compile(statement: ClauseElement, dialect: Dialect) -> SQLCompiler:
     return cast(SQLCompiler, statement.compile(dialect=dialect))
 
 
+@lru_cache(1024)
+def _template(
+    statement: ClauseElement, dialect: Dialect
+) -> tuple[bytes, Sequence[str], Mapping[str, Any]]:
+    """The SQL with a `%s` for each parameter, their names, and those that it has values for."""
+    compiled = _compile(statement, dialect)
+    text = _LIST.sub(b"%s", _SELECT.sub(_UNSHARED, compiled.string.encode()))
+    constants = {
+        name: b.effective_value for b, name in compiled.bind_names.items() if not b.required
+    }
+    return text, compiled.positiontup or (), constants
+
+
 @lru_cache
-def _parts(insert: str) -> tuple[bytes, ...]:
-    match = _INSERT.fullmatch(insert.encode())
+def _parts(insert: bytes) -> tuple[bytes, ...]:
+    match = _INSERT.fullmatch(insert)
     assert match, "only an insert takes several rows"
     return match.groups()
 
 
-def _literal(value: bytes | int | None) -> bytes:
+def _literals(values: Iterable[Any]) -> tuple[bytes, ...]:
     """No column is text. The driver would escape bytes one by one, and hold up the loop."""
-    if isinstance(value, bytes):
-        return b"_binary'%b'" % value.replace(b"\\", b"\\\\").replace(b"'", b"\\'")
-    return b"NULL" if value is None else b"%d" % value
+    literals = []
+    for value in values:
+        if isinstance(value, bytes):
+            literals.append(b"_binary'%b'" % value.replace(b"\\", b"\\\\").replace(b"'", b"\\'"))
+        elif isinstance(value, int):
+            literals.append(b"%d" % value)
+        elif value is None:
+            literals.append(b"NULL")
+        else:  # What IN takes, or one of its tuples.
+            literals.append(b"(%b)" % b",".join(_literals(value or [None])))
+    return tuple(literals)

@@ -18,7 +18,7 @@ class SqliteLink:
         self._connection: sqlite3.Connection | None = None
 
     async def run(self, steps: Sequence[Step], *, commit: bool = False) -> Rows:
-        bound = [step.bound(self._dialect) for step in steps]
+        bound = [step.for_sqlite(self._dialect) for step in steps]
         try:
             return await asyncio.wrap_future(self._thread.submit(self._run, bound, commit))
         except asyncio.CancelledError:
