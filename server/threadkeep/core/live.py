@@ -64,12 +64,14 @@ class LiveRun:
         self._stops.append(receipt)
         self.listener.end(run_finished(self.key.thread_id, self.run_id, {"type": "cancelled"}))
 
-    async def run(self, connect: Connect) -> None:
+    def listen(self, connect: Connect) -> asyncio.Task[None]:
         logs.bind(self.key, self.run_id)
         listen = self.listener.listen(
             connect, self._recall_all, partial(self._writer.touch, self._buffer)
         )
-        listening = self._threads.tasks.spawn(listen, f"agent {self.run_id}")
+        return self._threads.tasks.spawn(listen, f"agent {self.run_id}")
+
+    async def run(self, listening: asyncio.Task[None]) -> None:
         try:
             ending = await self.listener.ending
             if not listening.done():

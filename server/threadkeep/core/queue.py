@@ -200,7 +200,7 @@ class Queues:
             (await self._runs.start(reading, request, plan, take_item)).close()
             self._headers.pop((key, item.id), None)
 
-        await self._threads.command(key, act, *self._runs.start_reads)
+        await self._threads.command(key, act, *self._runs.start_reads(key))
 
     async def _new_messages(self, reading: Reading, item: Item, edit: RunRequest) -> list[Message]:
         queue, index = reading.thread.queue, await reading.index()

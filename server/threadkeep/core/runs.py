@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
+from cachetools import FIFOCache
 from msgspec.structs import replace
 
 from threadkeep import logs
@@ -16,7 +17,6 @@ from threadkeep.agui.events import run_error
 from threadkeep.core import clock, starts
 from threadkeep.core.admission import Plan
 from threadkeep.core.feed import Feed, Tap
-from threadkeep.core.listener import Connect
 from threadkeep.core.live import LiveRun
 from threadkeep.core.mirrors import Mirrors
 from threadkeep.core.orphans import end_orphan
@@ -43,6 +43,7 @@ logger = logging.getLogger(__name__)
 # Longer than it takes to find that an owner has died.
 _STOP_SECONDS = 30
 _STOP_ATTEMPTS = 5
+_FAMILIAR_THREADS = 10_000
 _LAST_ENDINGS_SECONDS = 3
 
 
@@ -70,11 +71,19 @@ class Runs:
         self._restores, self._access = restores, restores.access
         self._tasks, self._metrics = Tasks(), metrics
         self._by_user: Counter[bytes] = Counter()
-        # What to read with a thread so that a start usually needs no further statement.
-        spoken = settings.context_messages
-        self.start_reads: tuple[tuple[RunColumn, ...], int | None]
-        self.start_reads = ("piece", "ids"), spoken // 2 + 3 if spoken else None
+        self._familiar: FIFOCache[bytes, bool] = FIFOCache(_FAMILIAR_THREADS)
         threads.on_commit.append(self._note_change)
+
+    def start_reads(self, key: ThreadKey) -> tuple[tuple[RunColumn, ...], int | None]:
+        """What to read with a thread so that a start usually needs no further statement.
+
+        One that has had no run here lately is most often new. Its row alone then says all, and
+        that read is shared with others.
+        """
+        if key.thread_key not in self._familiar:
+            return (), None
+        spoken = self._settings.context_messages
+        return ("piece", "ids"), spoken // 2 + 3 if spoken else None
 
     def check_room(self, caller: Caller, key: ThreadKey) -> None:
         settings = self._settings
@@ -130,8 +139,8 @@ class Runs:
             live.feed.add(note, clock.now())
 
         reading.advance(start.change)
-        live.is_running = True
-        self._tasks.spawn(self._run(live, connect), f"run {live.run_id}")
+        self._familiar[key.thread_key] = live.is_running = True
+        self._tasks.spawn(self._run(live, live.listen(connect)), f"run {live.run_id}")
         return Tap(live.feed, 0)
 
     def local(self, key: ThreadKey, thread: Thread) -> LiveRun | None:
@@ -251,9 +260,9 @@ class Runs:
         self._threads.dismiss_watchers()
         self._mirrors.dismiss_viewers()
 
-    async def _run(self, live: LiveRun, connect: Connect) -> None:
+    async def _run(self, live: LiveRun, listening: asyncio.Task[None]) -> None:
         try:
-            await live.run(connect)
+            await live.run(listening)
         except Exception:
             self._threads.doubt()  # So that the run is found and ended as an orphan.
             raise

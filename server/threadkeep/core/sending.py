@@ -62,7 +62,7 @@ class Sending:
             )
 
         sent = await runs.stopping_first(
-            key, lambda: self._threads.command(key, act, *runs.start_reads)
+            key, lambda: self._threads.command(key, act, *runs.start_reads(key))
         )
         if sent.queued and request.if_busy == "interrupt":
             await self._queues.make_way(key, sent.queued[0], sent.run_id)

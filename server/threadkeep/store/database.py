@@ -42,7 +42,7 @@ class Database:
         self.idle: asyncio.LifoQueue[Link] = asyncio.LifoQueue()
         for link in self._links:
             self.idle.put_nowait(link)
-        self._tasks = Tasks()
+        self.tasks = Tasks()
 
     def __str__(self) -> str:
         return self._url.set(drivername=self.kind, query={}).render_as_string()
@@ -50,24 +50,25 @@ class Database:
     async def execute(self, statement: ClauseElement, values: Values = None) -> Rows:
         """Run one statement that is safe to repeat."""
         # Cancelling a query halfway would cost its connection.
-        return await self._tasks.shield(self._execute([Step(statement, values)]), "query")
+        return await self.tasks.shield(self.run(Step(statement, values)), "query")
 
     async def close(self) -> None:
-        await self._tasks.finish(patience=1)
+        await self.tasks.finish(patience=1)
         for link in (*self._links, self.transactions):
             await link.close()
 
-    async def _execute(self, steps: list[Step], *, retry: bool = True) -> Rows:
+    async def run(self, step: Step, *, retry: bool = True) -> Rows:
+        """As `execute`, for one of `tasks`, which no caller cancels."""
         try:
             async with asyncio.timeout(TIMEOUT):
                 link = await self.idle.get()
                 try:
-                    return await link.run(steps)
+                    return await link.run([step])
                 finally:
                     self.idle.put_nowait(link)
         except (Refused, Lost, TimeoutError) as error:
             if retry and isinstance(error, Refused) and error.may_pass:
-                return await self._execute(steps, retry=False)
+                return await self.run(step, retry=False)
             logger.warning("a query failed: %r", error)
             raise Unavailable from None
 

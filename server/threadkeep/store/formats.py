@@ -151,7 +151,9 @@ def _compress(data: bytes) -> bytes:
 
 
 def _deflate(data: bytes, dictionary: bytes) -> bytes:
-    deflater = zlib.compressobj(1, wbits=-zlib.MAX_WBITS, zdict=dictionary)
+    # Clearing tables of the usual size would take longer than a small value does.
+    memory = min(max((len(data) + len(dictionary)).bit_length() - 6, 1), zlib.DEF_MEM_LEVEL)
+    deflater = zlib.compressobj(1, wbits=-zlib.MAX_WBITS, memLevel=memory, zdict=dictionary)
     return deflater.compress(data) + deflater.flush()
 
 

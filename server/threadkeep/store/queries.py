@@ -1,7 +1,7 @@
 """Every read. Each is one statement in autocommit, built once."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -20,7 +20,9 @@ from sqlalchemy import (
 )
 
 from threadkeep.store.database import Database
+from threadkeep.store.gathering import Gathering
 from threadkeep.store.records import LogRow, Thread, ThreadKey
+from threadkeep.store.sql import Step
 from threadkeep.store.tables import items, logs, runs, threads
 
 RunColumn = Literal["piece", "ids", "summary", "state"]
@@ -63,9 +65,13 @@ class Queries:
     def __init__(self, database: Database) -> None:
         self._execute = database.execute
         self._dialect = database.kind
+        self._rows = Gathering(partial(_read_rows, database), database.tasks)
 
     async def head(self, key: ThreadKey, columns: tuple[RunColumn, ...], most: int | None) -> Head:
         """The runs come newest first from the tip, and may include some of other branches."""
+        if not columns:
+            record, state = await self._rows.get(key) or (None, None)
+            return Head(_decode_thread(record) if record else Thread(), state, {})
         statement = _head(columns, self._dialect)
         rows = await self._execute(statement, bind(key, most=most or _ALL))
         if not rows:
@@ -124,6 +130,15 @@ class Queries:
         return found
 
 
+async def _read_rows(
+    database: Database, keys: Sequence[ThreadKey]
+) -> dict[ThreadKey, tuple[bytes, bytes | None]]:
+    named = {key.thread_key: key for key in keys}
+    rows = await database.run(Step(_ROWS, bind_all(named.values())))
+    return {named[thread_key]: (record, state) for thread_key, record, state in rows}
+
+
+_ROWS = select(*threads.c["thread_key", "record", "state"]).where(of_threads(threads))
 _VERSIONS = select(*threads.c["thread_key", "version", "live"]).where(of_threads(threads))
 _THREADS = (
     select(*threads.c["thread_id", "record"])
@@ -150,10 +165,8 @@ _LOG = (
 
 @cache
 def _head(columns: tuple[RunColumn, ...], dialect: str) -> ClauseElement:
-    """The thread as row 0, and up to two columns of runs. As a join, MySQL would sort them."""
+    """The thread as row 0, and one or two columns of runs. As a join, MySQL would sort them."""
     thread = select(literal_column("0"), *threads.c["record", "state"]).where(of_thread(threads))
-    if not columns:
-        return thread
     tip = select(threads.c.tip).where(of_thread(threads)).scalar_subquery()
     newest = (
         select(*runs.c["number", *columns], *[null()] * (2 - len(columns)))

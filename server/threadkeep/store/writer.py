@@ -30,6 +30,7 @@ _BATCH_CHANGES = 64
 _BATCH_BUFFERS = 500
 _BATCH_BYTES = 8 * MIB
 _STUCK_SECONDS = 0.25
+_WORTH_A_COMMIT, _LINGER_SECONDS = 8, 0.003
 
 
 class Stale(Exception):
@@ -133,6 +134,9 @@ class Writer:
                     self._fail(batch, error)
                     await self._database.transactions.close()
                 self._writing_since = None
+                if 0 < len(self._commits) < _WORTH_A_COMMIT:
+                    # Changes come faster than they are committed, so more are about to.
+                    await asyncio.sleep(_LINGER_SECONDS)
 
     def _next_batch(self) -> list[_Work]:
         batch: list[_Work] = []

@@ -1,0 +1,44 @@
+"""Lookups that are asked for in one turn of the event loop share a statement."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from typing import Generic, TypeVar
+
+from threadkeep.tasks import Tasks
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+_MOST_KEYS = 32
+
+
+class Gathering(Generic[K, V]):
+    """None joins a statement that has been sent, so each sees all that was committed before it."""
+
+    def __init__(self, read: Callable[[Sequence[K]], Awaitable[Mapping[K, V]]], tasks: Tasks):
+        self._read, self._tasks = read, tasks
+        self._asked: list[tuple[K, asyncio.Future[V | None]]] = []
+
+    async def get(self, key: K) -> V | None:
+        if len(self._asked) in (0, _MOST_KEYS):
+            self._asked = []
+            self._tasks.spawn(self._answer(self._asked), "lookup")
+        found: asyncio.Future[V | None] = asyncio.Future()
+        self._asked.append((key, found))
+        return await found
+
+    async def _answer(self, asked: list[tuple[K, asyncio.Future[V | None]]]) -> None:
+        if asked is self._asked:
+            self._asked = []
+        try:
+            values = await self._read([key for key, _ in asked])
+            for key, found in asked:
+                if not found.done():
+                    found.set_result(values.get(key))
+        except Exception as error:
+            for _, found in asked:
+                if not found.done():
+                    found.set_exception(error)
+        finally:
+            for _, found in asked:
+                found.cancel()
