@@ -22,6 +22,9 @@ def bind(key: ThreadKey, run_id: str = "") -> None:
 
 
 def configure(level: str, *, as_json: bool) -> None:
+    # No line shows these, and finding them costs as much as writing it.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json=as_json))
     logging.basicConfig(handlers=[handler])

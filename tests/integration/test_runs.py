@@ -8,7 +8,7 @@ import pytest
 from tests.support import events as ev
 from tests.support.client import refused
 from tests.support.waiting import until
-from threadkeep.agents.pacing import STREAMS_A_TURN
+from threadkeep.agents.pacing import CROWD
 from threadkeep.agui.context import INTERRUPTED
 from threadkeep.store.records import ThreadKey
 
@@ -261,7 +261,7 @@ async def test_isolation_of_apps_and_users(host, agent):
 async def test_streams_that_wait_in_line_lose_nothing_and_can_be_stopped(keep, agent):
     agent.by_hand()
     streams, calls = [], []
-    for number in range(4 * STREAMS_A_TURN):
+    for number in range(2 * CROWD):
         streams.append(await keep.start("U", threadId=f"t{number}"))
         calls.append(await agent.next_call())
         await calls[-1].send(ev.STARTED, ev.start("a"))

@@ -44,8 +44,7 @@ class Intake:
 
     def needs_whole_past(self, event: Event) -> bool:
         """Whether the event may reach further back than `past` does."""
-        past, kind = self._names.past, event["type"]
-        if past.whole or kind in DELTAS:
+        if (kind := event["type"]) in DELTAS or (past := self._names.past).whole:
             return False
         if kind == "MESSAGES_SNAPSHOT":
             return any(self._is_out_of_reach(message["id"]) for message in event["messages"])

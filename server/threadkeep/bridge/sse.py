@@ -53,7 +53,7 @@ class EventStream(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = [(b"content-type", b"text/event-stream"), *UNBUFFERED]
-        if self._first and self._first.is_whole:
+        if self._first and self._first.is_last:
             with self._place:
                 await self._frames.aclose()
                 body = self._encode(self._first)
@@ -79,6 +79,8 @@ class EventStream(Response):
                 if self._first:
                     await send(_chunk(self._encode(self._first)))
                 async for frame in self._frames:
+                    if frame.is_last:  # It shares a write with the end of the body.
+                        return self._encode(frame)
                     await send(_chunk(self._encode(frame)))
         except Error as error:
             return _encode([codec.encode(run_error(error.reason.name, error.message))])

@@ -44,8 +44,8 @@ class Frame(msgspec.Struct, frozen=True, gc=False):
     is_fresh: bool = False
     # Set, with no events, to say that the caller's request waits in the queue.
     item_id: str = ""
-    # Whether a snapshot's stream is known to end with these.
-    is_whole: bool = False
+    # Whether these are known to end a snapshot's stream, or that of the request for a run.
+    is_last: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,7 +131,7 @@ class Viewer:
             tail += restate_ending(thread_id, run_id, standing)
         if not (damage or view.before or (standing and standing.status == "live")):
             self.cursor = Cursor(thread.epoch, head, standing.end if standing else 0)
-        yield Frame([*events, *map(codec.encode, tail)], self.cursor, is_fresh=True, is_whole=True)
+        yield Frame([*events, *map(codec.encode, tail)], self.cursor, is_fresh=True, is_last=True)
 
     def from_start(
         self, reading: Reading, tap: Tap, *, is_stale: bool = False
@@ -176,7 +176,10 @@ class Viewer:
                         events, size = [], 0
                     events += added
                     size, position = size + more, end
-                yield self._frame(reading, feed, events, position)
+                is_over = feed.fold.ending is not None and position == feed.log.end
+                yield self._frame(
+                    reading, feed, events, position, is_last=bool(opening) and is_over
+                )
         self._page = self._tap = None
 
     def _offer(
@@ -197,9 +200,10 @@ class Viewer:
         position: int,
         *,
         is_fresh: bool = False,
+        is_last: bool = False,
     ) -> Frame:
         self.cursor = Cursor(reading.thread.epoch, feed.number, position) if feed.is_exact else None
-        return Frame(events, self.cursor, is_fresh)
+        return Frame(events, self.cursor, is_fresh, is_last=is_last)
 
     def _visible(self, feed: Feed, events: list[Event]) -> list[Event]:
         return [shown for event in events if (shown := feed.show(event, self.view.is_trusted))]

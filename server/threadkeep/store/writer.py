@@ -8,7 +8,7 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from threadkeep import logs
 from threadkeep.limits import MIB
@@ -29,6 +29,7 @@ RETRY_DELAYS = (1, 2, 4)
 _BATCH_CHANGES = 64
 _BATCH_BUFFERS = 500
 _BATCH_BYTES = 8 * MIB
+_CUTS_A_TURN = 40
 _STUCK_SECONDS = 0.25
 _WORTH_A_COMMIT, _LINGER_SECONDS = 8, 0.003
 
@@ -73,7 +74,7 @@ class Writer:
 
     async def commit(self, change: Change) -> None:
         """Raises `Stale` or `Unavailable` if it did not, or may not have."""
-        change = replace(change, logs=await formats.compressed(change.logs))
+        change.logs = await formats.compressed(change.logs)
         commit = _Commit(change, asyncio.get_running_loop().create_future(), change.size())
         self._commits.append(commit)
         self._wake.set()
@@ -125,7 +126,7 @@ class Writer:
                     async with asyncio.timeout(PING_SECONDS):
                         await self._database.transactions.ping()
             self._wake.clear()
-            while batch := self._next_batch():
+            while batch := await self._next_batch():
                 self._writing_since = time.monotonic()
                 try:
                     await self._write(batch)
@@ -138,23 +139,27 @@ class Writer:
                     # Changes come faster than they are committed, so more are about to.
                     await asyncio.sleep(_LINGER_SECONDS)
 
-    def _next_batch(self) -> list[_Work]:
-        batch: list[_Work] = []
-        size = 0
-        while self._commits and len(batch) < _BATCH_CHANGES and size < _BATCH_BYTES:
-            batch.append(self._commits.pop(0))
-            size += batch[-1].size
+    async def _next_batch(self) -> list[_Work]:
         # Some buffers always go along, so that a stream of commits cannot starve them.
+        flushes: list[_Flush] = []
         size = 0
-        while self._due and len(batch) < _BATCH_BUFFERS and size < _BATCH_BYTES:
+        while self._due and len(flushes) < _BATCH_BUFFERS and size < _BATCH_BYTES:
             buffer = self._due.pop()
             if not buffer.closed:
                 buffer.cut()
                 if rows := list(buffer.rows):
                     pending = sum([len(row.events) for row in rows])
-                    batch.append(_Flush(buffer.key, buffer.number, rows, buffer, pending))
+                    flushes.append(_Flush(buffer.key, buffer.number, rows, buffer, pending))
                     size += pending
-        return batch
+                    if len(flushes) % _CUTS_A_TURN == 0:
+                        await asyncio.sleep(0)
+        batch: list[_Work] = []
+        size = 0
+        while self._commits and len(batch) < _BATCH_CHANGES and size < _BATCH_BYTES:
+            batch.append(self._commits.pop(0))
+            size += batch[-1].size
+        # A run may have ended meanwhile, and no flush may follow its ending.
+        return batch + [flush for flush in flushes if not flush.buffer.closed]
 
     async def _write(self, batch: list[_Work], attempts: int = 3) -> None:
         changes = [work.change for work in batch if isinstance(work, _Commit)]
