@@ -15,6 +15,7 @@ from grpc_status import rpc_status
 from threadkeep import limits
 from threadkeep.core.service import Service
 from threadkeep.errors import Error, SetupError
+from threadkeep.rpc import wakeups
 from threadkeep.rpc.methods import METHODS, SERVICE_NAMES, Method, error_info
 from threadkeep.settings import Address
 from threadkeep.tasks import Tasks
@@ -37,7 +38,8 @@ _HEALTH_SECONDS = 0.1
 
 @asynccontextmanager
 async def serve_grpc(service: Service) -> AsyncIterator[Address]:
-    server = grpc.aio.server(options=list(_OPTIONS.items()))
+    with wakeups.read_in_bulk():
+        server = grpc.aio.server(options=list(_OPTIONS.items()))
     for name in SERVICE_NAMES:
         handlers = {m.name: _handler(m, service) for m in METHODS if m.service_name == name}
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
