@@ -1,5 +1,7 @@
 """Prometheus metrics. Each instance has a registry of its own."""
 
+from functools import cache
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 15, 60)
@@ -14,7 +16,7 @@ class Metrics:
         self.spool_bytes = Gauge(
             "threadkeep_spool_bytes", "Events on disk that await the database.", registry=registry
         )
-        self.endings = Counter(
+        endings = Counter(
             "threadkeep_endings", "Runs that were ended here.", ["status"], registry=registry
         )
         self.flush_lag = Histogram(
@@ -23,10 +25,12 @@ class Metrics:
             buckets=_SECONDS,
             registry=registry,
         )
-        self.latency = Histogram(
+        latency = Histogram(
             "threadkeep_rpc_latency_seconds",
             "From a request to its response, or to the first one of a stream.",
             ["method", "code"],
             buckets=_SECONDS,
             registry=registry,
         )
+        # Finding a series by its labels costs more than adding to it.
+        self.endings, self.latency = cache(endings.labels), cache(latency.labels)

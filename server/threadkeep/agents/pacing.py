@@ -9,11 +9,11 @@ import asyncio
 from collections import deque
 
 # A turn that reads this many streams starts a line.
-CROWD = 48
+CROWD = 32
 # A turn lets a few streams go on, or up to a crowd of those that have waited this long.
 _FEW, _PATIENCE = 4, 0.15
 # Asking to hear of every turn would cost a poll for each, so a turn is watched from this read on.
-_WATCHED_FROM = 16
+_WATCHED_FROM = 8
 
 
 class Pacer:

@@ -115,7 +115,16 @@ class Tap:
     the backlog is dropped, and it catches up from the log.
     """
 
-    __slots__ = ("_backlog", "_bytes", "_is_behind", "_waiter", "feed", "outlet", "position")
+    __slots__ = (
+        "_backlog",
+        "_bytes",
+        "_is_behind",
+        "_loop",
+        "_waiter",
+        "feed",
+        "outlet",
+        "position",
+    )
 
     def __init__(self, feed: Feed, position: int) -> None:
         self.feed = feed
@@ -125,6 +134,7 @@ class Tap:
         self._backlog: list[Delivery] = []
         self._bytes = 0
         self._is_behind = False
+        self._loop = asyncio.get_running_loop()
         self._waiter: asyncio.Future[None] | None = None
         feed.taps.add(self)
         # Fixed now, while the log's end is the point from which events will be pushed.
@@ -162,7 +172,7 @@ class Tap:
                 return None
             if self.feed.error:
                 raise self.feed.error
-            self._waiter = asyncio.get_running_loop().create_future()
+            self._waiter = self._loop.create_future()
             await self._waiter
         if self._is_behind and not self._backlog:
             self._fill()

@@ -287,7 +287,7 @@ class Runs:
             live.thread = change.thread
         standing = change.thread.standing
         if change.runs and standing and standing.status != "live":
-            self._metrics.endings.labels(standing.status).inc()
+            self._metrics.endings(standing.status).inc()
             failure = f": {change.failure}" if change.failure else ""
             about = logs.about(change.key, standing.run_id)
             logger.info("run %s%s", standing.status, failure, extra=about)

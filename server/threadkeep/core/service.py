@@ -100,7 +100,7 @@ class Service:
             code = error.grpc_code
             raise
         finally:
-            self.metrics.latency.labels(method, code).observe(time.perf_counter() - began)
+            self.metrics.latency(method, code).observe(time.perf_counter() - began)
 
 
 @asynccontextmanager

@@ -21,6 +21,7 @@ Fields = dict[str, Any]
 
 _EXTRA = "extra_json"
 _NO_FIT = object()
+_STRINGS = frozenset({str})
 _PARTS = messages_pb2.ContentParts.DESCRIPTOR
 _EVENT = events_pb2.Event.DESCRIPTOR
 _ARMS = {field.name.upper(): field for field in _EVENT.oneofs_by_name["kind"].fields}
@@ -37,6 +38,8 @@ class _Layout(NamedTuple):
 
     slots: dict[str, list[_Slot]]
     texts: dict[str, str]
+    # Those of `texts` that are spelt the same on both sides, as all keys of most messages are.
+    alike: set[str]
 
 
 def to_fields(value: dict[str, Json], descriptor: Any) -> Fields:
@@ -44,6 +47,8 @@ def to_fields(value: dict[str, Json], descriptor: Any) -> Fields:
 
 
 def _to_fields(value: dict[str, Json], layout: _Layout) -> Fields:
+    if value.keys() <= layout.alike and _STRINGS.issuperset(map(type, value.values())):
+        return value
     fields, extra = _fill(value, layout)
     if extra:
         fields[_EXTRA] = codec.encode(extra)
@@ -99,7 +104,7 @@ def parse_json(text: str, field: str) -> Json:
 
 
 def _fill(value: dict[str, Json], layout: _Layout) -> tuple[Fields, dict[str, Json]]:
-    (slots, texts), fields, rest = layout, {}, {}
+    (slots, texts, _), fields, rest = layout, {}, {}
     for key, item in value.items():
         if type(item) is str and key in texts:
             fields[texts[key]] = item
@@ -126,7 +131,7 @@ def _layout(descriptor: Descriptor) -> _Layout:
     for field in _own_fields(descriptor):
         slots[_key(field)].append(_Slot(field.name, _fitter(field)))
     texts = {key: first.name for key, (first, *_) in slots.items() if first.fit("text") == "text"}
-    return _Layout(dict(slots), texts)
+    return _Layout(dict(slots), texts, {key for key, name in texts.items() if key == name})
 
 
 def _fitter(field: FieldDescriptor) -> Callable[[Json], Any]:
