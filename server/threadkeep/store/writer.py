@@ -8,7 +8,8 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from threadkeep import logs
 from threadkeep.limits import MIB
@@ -62,7 +63,8 @@ class Writer:
         self._database, self._settings, self._metrics = database, settings, metrics
         self._commits: list[_Commit] = []
         self._dirty: set[Buffer] = set()
-        self._due: set[Buffer] = set()
+        # In the order in which they fell due.
+        self._due: dict[Buffer, None] = {}
         # Buffers whose last write failed, and how many times in a row.
         self._failing: dict[Buffer, int] = {}
         self._writing_since: float | None = None
@@ -74,7 +76,7 @@ class Writer:
 
     async def commit(self, change: Change) -> None:
         """Raises `Stale` or `Unavailable` if it did not, or may not have."""
-        change.logs = await formats.compressed(change.logs)
+        change = replace(change, logs=await formats.compressed(change.logs))
         commit = _Commit(change, asyncio.get_running_loop().create_future(), change.size())
         self._commits.append(commit)
         self._wake.set()
@@ -113,7 +115,7 @@ class Writer:
                 self._flush(buffer)
 
     def _flush(self, buffer: Buffer) -> None:
-        self._due.add(buffer)
+        self._due[buffer] = None
         self._wake.set()
 
     async def _write_forever(self) -> None:
@@ -126,7 +128,9 @@ class Writer:
                     async with asyncio.timeout(PING_SECONDS):
                         await self._database.transactions.ping()
             self._wake.clear()
-            while batch := await self._next_batch():
+            while self._commits or self._due:
+                if not (batch := await self._next_batch()):
+                    continue
                 self._writing_since = time.monotonic()
                 try:
                     await self._write(batch)
@@ -141,25 +145,29 @@ class Writer:
 
     async def _next_batch(self) -> list[_Work]:
         # Some buffers always go along, so that a stream of commits cannot starve them.
-        flushes: list[_Flush] = []
+        flushes = await self._cut_buffers()
+        commits: list[_Work] = []
         size = 0
-        while self._due and len(flushes) < _BATCH_BUFFERS and size < _BATCH_BYTES:
-            buffer = self._due.pop()
+        while self._commits and len(commits) < _BATCH_CHANGES and size < _BATCH_BYTES:
+            commits.append(self._commits.pop(0))
+            size += commits[-1].size
+        return [*commits, *flushes]
+
+    async def _cut_buffers(self) -> list[_Flush]:
+        flushes, size = [], 0
+        # Listed first, so that one which falls due again meanwhile is not in the batch twice.
+        for count, buffer in enumerate(list(islice(self._due, _BATCH_BUFFERS)), 1):
+            del self._due[buffer]
             if not buffer.closed:
                 buffer.cut()
                 if rows := list(buffer.rows):
                     pending = sum([len(row.events) for row in rows])
                     flushes.append(_Flush(buffer.key, buffer.number, rows, buffer, pending))
-                    size += pending
-                    if len(flushes) % _CUTS_A_TURN == 0:
-                        await asyncio.sleep(0)
-        batch: list[_Work] = []
-        size = 0
-        while self._commits and len(batch) < _BATCH_CHANGES and size < _BATCH_BYTES:
-            batch.append(self._commits.pop(0))
-            size += batch[-1].size
-        # A run may have ended meanwhile, and no flush may follow its ending.
-        return batch + [flush for flush in flushes if not flush.buffer.closed]
+                    if (size := size + pending) >= _BATCH_BYTES:
+                        break
+            if count % _CUTS_A_TURN == 0:
+                await asyncio.sleep(0)
+        return flushes
 
     async def _write(self, batch: list[_Work], attempts: int = 3) -> None:
         changes = [work.change for work in batch if isinstance(work, _Commit)]
