@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The chat has a rule of its own, which knows when it is out of date.
 PIP := THREADKEEP_BUILD_CHAT=never $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+BIOME := clients/typescript/node_modules/.bin/biome
+GO_PROGRAMS := $(wildcard tests/*/programs/*/main.go)
 STUBS := clients/python/threadkeep/v1
 PROTOS := $(wildcard proto/threadkeep/v1/*.proto)
 GENERATED := $(STUBS) clients/go/gen clients/typescript/src/gen docs/api.md
@@ -40,12 +42,14 @@ lint: .venv/.dev $(TYPESCRIPT) $(WEB)
 	$(BIN)/mypy
 	cd clients/typescript && npm run --silent lint
 	cd clients/web && npm run --silent lint
+	cd tests && ../$(BIOME) check --error-on-warnings .
 	test -z "$$(gofmt -l clients/go tests/sdks tests/bench | tee /dev/stderr)"
-	cd clients/go && go vet ./...
+	cd clients/go && go vet ./... && for each in $(GO_PROGRAMS); do go vet ../../$$each || exit; done
 
 format: .venv/.dev $(TYPESCRIPT) $(WEB)
 	cd clients/typescript && npm run --silent format
 	cd clients/web && npm run --silent format
+	cd tests && ../$(BIOME) check --write .
 	gofmt -w clients/go tests/sdks tests/bench
 	$(BIN)/buf format --write
 	$(BIN)/ruff format

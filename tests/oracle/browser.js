@@ -22,7 +22,11 @@ async function read({ url, body, until }) {
 
 const messages = [{ id: "U", role: "user", content: "hi" }];
 await page.goto(pageUrl);
-const sent = await page.evaluate(read, { url: serverUrl, body: { threadId: "t", messages }, until: "demo" });
+const sent = await page.evaluate(read, {
+  url: serverUrl,
+  body: { threadId: "t", messages },
+  until: "demo",
+});
 await page.reload();
 const history = { url: `${serverUrl}/history`, body: { threadId: "t" }, until: "RUN_FINISHED" };
 console.log(JSON.stringify([sent, await page.evaluate(read, history)]));

@@ -13,7 +13,8 @@ async function load() {
   agent.threadId = "a/thread";
   const holds = (text) =>
     new Promise((resolve) => {
-      const onMessagesChanged = ({ messages }) => void (messages.at(-1)?.content === text && resolve());
+      const onMessagesChanged = ({ messages }) =>
+        void (messages.at(-1)?.content === text && resolve());
       agent.subscribe({ onMessagesChanged });
     });
   const send = (text) => {

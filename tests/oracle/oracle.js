@@ -13,11 +13,14 @@ async function run({ id, client, version, url, threadId, add, state, parameters,
   agent.messages = [...agent.messages, ...add];
   if (state) agent.state = state;
   const result = {};
+  const noteEnding = ({ event }) => {
+    result.ending = event;
+  };
   try {
     await agent.runAgent(parameters, {
       onRunStartedEvent: () => void reply({ id, joined: true }),
-      onRunErrorEvent: ({ event }) => void (result.ending = event),
-      onRunFinishedEvent: ({ event }) => void (result.ending = event),
+      onRunErrorEvent: noteEnding,
+      onRunFinishedEvent: noteEnding,
     });
   } catch (error) {
     result.error = String(error);

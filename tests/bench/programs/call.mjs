@@ -7,9 +7,10 @@ const keep = sdk.createThreadkeep({ url: `http://${process.argv[2]}` });
 const stubs = { ...keep.runs, ...keep.history, ...keep.queue, ...keep.files };
 const calls = { ...stubs, run: keep.run, snapshot: keep.snapshot, watchThread: keep.watch };
 
+const services = { ...sdk };
 for await (const line of createInterface({ input: process.stdin })) {
   const [, service, name, data] = line.match(/(\w+)\/(\w+) (.*)/);
-  const method = sdk[service].methods.find((each) => each.name === name);
+  const method = services[service].methods.find((each) => each.name === name);
   const [request, responses] = [fromBinary(method.input, Buffer.from(data, "base64")), []];
   const began = performance.now();
   const result = calls[method.localName](request);

@@ -6,6 +6,7 @@ const keep = createThreadkeep({ url: `http://${address}` });
 for (let round = 0; round < 2 * rounds; round++) {
   const [run, began] = [round % 2 ? keep.run : keep.runs.run, performance.now()];
   let count = 0;
-  for await (const { events } of run({ threadId: crypto.randomUUID(), text })) count += events.length;
+  for await (const { events } of run({ threadId: crypto.randomUUID(), text }))
+    count += events.length;
   console.log((1000 * count) / (performance.now() - began));
 }

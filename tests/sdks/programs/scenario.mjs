@@ -9,7 +9,9 @@ const threadId = "t";
 
 async function overConnect(text, stop) {
   let said = "";
-  for await (const { events } of text ? keep.run({ threadId, text }) : keep.snapshot({ threadId })) {
+  for await (const { events } of text
+    ? keep.run({ threadId, text })
+    : keep.snapshot({ threadId })) {
     for (const { kind } of events) {
       const last = kind.case === "messagesSnapshot" && kind.value.messages.at(-1);
       if (last) said = last.role === "assistant" ? last.body.value : "";
@@ -21,7 +23,11 @@ async function overConnect(text, stop) {
 }
 
 async function throughAgent(text, stop) {
-  const agent = new ThreadkeepAgent({ url, threadId, headers: { Authorization: `Bearer ${token}` } });
+  const agent = new ThreadkeepAgent({
+    url,
+    threadId,
+    headers: { Authorization: `Bearer ${token}` },
+  });
   const onMessagesChanged = ({ messages }) => {
     if (stop && messages.at(-1).content.length > 200) stop = agent.abortRun();
   };
