@@ -18,14 +18,22 @@ from tests.bench import scripts
 HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
+def event_lines(*events):
+    return b"".join(b"data: %b\n\n" % msgspec.json.encode(event) for event in events)
+
+
 def chunk(*events):
-    data = b"".join(b"data: %b\n\n" % msgspec.json.encode(event) for event in events)
+    return framed(event_lines(*events))
+
+
+def framed(data):
     return b"%x\r\n%b\r\n" % (len(data), data)
 
 
 class Agent(asyncio.Protocol):
     def connection_made(self, transport):
         self.transport, self.buffer = transport, b""
+        self.loop = asyncio.get_running_loop()
 
     def data_received(self, data):
         self.buffer += data
@@ -43,6 +51,7 @@ class Agent(asyncio.Protocol):
         kind, *numbers = run_input["messages"][-1]["content"].split()
         if kind == "live":
             self.transport.write(HEAD + chunk(started, self.text("START", role="assistant")))
+            self.token = event_lines(self.text("CONTENT", delta="(%d@%d)"))
             self.tick(0, int(numbers[0]), 1 / int(numbers[1]), time.monotonic())
         else:
             events = getattr(scripts, kind)(run_input, int(numbers[0]))
@@ -54,9 +63,9 @@ class Agent(asyncio.Protocol):
         if sent == total:
             self.transport.write(chunk(self.text("END"), self.finished) + b"0\r\n\r\n")
             return
-        self.transport.write(chunk(self.text("CONTENT", delta=f"({sent}@{time.monotonic_ns()})")))
+        self.transport.write(framed(self.token % (sent, time.monotonic_ns())))
         delay = began + (sent + 1) * pace - time.monotonic()
-        asyncio.get_running_loop().call_later(delay, self.tick, sent + 1, total, pace, began)
+        self.loop.call_later(delay, self.tick, sent + 1, total, pace, began)
 
     def text(self, part, **fields):
         return {"type": f"TEXT_MESSAGE_{part}", **self.message, **fields}
