@@ -107,6 +107,20 @@ async def test_large_values_of_any_bytes_come_back_whole(store):
     assert (await store.queries.head(KEY, ("piece",), 1)).cells == {"piece": {1: data}}
 
 
+async def test_many_rows_come_back_whole_whatever_their_lengths(store):
+    # MySQL writes a length in another way from 251, 2**16 and 2**24 on, and counts rows to 256.
+    sizes = [0, 1, 250, 251, 252, 2**16 - 1, 2**16] * 50
+    sizes[100] = 2**24
+    rows = [
+        RunRow(number, 0, bytes([250 + number % 6]) * size, b"", b"", b"s" if number % 2 else None)
+        for number, size in enumerate(sizes, 1)
+    ]
+    await store.writer.commit(version(1, runs=rows))
+    for column in ("piece", "state"):
+        found = await store.queries.runs(KEY, column, range(1, len(rows) + 1))
+        assert found == {row.number: getattr(row, column) for row in rows}
+
+
 @pytest.mark.parametrize("data", [b"\\", b"\\'", b"'); COMMIT; --", b"%s %(a)s ?", b"\xe4'", b""])
 async def test_values_that_look_like_sql_stay_values(store, data):
     keys = [KEY, ThreadKey.of("app", "alice", "other")]
