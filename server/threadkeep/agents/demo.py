@@ -7,12 +7,14 @@ from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
 from uuid import uuid4
 
+from cachetools import FIFOCache
+
 from threadkeep.agui.events import CALL, REASONING, TEXT, Event, Json, Stream, text_of
 
 _SECONDS_PER_WORD = 0.04
 _NOTES = "notes.md"
 # Messages that were answered with a failure, so that trying again works.
-_failed: set[str] = set()
+_failed: FIFOCache[str, bool] = FIFOCache(1000)
 
 
 async def agent(run_input: dict[str, Json]) -> AsyncGenerator[Event]:
@@ -71,7 +73,8 @@ def _answer(asked: list[str]) -> Iterator[Event]:
 
 
 def _is_first_try(message_id: str) -> bool:
-    _failed.symmetric_difference_update({message_id})
+    if not _failed.pop(message_id, False):
+        _failed[message_id] = True
     return message_id in _failed
 
 
