@@ -91,10 +91,8 @@ def _literals(values: Iterable[Any]) -> tuple[bytes, ...]:
     for value in values:
         if isinstance(value, bytes):
             literals.append(b"_binary'%b'" % value.replace(b"\\", b"\\\\").replace(b"'", b"\\'"))
-        elif isinstance(value, int):
-            literals.append(b"%d" % value)
-        elif value is None:
-            literals.append(b"NULL")
-        else:  # What IN takes, or one of its tuples.
+        elif isinstance(value, (tuple, list, range)):  # What IN takes, or one of its tuples.
             literals.append(b"(%b)" % b",".join(_literals(value or [None])))
+        else:
+            literals.append(b"NULL" if value is None else b"%d" % value)
     return tuple(literals)
