@@ -4,15 +4,20 @@ import asyncio
 import os
 import re
 import ssl
+import time
 import zlib
 from contextlib import asynccontextmanager
 
 import pytest
 import trustme
+import uvloop
+from yarl import URL
 
 from tests.support import events as ev
 from tests.support.agent import sse
 from tests.support.waiting import until
+from threadkeep.agents.http import HttpAgent
+from threadkeep.agents.pacing import Pacer
 from threadkeep.core.live import LiveRun
 
 # Far more than aiohttp buffers before it stops reading, or inflates in one go.
@@ -90,6 +95,30 @@ async def test_runs_in_a_row(spawn, tmp_path, framing, scheme):
         assert "Traceback" not in keep.log
 
 
+async def test_a_burst_is_spread_over_turns_of_the_loop():
+    async def events_by_turn():
+        loop, turns = asyncio.get_running_loop(), [0]
+
+        def hear(events):
+            if not turns[-1]:
+                loop.call_soon(turns.append, 0)
+            turns[-1] += len(events)
+            time.sleep(0.005)  # As folding them would take, while the socket fills again.
+
+        agent = HttpAgent(URL(f"http://127.0.0.1:{port}/"), {}, Pacer())
+        await agent.run(b"{}", {}, hear)
+        await agent.close()
+        return turns
+
+    async with bare_agent("chunked") as (port, answers):
+        # Unlike asyncio's own loop, uvloop reads a socket again at once if it had more.
+        running = asyncio.create_task(asyncio.to_thread(uvloop.run, events_by_turn()))
+        (await answers.get()).finish(*(ev.delta("a", text) for text in LONG * 3))
+        turns = await running
+    assert sum(turns) == 3 * len(LONG) + 1
+    assert max(turns) < 1000
+
+
 async def test_an_agent_waits_while_earlier_turns_are_read_for_it(host, agent, monkeypatch):
     first = await host()
     agent.plays(*ev.run(*ev.call("slow", "{}")))
@@ -114,6 +143,9 @@ async def test_an_agent_waits_while_earlier_turns_are_read_for_it(host, agent, m
         answer.finish(*(ev.delta("c", text) for text in LONG), ev.end("c"))
         [connection] = keep.service.agents.get("default")._session.connector._acquired
         await until(lambda: not connection.transport.is_reading())
+        for _ in range(10):  # Each takes many turns, in which reading could resume.
+            await keep.GetThread()
+        assert connection._payload.total_bytes < 2_000_000
         may_recall.set()
         await stream.rest()
     messages = await keep.messages()

@@ -30,12 +30,21 @@ class Pacer:
         elif self._reads == _WATCHED_FROM:
             self._loop.call_soon(self._next_turn)
 
+    def was_read_at_length(self, transport: asyncio.ReadTransport) -> None:
+        """uvloop would read on at once, for megabytes, while viewers and other runs wait."""
+        transport.pause_reading()
+        self._loop.call_soon(_resume, transport)
+
     def _next_turn(self) -> None:
         self._reads, overdue = 0, self._loop.time() - _PATIENCE
         for count in range(min(CROWD, len(self._line))):
             if count >= _FEW and self._line[0][0] > overdue:
                 break
-            if not (transport := self._line.popleft()[1]).is_closing():
-                transport.resume_reading()
+            _resume(self._line.popleft()[1])
         if self._line:
             self._loop.call_soon(self._next_turn)
+
+
+def _resume(transport: asyncio.ReadTransport) -> None:
+    if not transport.is_closing():
+        transport.resume_reading()

@@ -13,6 +13,7 @@ from threadkeep.agents.pacing import Pacer
 from threadkeep.agents.sse import SseReader
 
 _FIRST_READS = 4  # The first tokens do not wait in line.
+_LONG_READ = 2**16
 
 
 class Pump(asyncio.Protocol):
@@ -41,8 +42,12 @@ class Pump(asyncio.Protocol):
         self._parser.data_received(data)
         self._take()
         self._reads += 1
-        if self._transport and self._reads > _FIRST_READS:
-            self._pacer.was_read(self._transport)
+        # While halted, it is for aiohttp alone to pause and resume.
+        if self._transport and not self._halted.done():
+            if len(data) > _LONG_READ:
+                self._pacer.was_read_at_length(self._transport)
+            elif self._reads > _FIRST_READS:
+                self._pacer.was_read(self._transport)
 
     def eof_received(self) -> bool | None:
         return self._parser.eof_received()
