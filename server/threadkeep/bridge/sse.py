@@ -1,7 +1,7 @@
 """Sends frames as Server-Sent Events."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import ExitStack, aclosing, suppress
 
 from starlette.requests import Request
@@ -25,8 +25,11 @@ class Wire:
         self._with_cursors = "cursor" in request.query_params
         self._write_now: WriteNow | None = request.scope.get(WRITE_NOW)
 
-    def send_now(self, frame: Frame) -> bool:
-        return self._write_now is not None and self._write_now(self.encode(frame))
+    @property
+    def send_now(self) -> Callable[[Frame], bool] | None:
+        """None where the server has no shortcut, so that no frame is made only to be refused."""
+        write, encode = self._write_now, self.encode
+        return (lambda frame: write(encode(frame))) if write else None
 
     def encode(self, frame: Frame) -> bytes:
         if not frame.events:

@@ -139,7 +139,8 @@ class Runs:
             live.feed.add(note, clock.now())
 
         reading.advance(start.change)
-        self._familiar[key.thread_key] = live.is_running = True
+        self._familiar[key.thread_key] = True
+        live.is_running = True
         self._tasks.spawn(self._run(live, live.listen(connect)), f"run {live.run_id}")
         return Tap(live.feed, 0)
 

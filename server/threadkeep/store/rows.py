@@ -25,14 +25,14 @@ class Result(MySQLResult):  # type: ignore[misc]
         rows: list[tuple[Any, ...]] = []
         while not self._check_packet_is_eof(packet := await connection._read_packet()):
             rows.append(self._read_row_from_packet(packet))
-            arrived, size = cut_rows(bytes(connection._reader._buffer), converters)
+            arrived, size = _cut_rows(bytes(connection._reader._buffer), converters)
             await connection._read_bytes(size)
             connection._next_seq_id = (connection._next_seq_id + len(arrived)) % 256
             rows += arrived
         self.rows = rows
 
 
-def cut_rows(
+def _cut_rows(
     data: bytes, converters: Sequence[Callable[[bytes], Any] | None]
 ) -> tuple[list[tuple[Any, ...]], int]:
     """The whole rows at the start of some packets, and how many bytes they take."""
