@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.waiting import until
-from threadkeep.store.database import Unavailable
+from threadkeep.store.database import Declined, Unavailable
 from threadkeep.store.gathering import Gathering
 from threadkeep.tasks import Tasks
 
@@ -21,6 +21,8 @@ class Table:
         await self.may_answer.wait()
         if "down" in keys:
             raise Unavailable
+        if "declined" in keys:
+            raise Declined
         return found
 
 
@@ -51,7 +53,14 @@ async def test_a_caller_who_leaves_takes_nothing_from_the_others():
     assert await staying == 1
 
 
-async def test_a_failure_reaches_all_who_shared_it_and_no_later_one():
+async def test_a_key_that_is_declined_fails_no_other():
+    table = Table({"a": 1})
+    table.may_answer.set()
+    found = await asyncio.gather(*map(table.get, ["a", "declined", "b"]), return_exceptions=True)
+    assert [found[0], type(found[1]), found[2]] == [1, Declined, None]
+
+
+async def test_an_outage_reaches_all_who_shared_it_and_no_later_one():
     table = Table({"a": 1})
     table.may_answer.set()
     for asking in [asyncio.create_task(table.get(key)) for key in ("a", "down")]:

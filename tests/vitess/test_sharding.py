@@ -9,7 +9,8 @@ from tests.support import events as ev
 from tests.support.agent import mid_text
 from tests.support.vitess import IS_VITESS
 from tests.support.waiting import until
-from threadkeep.store.records import digest
+from threadkeep.store.database import Unavailable
+from threadkeep.store.records import ThreadKey, digest
 from threadkeep.store.tables import threads
 
 pytestmark = pytest.mark.skipif(not IS_VITESS, reason="run `make test-vitess`")
@@ -75,6 +76,21 @@ async def test_users_of_both_shards_share_transactions(mysql, keep):
     shards = mysql.beneath("SHOW DATABASES LIKE 'vt_threadkeep%'")
     counts = [mysql.beneath(f"SELECT COUNT(*) FROM `{name}`.runs")[0][0] for (name,) in shards]
     assert (len(counts), sum(counts), all(counts)) == (2, 30, True)
+
+
+async def test_a_shard_that_fails_takes_no_read_from_the_other(mysql, keep):
+    users = [user_on("-80"), user_on("80-")]
+    for user in users:
+        await keep.say("U", forwardedProps={"userId": user})
+    reads = [keep.service.threads.read(ThreadKey.of("default", user, "t")) for user in users]
+    table, aside = "`vt_threadkeep_80-`.threads", "`vt_threadkeep_80-`.aside"
+    mysql.beneath(f"RENAME TABLE {table} TO {aside}")
+    try:
+        sound, failed = await asyncio.gather(*reads, return_exceptions=True)
+    finally:
+        mysql.beneath(f"RENAME TABLE {aside} TO {table}")
+    assert sound.thread.exists
+    assert isinstance(failed, Unavailable)
 
 
 async def test_a_read_sees_a_commit_although_the_same_query_began_before_it(mysql, keep):

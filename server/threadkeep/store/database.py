@@ -30,6 +30,10 @@ class Unavailable(Error):
         super().__init__(Reason.STORAGE_UNAVAILABLE, "The database is unavailable. Try again.")
 
 
+class Declined(Unavailable):
+    """The database answered with an error, as Vitess does for a shard that is down."""
+
+
 class Database:
     def __init__(self, url: str, pool_size: int = 8, tls: ssl.SSLContext | None = None) -> None:
         self._url, self._tls = _parse(url), tls
@@ -70,7 +74,7 @@ class Database:
             if retry and isinstance(error, Refused) and error.may_pass:
                 return await self.run(step, retry=False)
             logger.warning("a query failed: %r", error)
-            raise Unavailable from None
+            raise (Declined if isinstance(error, Refused) else Unavailable) from None
 
     def _link(self, *, autocommit: bool) -> Link:
         url, dialect = self._url, self.engine.dialect

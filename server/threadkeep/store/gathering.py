@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from typing import Generic, TypeVar
 
+from threadkeep.store.database import Declined
 from threadkeep.tasks import Tasks
 
 K = TypeVar("K", bound=Hashable)
@@ -31,14 +32,21 @@ class Gathering(Generic[K, V]):
         if asked is self._asked:
             self._asked = []
         try:
-            values = await self._read([key for key, _ in asked])
-            for key, found in asked:
-                if not found.done():
-                    found.set_result(values.get(key))
-        except Exception as error:
-            for _, found in asked:
-                if not found.done():
-                    found.set_exception(error)
+            await self._look_up(asked)
         finally:
             for _, found in asked:
                 found.cancel()
+
+    async def _look_up(self, asked: list[tuple[K, asyncio.Future[V | None]]]) -> None:
+        try:
+            values = await self._read([key for key, _ in asked])
+        except Exception as error:
+            if isinstance(error, Declined) and len(asked) > 1:  # Perhaps only for one key's shard.
+                await asyncio.gather(*(self._look_up([each]) for each in asked))
+            for _, found in asked:
+                if not found.done():
+                    found.set_exception(error)
+        else:
+            for key, found in asked:
+                if not found.done():
+                    found.set_result(values.get(key))

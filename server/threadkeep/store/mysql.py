@@ -3,15 +3,14 @@
 import ssl
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 import aiomysql
 import pymysql
-from pymysql.constants import CLIENT, COMMAND, ER
+from pymysql.constants import CLIENT, COMMAND, CR, ER
 from sqlalchemy import URL, Dialect
 
 from threadkeep.store.link import TIMEOUT, Lost, Refused
-from threadkeep.store.rows import Result
+from threadkeep.store.replies import Replies
 from threadkeep.store.sql import PACKET_BYTES, Rows, Step
 
 # MySQL ends a writer's connection after this long without a word, so that an instance that is
@@ -21,6 +20,7 @@ _FAILURES = (pymysql.Error, OSError)
 _HUNG_UP = (ER.SERVER_SHUTDOWN, 1927, 4031)  # The connection was killed; it was idle.
 _LOCKED = (ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK)
 _COMMIT = b"COMMIT"
+_READ_BYTES = 2**18
 
 
 class MySqlLink:
@@ -37,8 +37,8 @@ class MySqlLink:
         statements = (sql for step in steps for sql in step.for_mysql(self._dialect))
         try:
             for packet in _packets(statements, commit=commit):
-                await connection.run(packet)
-        except (*_FAILURES, TypeError) as error:
+                rows = await connection.run(packet)
+        except (*_FAILURES, TypeError) as error:  # The latter is a value that SQL cannot hold.
             code = error.args[0] if error.args else None
             is_cut = connection.is_gone or code in _HUNG_UP
             # MySQL runs nothing that comes after a statement which it refuses.
@@ -52,7 +52,7 @@ class MySqlLink:
         except BaseException:
             await self.close()
             raise
-        return connection.take_rows()
+        return rows
 
     async def ping(self) -> None:
         if self._connection and not self._connection.is_gone:
@@ -78,7 +78,7 @@ class MySqlLink:
         self._is_in_transaction = False
         await self._unless_it_fails(connection.run([b"ROLLBACK"]))
 
-    async def _unless_it_fails(self, work: Awaitable[None]) -> None:
+    async def _unless_it_fails(self, work: Awaitable[object]) -> None:
         """Keep the connection only if this goes well."""
         with suppress(*_FAILURES):
             try:
@@ -91,24 +91,31 @@ class MySqlLink:
 class Connection(aiomysql.Connection):  # type: ignore[misc]
     # The statements that were sent, and whose results have not come.
     unanswered: Sequence[bytes] = ()
-    _result: Any
 
     @property
     def is_gone(self) -> bool:
         return bool(self.closed or self._reader.eof_received or self._reader.exception())
 
-    async def run(self, statements: list[bytes]) -> None:
-        # After a refusal, the driver would wait for the results that its last one promised.
-        self._result, self.unanswered = None, statements
+    async def run(self, statements: list[bytes]) -> Rows:
+        """The rows of the last statement."""
+        self._result, self.unanswered, replies = None, statements, Replies()
         await self._execute_command(COMMAND.COM_QUERY, b";".join(statements))
-        while self.unanswered:
-            result = Result(self)
-            await result.read()
-            self._result, self.unanswered = result, self.unanswered[1:]
+        try:
+            while replies.count < len(statements):
+                replies.feed(await self._read(replies.missing))
+        finally:
+            self.unanswered = statements[replies.count :]
+        return replies.rows
 
-    def take_rows(self) -> Rows:
-        result, self._result = self._result, None
-        return result.rows or ()
+    async def _read(self, missing: int) -> bytes:
+        """What has arrived. A long packet is read whole, or each part would copy those before."""
+        is_long = missing > _READ_BYTES
+        data: bytes = await (
+            self._read_bytes(missing) if is_long else self._reader.read(_READ_BYTES)
+        )
+        if not data:
+            raise pymysql.OperationalError(CR.CR_SERVER_LOST, "the server hung up")
+        return data
 
     async def _request_authentication(self) -> None:
         """Left to itself, aiomysql goes on in plain text if the server claims to have no TLS."""

@@ -46,7 +46,7 @@ def of_threads(table: Table) -> ColumnElement[bool]:
 
 def bind(key: ThreadKey, suffix: str = "", **values: Any) -> dict[str, Any]:
     values |= {"user": key.user_key, "thread": key.thread_key}
-    return {name + suffix: value for name, value in values.items()}
+    return {name + suffix: value for name, value in values.items()} if suffix else values
 
 
 def bind_all(keys: Iterable[ThreadKey]) -> dict[str, Any]:
@@ -68,16 +68,15 @@ class Queries:
         self._rows = Gathering(partial(_read_rows, database), database.tasks)
 
     async def head(self, key: ThreadKey, columns: tuple[RunColumn, ...], most: int | None) -> Head:
-        """The runs come newest first from the tip, and may include some of other branches."""
+        """With all runs, or the newest `most` up to the tip. Some may be of other branches."""
         if not columns:
             record, state = await self._rows.get(key) or (None, None)
             return Head(_decode_thread(record) if record else Thread(), state, {})
-        statement = _head(columns, self._dialect)
-        rows = await self._execute(statement, bind(key, most=most or _ALL))
-        if not rows:
+        statement = _head(columns, self._dialect, is_whole=not most)
+        rows = await self._execute(statement, bind(key, most=most))
+        first, second = {row[0]: row[1] for row in rows}, {row[0]: row[2] for row in rows}
+        if 0 not in first:
             return Head(Thread(), None, {})
-        numbers, *values = zip(*rows, strict=True)
-        first, second = (dict(zip(numbers, column, strict=True)) for column in values)
         thread, state = _decode_thread(first.pop(0)), second.pop(0)
         return Head(thread, state, dict(zip(columns, (first, second), strict=False)))
 
@@ -164,15 +163,17 @@ _LOG = (
 
 
 @cache
-def _head(columns: tuple[RunColumn, ...], dialect: str) -> ClauseElement:
+def _head(columns: tuple[RunColumn, ...], dialect: str, *, is_whole: bool) -> ClauseElement:
     """The thread as row 0, and one or two columns of runs. As a join, MySQL would sort them."""
     thread = select(literal_column("0"), *threads.c["record", "state"]).where(of_thread(threads))
+    every = select(*runs.c["number", *columns], *[null()] * (2 - len(columns))).where(
+        of_thread(runs)
+    )
+    if is_whole:
+        return union_all(thread, every)
     tip = select(threads.c.tip).where(of_thread(threads)).scalar_subquery()
     newest = (
-        select(*runs.c["number", *columns], *[null()] * (2 - len(columns)))
-        .where(of_thread(runs), runs.c.number <= tip)
-        .order_by(runs.c.number.desc())
-        .limit(bindparam("most"))
+        every.where(runs.c.number <= tip).order_by(runs.c.number.desc()).limit(bindparam("most"))
     )
     return union_all(thread, select(newest.subquery()) if dialect == "sqlite" else newest)
 
