@@ -1,6 +1,6 @@
 """What every handler starts from: the caller, the thread, and the common fields of requests."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +9,12 @@ from threadkeep.core.listing import PAGE_BYTES
 from threadkeep.core.queue import Queued
 from threadkeep.core.request import Caller, IfBusy, RunRequest, check_id
 from threadkeep.core.service import Service
-from threadkeep.core.viewer import View
+from threadkeep.core.viewer import Frame, View
 from threadkeep.errors import invalid
 from threadkeep.rpc import mapping, shaping
 from threadkeep.store.records import ThreadKey
+
+SendNow = Callable[[Frame], bool]
 
 _PAGE_SIZE = 50
 
@@ -24,15 +26,22 @@ class Call:
     request: Any
     # The request's `input` as JSON, or nothing.
     input: dict[str, Json]
+    send_now: SendNow | None
 
     @classmethod
-    async def of(cls, service: Service, request: Any, headers: Mapping[str, str]) -> "Call":
+    async def of(
+        cls,
+        service: Service,
+        request: Any,
+        headers: Mapping[str, str],
+        send_now: SendNow | None = None,
+    ) -> "Call":
         identity = await service.gate.authenticate(headers)
         has_input = "input" in request.DESCRIPTOR.fields_by_name and request.HasField("input")
         run_input = mapping.to_json(request.input, "input") if has_input else {}
         props = run_input.get("forwardedProps")
         caller = service.gate.admit(identity, headers, request.app, request.user_id, props)
-        return cls(service, caller, request, run_input)
+        return cls(service, caller, request, run_input, send_now)
 
     @property
     def key(self) -> ThreadKey:
@@ -59,7 +68,9 @@ class Call:
     def view(self, **asked: Any) -> View:
         names = ("follow", "lifecycle", "metadata", "best_effort")
         asked = {name: self.optional(name) for name in names} | asked
-        return self.service.view(self.caller, event_bytes=PAGE_BYTES, has_fragments=True, **asked)
+        return self.service.view(
+            self.caller, event_bytes=PAGE_BYTES, has_fragments=True, send_now=self.send_now, **asked
+        )
 
     def items(self, queue: Sequence[Queued]) -> list[mapping.Fields]:
         return shaping.items(self.key, queue, is_trusted=self.caller.is_trusted)

@@ -13,7 +13,7 @@ from google.rpc.error_details_pb2 import ErrorInfo
 from threadkeep.core.service import Service
 from threadkeep.errors import Error, internal_errors
 from threadkeep.rpc import file_service, history_service, queue_service, run_service
-from threadkeep.rpc.call import Call
+from threadkeep.rpc.call import Call, SendNow
 from threadkeep.v1 import (
     errors_pb2,
     file_service_pb2,
@@ -45,11 +45,15 @@ class Method:
             )
 
     async def stream(
-        self, service: Service, request: Any, headers: Mapping[str, str]
+        self,
+        service: Service,
+        request: Any,
+        headers: Mapping[str, str],
+        send_now: SendNow | None = None,
     ) -> AsyncGenerator[Message]:
         with internal_errors(self.name), ExitStack() as waiting:
             waiting.enter_context(service.handling(self.name))
-            call = await Call.of(service, request, headers)
+            call = await Call.of(service, request, headers, send_now)
             with service.gate.viewing(call.caller):
                 async with aclosing(self._handle(call)) as results:
                     async for fields in results:

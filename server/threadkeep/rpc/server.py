@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from typing import Any, NoReturn
 
 import grpc
@@ -14,9 +15,11 @@ from grpc_status import rpc_status
 
 from threadkeep import limits
 from threadkeep.core.service import Service
+from threadkeep.core.viewer import Frame
 from threadkeep.errors import Error, SetupError
-from threadkeep.rpc import wakeups
+from threadkeep.rpc import shaping, wakeups
 from threadkeep.rpc.methods import METHODS, SERVICE_NAMES, Method, error_info
+from threadkeep.rpc.outbox import Outbox
 from threadkeep.settings import Address
 from threadkeep.tasks import Tasks
 
@@ -75,12 +78,21 @@ def _handler(method: Method, service: Service) -> "grpc.RpcMethodHandler[Any, An
             await _abort(context, error)
 
     async def stream(request: Message, context: Context) -> None:
-        try:
-            async with aclosing(method.stream(service, request, _headers(context))) as responses:
-                async for response in responses:
-                    await context.write(response)
-        except Error as error:
-            await _abort(context, error)
+        with Outbox(context) as outbox:
+            responses = method.stream(
+                service, request, _headers(context), partial(send_now, outbox)
+            )
+            try:
+                async with aclosing(responses):
+                    async for response in responses:
+                        await outbox.write(response)
+            except Error as error:
+                await outbox.drain()
+                await _abort(context, error)
+            await outbox.drain()
+
+    def send_now(outbox: Outbox, frame: Frame) -> bool:
+        return outbox.is_free and outbox.write_now(method.response_type(**shaping.response(frame)))
 
     codecs = method.request_type.FromString, method.response_type.SerializeToString
     if method.is_stream:

@@ -18,21 +18,27 @@ RESPONSE_BYTES = PAGE_BYTES + PAGE_BYTES // 6
 _PREVIEW_LENGTH = 1000
 
 
+def response(frame: Frame) -> Fields:
+    """A frame that fits one response."""
+    fields = {
+        "events": [event_to_fields(codec.decode(event)) for event in frame.events],
+        "cursor": str(frame.cursor or ""),
+    }
+    return fields | {"fresh": True} if frame.is_fresh else fields
+
+
 def responses(frame: Frame) -> Iterator[Fields]:
     """A frame as one response, or as several if it is too large for that."""
-    last: Fields = {"cursor": str(frame.cursor or "")}
-    if frame.is_fresh:
-        last["fresh"] = True
     if sum(map(len, frame.events)) <= RESPONSE_BYTES:
         if frame.events:
-            yield last | {"events": [event_to_fields(codec.decode(e)) for e in frame.events]}
+            yield response(frame)
         return
-    first = pick(last, "fresh")
+    first: Fields = {"fresh": True} if frame.is_fresh else {}
     # Once some of the frame's events have been sent, the cursor before it no longer holds.
-    between = {"cursor": ""}
+    between, last = {"cursor": ""}, {"cursor": str(frame.cursor or "")}
     for count, encoded in enumerate(frame.events, 1):
         event = event_to_fields(codec.decode(encoded))
-        after = pick(last, "cursor") if count == len(frame.events) else between
+        after = last if count == len(frame.events) else between
         if len(encoded) <= RESPONSE_BYTES:
             yield first | after | {"events": [event]}
         else:

@@ -1,0 +1,69 @@
+"""Tokens are written from the callback that reads them, while a viewer keeps up."""
+
+import gc
+import logging
+
+import pytest
+
+from tests.support import events as ev
+from tests.support.agent import mid_text
+from tests.support.waiting import until
+from threadkeep.core.feed import Tap
+
+DOORS = ["sse", "Snapshot", "WatchThread"]
+
+
+@pytest.fixture
+def database_url(tmp_path):
+    return f"sqlite:///{tmp_path}/threadkeep.db"
+
+
+async def join(keep, door):
+    stream = await keep.join() if door == "sse" else getattr(keep, door)()
+    return await stream.until("TEXT_MESSAGE_START")
+
+
+async def stall(keep, agent, door):
+    """Write to a viewer who reads nothing, until it is dropped from the push."""
+    sender, call = await mid_text(keep, agent)
+    viewer = await join(keep, door)
+    [live] = keep.service.runs.live.values()
+    tokens = []
+    while not any(tap._is_behind for tap in live.feed.taps):
+        # In messages of their own, as a viewer may need more than one can hold to fall behind.
+        tokens.append(f"{len(tokens):030000}")
+        await call.send(*ev.text(f"m{len(tokens)}", tokens[-1]))
+        await sender.until("TEXT_MESSAGE_END")
+    return sender, call, viewer, tokens
+
+
+@pytest.mark.parametrize("door", DOORS)
+async def test_no_task_wakes_for_a_token(keep, agent, monkeypatch, door):
+    _, call = await mid_text(keep, agent)
+    viewer = await join(keep, door)
+    wakes, take = [], Tap.take
+    monkeypatch.setattr(Tap, "take", lambda tap: wakes.append(tap) or take(tap))
+    for number in range(40):
+        await call.send(ev.delta("a", f"<{number}>"))
+        await viewer.until_said(f"<{number}>")
+    assert len(wakes) < 20  # A token may come before grpcio has reported on the one before.
+
+
+@pytest.mark.parametrize("door", DOORS)
+async def test_a_viewer_who_stalls_misses_nothing(keep, agent, door):
+    _, call, viewer, tokens = await stall(keep, agent, door)
+    await call.finish(ev.end("a"))
+    await viewer.until("RUN_FINISHED")
+    assert ev.said(viewer.events).removeprefix("partial") == "".join(tokens)
+
+
+@pytest.mark.parametrize("door", DOORS)
+async def test_a_viewer_may_leave_in_the_middle_of_a_write(keep, agent, caplog, door):
+    sender, call, viewer, _ = await stall(keep, agent, door)
+    [live] = keep.service.runs.live.values()
+    viewer.drop()
+    await until(lambda: len(live.feed.taps) == 1)
+    await call.finish(ev.end("a"))
+    assert (await sender.rest())[-1]["type"] == "RUN_FINISHED"
+    gc.collect()
+    assert [each for each in caplog.records if each.levelno >= logging.WARNING] == []
