@@ -12,7 +12,7 @@ from threadkeep.core.feed import Feed
 
 def normalised(*events, **options):
     normaliser = Normaliser("run", **options)
-    return [out for each in events for out in normaliser.feed(json.dumps(each).encode())]
+    return [out for each in events for out, _ in normaliser.feed([json.dumps(each).encode()])]
 
 
 def past_of(*messages, **fields):

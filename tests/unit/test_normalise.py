@@ -79,4 +79,4 @@ def test_nan_becomes_null():
 )
 def test_a_bad_event_is_named(payload, named):
     with pytest.raises(Violation, match=named):
-        Normaliser("run").feed(payload)
+        list(Normaliser("run").feed([payload]))

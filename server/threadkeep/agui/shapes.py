@@ -46,9 +46,13 @@ def is_plain(event: Event) -> bool:
         if type(value) is str:
             if key not in texts or (texts[key] and value not in texts[key]):
                 return False
-        elif key != "timestamp" or type(value) is not int or not 0 <= value <= _MAX_SAFE_INTEGER:
+        elif key != "timestamp" or not is_timestamp(value):
             return False
     return needed <= event.keys()
+
+
+def is_timestamp(value: Json) -> bool:
+    return type(value) is int and 0 <= value <= _MAX_SAFE_INTEGER
 
 
 def check_event(event: Event) -> Event:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from threadkeep.agui import codec
 from threadkeep.agui.events import (
@@ -50,17 +50,26 @@ class Feed:
         self.record(event, time)
         self.tell()
 
-    def record(self, event: Event, time: int, encoded: bytes | None = None) -> None:
-        """Fold an event, log it and keep it for the next `tell`. Raises `Violation`."""
+    def record(
+        self, event: Event, time: int, encoded: bytes | None = None, parts: Sequence[Event] = ()
+    ) -> None:
+        """Fold an event, log it and keep it for the next `tell`. Raises `Violation`.
+
+        Viewers get the deltas of a streak one by one, as they came.
+        """
         state = self.fold.state
         self.fold.apply(event, time)
         self.log.append(shrink(event, state) if event["type"] == "STATE_SNAPSHOT" else event, time)
         if event["type"] == TEXT.opener and event.get("role") in INSTRUCTION_ROLES:
             self.instructions.add(event["messageId"])
         if self.taps:
-            delivery = (self.ready(event, encoded), self.log.end)
+            ready = self.ready(event, encoded)
+            deliveries, size = [(ready, self.log.end)], len(ready)
+            if parts and type(ready) is bytes:
+                deliveries = _apart(event, parts, self.log.end)
+                size = sum([len(each) for each, _ in deliveries])
             for tap in self.taps:
-                tap.push(delivery)
+                tap.push(deliveries, size)
         if self.fold.ending is not None:
             self.ended.set()
 
@@ -140,7 +149,7 @@ class Tap:
         # Fixed now, while the log's end is the point from which events will be pushed.
         self._fill()
 
-    def push(self, delivery: Delivery) -> None:
+    def push(self, deliveries: list[Delivery], size: int) -> None:
         if self._is_behind:
             return
         if self._bytes > _BACKLOG_BYTES:
@@ -148,8 +157,8 @@ class Tap:
             return
         if not self._backlog:
             self.feed.due.append(self)
-        self._backlog.append(delivery)
-        self._bytes += len(delivery[0])
+        self._backlog += deliveries
+        self._bytes += size
 
     def serve(self) -> None:
         backlog, waiter = self._backlog, self._waiter
@@ -189,6 +198,11 @@ class Tap:
         log = self.feed.log
         self._backlog = list(_deliveries(self.feed, log.since(self.position, _CATCH_UP_ENTRIES)))
         self._is_behind = bool(self._backlog) and self._backlog[-1][1] < log.end
+
+
+def _apart(event: Event, parts: Sequence[Event], end: int) -> list[Delivery]:
+    at = end - len(event["delta"])
+    return [(codec.encode(event | part), at := at + len(part["delta"])) for part in parts]
 
 
 def _deliveries(feed: Feed, entries: list[Entry]) -> Iterable[Delivery]:

@@ -2,11 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 from threadkeep.agents import Hear, Pause
 from threadkeep.agui import codec
@@ -14,6 +13,7 @@ from threadkeep.agui.events import NOTE, Event, Violation, omit, pick, run_error
 from threadkeep.agui.intake import Intake
 from threadkeep.agui.names import Past
 from threadkeep.agui.normalise import Normaliser
+from threadkeep.agui.streaks import Streak
 from threadkeep.core import clock
 from threadkeep.core.budget import Budget
 from threadkeep.core.feed import Feed
@@ -72,23 +72,23 @@ class Listener:
             self.fail(Reason.AGENT_BROKE_OFF, "The agent's stream ended before its run did.")
 
     def _hear(
-        self, recall_all: Recall, on_events: OnEvents, payloads: Iterable[bytes]
+        self, recall_all: Recall, on_events: OnEvents, payloads: Sequence[bytes]
     ) -> Pause | None:
-        events = chain.from_iterable(map(self._normaliser.feed, payloads))
+        events = self._normaliser.feed(payloads)
         if event := self._take_some(events, on_events):
             return partial(self._take_recalling, event, events, recall_all, on_events)
         return None
 
-    def _take_some(self, events: Iterator[Event], on_events: OnEvents) -> Event | None:
+    def _take_some(self, events: Iterator[Streak], on_events: OnEvents) -> Event | None:
         """Stops at an event that reaches further back than what was recalled, and returns it."""
         self._heard, time, held = self._loop.time(), clock.now(), None
-        for event in events:
+        for event, parts in events:
             if self.ending.done():
                 break
             if self._intake.needs_whole_past(event):
                 held = event
                 break
-            self._take(event, time)
+            self._take(event, time, parts)
         self._feed.tell()
         if self._finished is None:  # Otherwise the ending is about to store it all.
             on_events(self._has_result)
@@ -96,7 +96,7 @@ class Listener:
         return held
 
     async def _take_recalling(
-        self, event: Event | None, rest: Iterator[Event], recall_all: Recall, on_events: OnEvents
+        self, event: Event | None, rest: Iterator[Streak], recall_all: Recall, on_events: OnEvents
     ) -> None:
         while event:
             with suppress(Unavailable):  # Tokens do not wait out an outage.
@@ -106,7 +106,7 @@ class Listener:
                 self._take(event, clock.now())
             event = self._take_some(rest, on_events)
 
-    def _take(self, event: Event, time: int) -> None:
+    def _take(self, event: Event, time: int, parts: Sequence[Event] = ()) -> None:
         kind = event["type"]
         if kind == "RUN_ERROR":
             self._decide(self._measured(event))
@@ -128,7 +128,7 @@ class Listener:
         else:
             encoded = codec.encode(admitted)
             self._budget.spend(admitted, len(encoded))
-            self._feed.record(admitted, time, None if NOTE in admitted else encoded)
+            self._feed.record(admitted, time, None if NOTE in admitted else encoded, parts)
             self._has_result |= kind == "TOOL_CALL_RESULT"
 
     def _measured(self, ending: Event) -> Event:

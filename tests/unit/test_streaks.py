@@ -1,0 +1,84 @@
+"""Whether an agent's events arrive together or one by one, the outcome is the same."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import events as ev
+from tests.support.pure import held, past_of
+from tests.support.strategies import run_bodies
+from threadkeep.agui.events import run_started
+from threadkeep.agui.normalise import Normaliser
+from threadkeep.core.feed import Feed, Tap
+from threadkeep.core.listener import Listener
+from threadkeep.settings import Settings
+
+
+def payloads(events):
+    return [json.dumps(event).encode() for event in events]
+
+
+async def outcome(reads):
+    """What a viewer is sent, what is logged and held, and how the run ends."""
+    feed = Feed(2, {})
+    feed.add(run_started("t", "r"), 0)
+    tap = Tap(feed, feed.log.end)
+    listener = Listener(feed, past_of(ev.assistant("taken", "")), Settings())
+
+    async def connect(hear):
+        for events in [[ev.STARTED], *reads]:
+            hear(payloads(events))
+
+    await listener.listen(connect, None, lambda is_urgent: None)
+    feed.add(await listener.ending, 0)
+    logged = [(entry.position, entry.event) for entry in feed.log.since(0)]
+    return await tap.take(), logged, held(feed.fold)
+
+
+async def check(events):
+    assert await outcome([events]) == await outcome([[event] for event in events])
+
+
+@given(run_bodies())
+async def test_any_run(events):
+    await check([*events, ev.FINISHED])
+
+
+ODDITIES = [
+    *({"timestamp": time} for time in (1, 2, True, 1.5, -1, None)),
+    *({"delta": text} for text in ("", "é", 1)),
+    *({"metadata": {"n": value}} for value in (1, True)),
+    {"rawEvent": {"chunk": 1}},
+    {"messageId": "other"},
+    {"type": "TEXT_MESSAGE_CHUNK"},
+    {},
+]
+
+
+@given(st.lists(st.tuples(st.sampled_from(ODDITIES), st.integers(1, 3)), max_size=4))
+async def test_deltas_that_are_nearly_alike(kinds):
+    deltas = [ev.delta("taken", f"{n}") | odd for odd, count in kinds for n in range(count)]
+    await check([ev.start("taken"), ev.start("other"), *deltas])
+
+
+@pytest.mark.parametrize("last", [ev.FINISHED, "not an event"])
+async def test_many_chunks(last):
+    chunk = ev.event("TEXT_MESSAGE_CHUNK", messageId="a", role="assistant")
+    await check([*(chunk | {"delta": f"{n} ", "timestamp": n} for n in range(200)), last])
+
+
+async def test_a_character_that_is_cut_in_two_is_joined():
+    sent, _, _ = await outcome([ev.text("a", "x\ud83d", "\ude00", "y")])
+    assert ev.said([json.loads(data) for data, _ in sent]) == "x😀y"
+
+
+def test_only_neighbours_of_one_stream_are_taken_as_one():
+    deltas = [ev.delta(name, "x", timestamp=n) for n, name in enumerate("aaabba")]
+    taken = Normaliser("r").feed(payloads(deltas))
+    assert [(event["delta"], len(parts)) for event, parts in taken] == [
+        ("xxx", 3),
+        ("xx", 2),
+        ("x", 0),
+    ]
