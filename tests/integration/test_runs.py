@@ -258,7 +258,8 @@ async def test_isolation_of_apps_and_users(host, agent):
         await keep.say("U", forwardedProps={"appName": "three"})
 
 
-async def test_streams_that_wait_in_line_lose_nothing_and_can_be_stopped(keep, agent):
+async def test_streams_that_wait_in_line_lose_nothing_and_can_be_stopped(keep, agent, monkeypatch):
+    monkeypatch.setattr("threadkeep.agents.pacing.RUSH", 0)
     agent.by_hand()
     streams, calls = [], []
     for number in range(2 * CROWD):

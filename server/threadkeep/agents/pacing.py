@@ -1,15 +1,18 @@
 """Keeps the turns of the event loop short when it can no longer keep up with its tokens.
 
-A start or a command takes dozens of turns, and a turn accepts one connection, so they would crawl
-if each turn read every stream. Streams wait in line instead. Their tokens gather in the sockets
-meanwhile, and cost less in bulk.
+A start or a command takes dozens of turns, so it would crawl if each turn read every stream.
+Streams wait in line instead. Their tokens gather in the sockets meanwhile, and cost less in bulk.
 """
 
 import asyncio
+import math
 from collections import deque
 
-# A turn that reads this many streams starts a line.
-CROWD = 32
+# A line starts when each turn has read more than this many streams, for this long. A shorter rush,
+# as after a flush, clears soonest with no line.
+CROWD, RUSH = 32, 0.1
+# So soon after the last line, a new one starts at once.
+_RELAPSE = 0.05
 # A turn lets a few streams go on, or up to a crowd of those that have waited this long.
 _FEW, _PATIENCE = 4, 0.15
 # Asking to hear of every turn would cost a poll for each, so a turn is watched from this read on.
@@ -21,13 +24,19 @@ class Pacer:
         self._loop = asyncio.get_running_loop()
         self._line: deque[tuple[float, asyncio.ReadTransport]] = deque()
         self._reads = 0
+        self._is_watching = False
+        self._calm_at = self._lined_at = -math.inf
 
     def was_read(self, transport: asyncio.ReadTransport) -> None:
         self._reads += 1
-        if self._line or self._reads > CROWD:
+        if self._line or (self._reads > CROWD and self._loop.time() - self._calm_at > RUSH):
             transport.pause_reading()
-            self._line.append((self._loop.time(), transport))
-        elif self._reads == _WATCHED_FROM:
+            self._lined_at = self._loop.time()
+            self._line.append((self._lined_at, transport))
+        elif self._reads == _WATCHED_FROM and not self._is_watching:
+            self._is_watching = True
+            if (now := self._loop.time()) > self._lined_at + _RELAPSE:
+                self._calm_at = now
             self._loop.call_soon(self._next_turn)
 
     def was_read_at_length(self, transport: asyncio.ReadTransport) -> None:
@@ -36,12 +45,13 @@ class Pacer:
         self._loop.call_soon(_resume, transport)
 
     def _next_turn(self) -> None:
-        self._reads, overdue = 0, self._loop.time() - _PATIENCE
+        overdue = self._loop.time() - _PATIENCE
         for count in range(min(CROWD, len(self._line))):
             if count >= _FEW and self._line[0][0] > overdue:
                 break
             _resume(self._line.popleft()[1])
-        if self._line:
+        self._is_watching, self._reads = bool(self._line) or self._reads > CROWD, 0
+        if self._is_watching:
             self._loop.call_soon(self._next_turn)
 
 

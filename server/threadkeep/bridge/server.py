@@ -14,6 +14,8 @@ from threadkeep.errors import SetupError
 from threadkeep.settings import Address
 
 _BACKLOG = 4096
+# uvloop accepts one connection a turn from each copy of a socket, and under load turns are few.
+_ACCEPTS_A_TURN = 8
 
 
 class _Server(uvicorn.Server):
@@ -47,10 +49,12 @@ async def serve_http(service: Service) -> AsyncIterator[Address]:
     except OSError as error:
         raise SetupError(f"--http: cannot listen on {address}: {error.strerror}") from None
     server = _Server(config)
-    serving = asyncio.create_task(server.serve([listener]), name="http")
+    listeners = [listener, *(listener.dup() for _ in range(_ACCEPTS_A_TURN - 1))]
+    serving = asyncio.create_task(server.serve(listeners), name="http")
     try:
         yield address._replace(port=listener.getsockname()[1])
     finally:
         server.should_exit = True
         await serving
-        listener.close()
+        for each in listeners:
+            each.close()

@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 RETRY_DELAYS = (1, 2, 4)
 
-_BATCH_CHANGES = 64
+_BATCH_CHANGES = 256
 _BATCH_BUFFERS = 500
 _BATCH_BYTES = 8 * MIB
 _CUTS_A_TURN = 40
@@ -165,7 +165,8 @@ class Writer:
                     flushes.append(_Flush(buffer.key, buffer.number, rows, buffer, pending))
                     if (size := size + pending) >= _BATCH_BYTES:
                         break
-            if count % _CUTS_A_TURN == 0:
+            # Under load a turn is long, and a start or an ending is not kept waiting for one.
+            if count % _CUTS_A_TURN == 0 and not self._commits:
                 await asyncio.sleep(0)
         return flushes
 

@@ -28,6 +28,9 @@ from threadkeep.store.records import Change, LogRow, ThreadKey
 from threadkeep.store.sql import Rows, Step
 from threadkeep.store.tables import edits, items, logs, runs, threads
 
+# A statement is compiled for each count up to this, and that holds up the loop.
+_RUNS_A_DELETION = 16
+
 
 @dataclass(eq=False, slots=True)
 class Append:
@@ -83,11 +86,13 @@ def _thread_row(change: Change) -> tuple[Any, ...]:
 
 
 def _deletions(changes: Sequence[Change]) -> Iterator[Step]:
-    if compacted := [change for change in changes if change.compacts]:
+    compacted = [change for change in changes if change.compacts]
+    for start in range(0, len(compacted), _RUNS_A_DELETION):
+        some = compacted[start : start + _RUNS_A_DELETION]
         values: dict[str, Any] = {}
-        for index, change in enumerate(compacted):
+        for index, change in enumerate(some):
             values |= bind(change.key, str(index), number=change.compacts)
-        yield Step(_delete_flushes(len(compacted)), values)
+        yield Step(_delete_flushes(len(some)), values)
     for change in changes:
         if change.erases:
             first, last = change.erases
