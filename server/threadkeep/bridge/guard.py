@@ -5,6 +5,7 @@ loopback. The first needs a Content-Type other than JSON, and the second shows i
 """
 
 from collections.abc import Collection
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -35,7 +36,7 @@ class Guard:
     def _check(self, scope: Scope) -> Error | None:
         headers = Headers(scope=scope)
         host, origin = headers.get("host", "").lower(), headers.get("origin")
-        if self._is_local and not is_loopback(_host_name(host)):
+        if self._is_local and not _names_loopback(host):
             message = "The Host header must be a loopback address while there is no authentication."
             return Error(Reason.FORBIDDEN, message)
         # Mounted in another application, we do not choose the address that is listened on.
@@ -51,8 +52,9 @@ class Guard:
         return None
 
 
-def _host_name(host: str) -> str:
+@lru_cache(16)
+def _names_loopback(host: str) -> bool:
     try:
-        return urlsplit(f"//{host}").hostname or ""
+        return is_loopback(urlsplit(f"//{host}").hostname or "")
     except ValueError:
-        return ""
+        return False

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 from uuid import UUID, uuid4
 
+import msgspec
+
 from threadkeep import limits
 from threadkeep.agui import codec, shapes
 from threadkeep.agui.events import INSTRUCTION_ROLES, Json, Message, Violation, omit
@@ -12,6 +14,7 @@ from threadkeep.errors import Error, Reason, invalid
 from threadkeep.store.records import ThreadKey, digest
 
 IfBusy = Literal["reject", "enqueue", "interrupt"]
+_IF_BUSY = get_args(IfBusy)
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,7 @@ class Caller:
         return ThreadKey.of(self.app, self.user_id, check_id(thread_id, field))
 
 
-@dataclass(frozen=True)
-class RunRequest:
+class RunRequest(msgspec.Struct, frozen=True):
     caller: Caller
     key: ThreadKey
     run_id: str
@@ -45,7 +47,7 @@ class RunRequest:
     def of(
         cls, caller: Caller, key: ThreadKey, run_input: dict[str, Json], if_busy: str = "reject"
     ) -> "RunRequest":
-        if if_busy not in get_args(IfBusy):
+        if if_busy not in _IF_BUSY:
             raise invalid("if_busy", "expected reject, enqueue or interrupt")
         given = {name: value for name, value in run_input.items() if value is not None}
         try:

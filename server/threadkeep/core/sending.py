@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
+
+import msgspec
 
 from threadkeep.agents.registry import Agents
 from threadkeep.core.admission import Again, admit
@@ -19,8 +20,7 @@ from threadkeep.errors import Error, Reason
 from threadkeep.store.records import Thread, ThreadKey
 
 
-@dataclass(frozen=True)
-class Sent:
+class Sent(msgspec.Struct, frozen=True):
     """What became of a request."""
 
     run_id: str

@@ -123,8 +123,7 @@ def memory_id(thread: Thread, run: int) -> str:
     return derived_id(thread.epoch, "memory", str(run))
 
 
-@dataclass(frozen=True)
-class _Either:
+class _Either(msgspec.Struct, frozen=True):
     first: Container[str]
     second: Container[str]
 

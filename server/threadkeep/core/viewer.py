@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, closing
-from dataclasses import dataclass
 from functools import partial
 from uuid import uuid4
 
@@ -48,8 +47,7 @@ class Frame(msgspec.Struct, frozen=True, gc=False):
     is_last: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
-class View:
+class View(msgspec.Struct, frozen=True, kw_only=True):
     """What a viewer asks for, and what it holds already."""
 
     follow: bool = True

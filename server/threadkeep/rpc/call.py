@@ -1,8 +1,9 @@
 """What every handler starts from: the caller, the thread, and the common fields of requests."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from threadkeep.agui.events import Json
 from threadkeep.core.listing import PAGE_BYTES
@@ -19,8 +20,7 @@ SendNow = Callable[[Frame], bool]
 _PAGE_SIZE = 50
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(msgspec.Struct, frozen=True):
     service: Service
     caller: Caller
     request: Any

@@ -19,6 +19,8 @@ from threadkeep.v1 import events_pb2, messages_pb2
 # What a message's constructor takes. Nested ones cost less than building each message apart.
 Fields = dict[str, Any]
 
+_Read = Callable[[Any, str], Json]
+
 _EXTRA = "extra_json"
 _NO_FIT = object()
 _STRINGS = frozenset({str})
@@ -40,6 +42,13 @@ class _Layout(NamedTuple):
     texts: dict[str, str]
     # Those of `texts` that are spelt the same on both sides, as all keys of most messages are.
     alike: set[str]
+
+
+class _Readers(NamedTuple):
+    """For each field, its JSON key and what converts it; and the keys that are never left out."""
+
+    by_field: dict[FieldDescriptor, tuple[str, _Read | None]]
+    implied: list[tuple[str, Callable[[], Json]]]
 
 
 def to_fields(value: dict[str, Json], descriptor: Any) -> Fields:
@@ -67,22 +76,15 @@ def event_to_fields(event: Event) -> Fields:
 
 def to_json(message: Message, path: str = "") -> dict[str, Json]:
     """Raises `Error` for a `_json` field that does not hold JSON."""
-    value: dict[str, Json] = {}
-    for field in _own_fields(message.DESCRIPTOR):
-        content, at = getattr(message, field.name), f"{path}.{field.name}".lstrip(".")
-        if field.has_presence and not message.HasField(field.name):
-            continue
-        if _is_list(field):
-            if content or field.name == "messages":
-                value[_key(field)] = _list_to_json(content, at)
-        elif field.message_type is _PARTS:
-            value[_key(field)] = _list_to_json(content.parts, f"{at}.parts")
-        elif field.message_type:
-            value[_key(field)] = to_json(content, at)
-        elif not field.name.endswith("_json"):
-            value[_key(field)] = content
-        elif content:
-            value[_key(field)] = parse_json(content, at)
+    readers, implied = _readers(message.DESCRIPTOR)
+    value = {key: make() for key, make in implied}
+    for field, content in message.ListFields():
+        if reader := readers.get(field):
+            key, read = reader
+            if not read:
+                value[key] = content
+            elif content != "":
+                value[key] = read(content, f"{path}.{field.name}".lstrip("."))
     if text := getattr(message, _EXTRA, ""):
         at = f"{path}.{_EXTRA}".lstrip(".")
         if not isinstance(extra := parse_json(text, at), dict):
@@ -123,6 +125,27 @@ def _list_to_json(items: Any, path: str) -> list[Json]:
         item if isinstance(item, str) else to_json(item, f"{path}[{index}]")
         for index, item in enumerate(items)
     ]
+
+
+@cache
+def _readers(descriptor: Descriptor) -> _Readers:
+    readers = _Readers({}, [])
+    for field in _own_fields(descriptor):
+        read = _reader(field)
+        readers.by_field[field] = _key(field), read
+        if field.name == "messages" or not (read or field.has_presence):
+            readers.implied.append((_key(field), type(field.default_value)))
+    return readers
+
+
+def _reader(field: FieldDescriptor) -> _Read | None:
+    if _is_list(field):
+        return _list_to_json
+    if field.message_type is _PARTS:
+        return lambda content, path: _list_to_json(content.parts, f"{path}.parts")
+    if field.message_type:
+        return to_json
+    return parse_json if field.name.endswith("_json") else None
 
 
 @cache

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -214,22 +213,21 @@ class LogRow(NamedTuple):
     events: bytes
 
 
-@dataclass(slots=True)
-class Change:
+class Change(msgspec.Struct):
     """The next version of a thread, and the rows that are committed with it."""
 
     key: ThreadKey
     thread: Thread
     # The state after the thread's tip, if that is new.
     state: bytes | None = None
-    runs: list[RunRow] = field(default_factory=list)
-    logs: list[LogRow] = field(default_factory=list)
+    runs: list[RunRow] = []
+    logs: list[LogRow] = []
     # A run whose log rows, all but the opening one, give way to those in `logs`.
     compacts: int | None = None
-    new_items: dict[int, bytes] = field(default_factory=dict)
-    old_items: list[int] = field(default_factory=list)
+    new_items: dict[int, bytes] = {}
+    old_items: list[int] = []
     # The edits to files, of a run by its number or of a move of the head by a negative one.
-    edits: dict[int, bytes] = field(default_factory=dict)
+    edits: dict[int, bytes] = {}
     # The first and last of the runs whose rows are deleted.
     erases: tuple[int, int] | None = None
     # For the log: why the run that this ends has failed.

@@ -8,8 +8,10 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
+
+from msgspec.structs import replace
 
 from threadkeep import logs
 from threadkeep.limits import MIB
@@ -32,7 +34,7 @@ _BATCH_BUFFERS = 500
 _BATCH_BYTES = 8 * MIB
 _CUTS_A_TURN = 40
 _STUCK_SECONDS = 0.25
-_WORTH_A_COMMIT, _LINGER_SECONDS = 8, 0.003
+_WORTH_A_COMMIT, _LINGER_SECONDS, _LINGERS = 12, 0.003, 4
 
 
 class Stale(Exception):
@@ -139,9 +141,16 @@ class Writer:
                     self._fail(batch, error)
                     await self._database.transactions.close()
                 self._writing_since = None
-                if 0 < len(self._commits) < _WORTH_A_COMMIT:
-                    # Changes come faster than they are committed, so more are about to.
-                    await asyncio.sleep(_LINGER_SECONDS)
+                await self._linger()
+
+    async def _linger(self) -> None:
+        """While changes come faster than they are committed, let a few more gather."""
+        before = 0
+        for _ in range(_LINGERS):
+            if not before < len(self._commits) < _WORTH_A_COMMIT:
+                return
+            before = len(self._commits)
+            await asyncio.sleep(_LINGER_SECONDS)
 
     async def _next_batch(self) -> list[_Work]:
         # Some buffers always go along, so that a stream of commits cannot starve them.
