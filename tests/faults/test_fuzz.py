@@ -67,7 +67,8 @@ def test_the_sse_reader(parts, size):
 @given(st.binary(max_size=40) | st.text().map(lambda text: f'{{"type":{text}}}'.encode()))
 def test_the_normaliser_on_any_bytes(payload):
     with suppress(Violation):
-        assert all(codec.encode(event) for event, _ in Normaliser("r").feed([payload]))
+        normaliser = Normaliser("r")
+        assert all(map(codec.encode, normaliser.normalise(normaliser.parse(payload))))
 
 
 @settings(max_examples=500)
@@ -88,7 +89,7 @@ def test_whatever_is_accepted_can_be_stored_loaded_and_shown(events):
     intake = Intake(feed.fold, past_of(*PAST), 2)
     for raw in events:
         with suppress(Violation):
-            for event, _ in normaliser.feed([json.dumps(raw).encode()]):
+            for event in normaliser.normalise(normaliser.parse(json.dumps(raw).encode())):
                 if event["type"][:4] != "RUN_" and (admitted := intake.admit(event)):
                     feed.add(admitted, 0)
                     Event(**mapping.event_to_fields(codec.decode(codec.encode(admitted))))

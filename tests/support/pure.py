@@ -12,7 +12,8 @@ from threadkeep.core.feed import Feed
 
 def normalised(*events, **options):
     normaliser = Normaliser("run", **options)
-    return [out for each in events for out, _ in normaliser.feed([json.dumps(each).encode()])]
+    parsed = (normaliser.parse(json.dumps(each).encode()) for each in events)
+    return [out for each in parsed for out in normaliser.normalise(each)]
 
 
 def past_of(*messages, **fields):

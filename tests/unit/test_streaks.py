@@ -1,4 +1,4 @@
-"""Whether an agent's events arrive together or one by one, the outcome is the same."""
+"""Deltas in a streak, whether they arrive together or not, end as if each was checked."""
 
 import json
 
@@ -38,7 +38,10 @@ async def outcome(reads):
 
 
 async def check(events):
-    assert await outcome([events]) == await outcome([[event] for event in events])
+    # An event that is dropped still ends a streak.
+    checked = await outcome([[event, ev.event("RAW")] for event in events])
+    assert await outcome([events]) == checked
+    assert await outcome([[event] for event in events]) == checked
 
 
 @given(run_bodies())
@@ -48,11 +51,12 @@ async def test_any_run(events):
 
 ODDITIES = [
     *({"timestamp": time} for time in (1, 2, True, 1.5, -1, None)),
-    *({"delta": text} for text in ("", "é", 1)),
+    *({"delta": text} for text in ("", "é", 1, "\ud83d", "\ude00", "\ud83dx\ud83d")),
     *({"metadata": {"n": value}} for value in (1, True)),
     {"rawEvent": {"chunk": 1}},
     {"messageId": "other"},
     {"type": "TEXT_MESSAGE_CHUNK"},
+    {"type": "TEXT_MESSAGE_CHUNK", "messageId": "new"},
     {},
 ]
 
@@ -69,16 +73,9 @@ async def test_many_chunks(last):
     await check([*(chunk | {"delta": f"{n} ", "timestamp": n} for n in range(200)), last])
 
 
-async def test_a_character_that_is_cut_in_two_is_joined():
-    sent, _, _ = await outcome([ev.text("a", "x\ud83d", "\ude00", "y")])
-    assert ev.said([json.loads(data) for data, _ in sent]) == "x😀y"
-
-
-def test_only_neighbours_of_one_stream_are_taken_as_one():
-    deltas = [ev.delta(name, "x", timestamp=n) for n, name in enumerate("aaabba")]
-    taken = Normaliser("r").feed(payloads(deltas))
-    assert [(event["delta"], len(parts)) for event, parts in taken] == [
-        ("xxx", 3),
-        ("xx", 2),
-        ("x", 0),
-    ]
+async def test_only_the_first_of_a_streak_is_checked(monkeypatch):
+    checked, normalise = [], Normaliser.normalise
+    monkeypatch.setattr(Normaliser, "normalise", lambda *a: checked.append(a[1]) or normalise(*a))
+    deltas = [ev.delta(name, f"{n}", timestamp=n) for n, name in enumerate("aaabba")]
+    await outcome([[ev.start("a"), ev.start("b")], deltas[:2], deltas[2:]])
+    assert ev.said(checked) == "035"

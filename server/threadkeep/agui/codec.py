@@ -12,7 +12,7 @@ MAX_NESTING = 128
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 
-SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def parse(data: bytes | str, *, keep_halves_in: str = "") -> Json:
@@ -34,6 +34,10 @@ def parse(data: bytes | str, *, keep_halves_in: str = "") -> Json:
     if len(data) > 2 * MAX_NESTING and _brackets(data) > MAX_NESTING:
         check_nesting(value)
     return value
+
+
+def has_halves(text: str) -> bool:
+    return not text.isascii() and _SURROGATE.search(text) is not None
 
 
 def mend(text: str) -> str:

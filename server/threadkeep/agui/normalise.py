@@ -1,13 +1,9 @@
 """Turns what real agents send into plain AG-UI 1.0 events that every client accepts."""
 
-from collections.abc import Iterator, Sequence
-from itertools import repeat
-
 from threadkeep.agui import codec
 from threadkeep.agui.chunks import ChunkExpander
 from threadkeep.agui.events import CLOSERS, DELTAS, NOTE, Event, Stream, Violation
 from threadkeep.agui.shapes import check_event, is_plain
-from threadkeep.agui.streaks import Streak, streaks
 
 # Retired type: its successor, and which counter numbers its id.
 _THINKING = {
@@ -29,14 +25,7 @@ class Normaliser:
         self._thoughts = {"span": 0, "message": 0}
         self._halves: dict[tuple[Stream, str], str] = {}
 
-    def feed(self, payloads: Sequence[bytes]) -> Iterator[Streak]:
-        """Raises `Violation` on coming to a bad event, after those before it."""
-        parsed = map(self._parse, payloads)
-        for event, parts in streaks(parsed) if len(payloads) > 1 else zip(parsed, repeat(())):
-            for each in self._normalise(event):
-                yield each, parts if parts and each.get("delta") == event["delta"] else ()
-
-    def _parse(self, payload: bytes) -> Event:
+    def parse(self, payload: bytes) -> Event:
         event = codec.parse(payload, keep_halves_in="delta")
         if type(event) is not dict or type(event.get("type")) is not str:
             raise Violation("an event must be a JSON object with a string `type`")
@@ -44,16 +33,14 @@ class Normaliser:
             event.pop("rawEvent", None)
         return event
 
-    def _normalise(self, event: Event) -> list[Event]:
+    def normalise(self, event: Event) -> list[Event]:
         if event["type"] == "RAW" and not self._keep_raw:
             return []
         if not is_plain(event):
             event = self._check(event)
         events = self._chunks.expand(event)
         delta = event.get("delta")
-        if self._halves or (
-            type(delta) is str and not delta.isascii() and codec.SURROGATE.search(delta)
-        ):
+        if self._halves or (type(delta) is str and codec.has_halves(delta)):
             return [whole for each in events for whole in self._join_halves(each)]
         return events
 

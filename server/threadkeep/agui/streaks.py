@@ -1,52 +1,36 @@
-"""Deltas of one stream that arrive together are checked, folded and logged as one.
+"""Nearly every event is a delta like the one before it, and so would pass the same checks."""
 
-A server that has fallen behind reads many at a time, so this is what lets it catch up.
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
-
-from threadkeep.agui.events import Event, Violation
+from threadkeep.agui import codec
+from threadkeep.agui.events import DELTAS, Event
 from threadkeep.agui.shapes import is_plain, is_timestamp
 
-# An event and, if it stands for several deltas, the fields in which each of those differs from it.
-Streak = tuple[Event, Sequence[Event]]
 
-# If a streak passes a size limit, none of it is kept.
-_LONGEST = 64
+class Streak:
+    """The deltas that follow one, and differ from it only in their text and time."""
 
+    __slots__ = ("_admitted", "_sent", "deltas")
 
-def streaks(events: Iterable[Event]) -> Iterator[Streak]:
-    first: Event = {}
-    parts: list[Event] = []
-    try:
-        for event in events:
-            part = _part(event)
-            is_next = part and 0 < len(parts) < _LONGEST and first | part == event
-            if part and is_next and (len(parts) > 1 or is_plain(first)):
-                parts.append(part)
-                continue
-            if first:
-                yield _joined(first, parts)
-            first, parts = event, [part] if part else []
-    except Violation:
-        if first:  # What came before it stays.
-            yield _joined(first, parts)
-        raise
-    if first:
-        yield _joined(first, parts)
+    def __init__(self, sent: Event, admitted: Event) -> None:
+        self._sent, self._admitted = sent, admitted
+        # As the thread has them. The caller takes them out.
+        self.deltas: list[Event] = []
 
+    @classmethod
+    def after(cls, sent: Event, admitted: Event) -> "Streak | None":
+        """For an event as the agent sent it, and the last that the thread took of it."""
+        is_whole = admitted["type"] in DELTAS and admitted["delta"] == sent.get("delta")
+        return cls(sent, admitted) if is_whole and is_plain(sent) else None
 
-def _part(event: Event) -> Event | None:
-    text = event.get("delta")
-    if type(text) is not str or not text:
-        return None
-    if "timestamp" not in event:
-        return {"delta": text}
-    time = event["timestamp"]
-    return {"delta": text, "timestamp": time} if is_timestamp(time) else None
-
-
-def _joined(first: Event, parts: list[Event]) -> Streak:
-    if len(parts) < 2:
-        return first, ()
-    return first | {"delta": "".join([part["delta"] for part in parts])}, parts
+    def add(self, event: Event) -> bool:
+        text = event.get("delta")
+        if type(text) is not str or not text or codec.has_halves(text):
+            return False
+        own = {"delta": text}
+        if "timestamp" in self._sent:
+            if not is_timestamp(event.get("timestamp")):
+                return False
+            own["timestamp"] = event["timestamp"]
+        if self._sent | own != event:
+            return False
+        self.deltas.append(self._admitted | own)
+        return True

@@ -1,6 +1,6 @@
 """Keeps what an agent makes within the sizes that every client can load again."""
 
-from collections import Counter
+from collections import defaultdict
 from contextlib import suppress
 
 from threadkeep import limits
@@ -19,7 +19,7 @@ class Budget:
         self._fold = fold
         self._total = 0
         # By message id. The state's starts at its limit, so that its first change is measured.
-        self._sizes: Counter[str | None] = Counter({_STATE: limits.STATE_BYTES})
+        self._sizes: dict[str | None, int] = defaultdict(int, {_STATE: limits.STATE_BYTES})
 
     def spend(self, event: Event, size: int) -> None:
         """Raises `Error` if folding an event of this many bytes would pass a limit."""

@@ -55,7 +55,7 @@ class Feed:
     ) -> None:
         """Fold an event, log it and keep it for the next `tell`. Raises `Violation`.
 
-        Viewers get the deltas of a streak one by one, as they came.
+        If it stands for several deltas, viewers get those `parts`, as they came.
         """
         state = self.fold.state
         self.fold.apply(event, time)
@@ -66,7 +66,7 @@ class Feed:
             ready = self.ready(event, encoded)
             deliveries, size = [(ready, self.log.end)], len(ready)
             if parts and type(ready) is bytes:
-                deliveries = _apart(event, parts, self.log.end)
+                deliveries = _apart(parts, self.log.end - len(event["delta"]))
                 size = sum([len(each) for each, _ in deliveries])
             for tap in self.taps:
                 tap.push(deliveries, size)
@@ -200,9 +200,8 @@ class Tap:
         self._is_behind = bool(self._backlog) and self._backlog[-1][1] < log.end
 
 
-def _apart(event: Event, parts: Sequence[Event], end: int) -> list[Delivery]:
-    at = end - len(event["delta"])
-    return [(codec.encode(event | part), at := at + len(part["delta"])) for part in parts]
+def _apart(parts: Sequence[Event], at: int) -> list[Delivery]:
+    return [(codec.encode(part), at := at + len(part["delta"])) for part in parts]
 
 
 def _deliveries(feed: Feed, entries: list[Entry]) -> Iterable[Delivery]:

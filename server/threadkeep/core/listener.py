@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -41,6 +41,7 @@ class Listener:
         self._normaliser = Normaliser(feed.fold.opening["runId"], keep_raw=settings.keep_raw)
         self._intake = Intake(feed.fold, past, feed.number)
         self._budget = Budget(feed.fold)
+        self._streak: Streak | None = None
         self._has_started = False
         self._has_result = False
         self._finished: Event | None = None
@@ -72,23 +73,27 @@ class Listener:
             self.fail(Reason.AGENT_BROKE_OFF, "The agent's stream ended before its run did.")
 
     def _hear(
-        self, recall_all: Recall, on_events: OnEvents, payloads: Sequence[bytes]
+        self, recall_all: Recall, on_events: OnEvents, payloads: Iterable[bytes]
     ) -> Pause | None:
-        events = self._normaliser.feed(payloads)
-        if event := self._take_some(events, on_events):
-            return partial(self._take_recalling, event, events, recall_all, on_events)
+        rest = iter(payloads)
+        if event := self._take_some(rest, on_events):
+            return partial(self._take_recalling, event, rest, recall_all, on_events)
         return None
 
-    def _take_some(self, events: Iterator[Streak], on_events: OnEvents) -> Event | None:
+    def _take_some(self, payloads: Iterator[bytes], on_events: OnEvents) -> Event | None:
         """Stops at an event that reaches further back than what was recalled, and returns it."""
         self._heard, time, held = self._loop.time(), clock.now(), None
-        for event, parts in events:
-            if self.ending.done():
-                break
-            if self._intake.needs_whole_past(event):
-                held = event
-                break
-            self._take(event, time, parts)
+        try:
+            for payload in payloads:
+                if self.ending.done():
+                    break
+                sent = self._normaliser.parse(payload)
+                if not (self._streak and self._streak.add(sent)) and (
+                    held := self._check(sent, time)
+                ):
+                    break
+        finally:  # What came before a violation stays.
+            self._record_streak(time)
         self._feed.tell()
         if self._finished is None:  # Otherwise the ending is about to store it all.
             on_events(self._has_result)
@@ -96,7 +101,7 @@ class Listener:
         return held
 
     async def _take_recalling(
-        self, event: Event | None, rest: Iterator[Streak], recall_all: Recall, on_events: OnEvents
+        self, event: Event | None, rest: Iterator[bytes], recall_all: Recall, on_events: OnEvents
     ) -> None:
         while event:
             with suppress(Unavailable):  # Tokens do not wait out an outage.
@@ -106,7 +111,29 @@ class Listener:
                 self._take(event, clock.now())
             event = self._take_some(rest, on_events)
 
-    def _take(self, event: Event, time: int, parts: Sequence[Event] = ()) -> None:
+    def _check(self, sent: Event, time: int) -> Event | None:
+        """Take an event that is in no streak, or return it if it needs more of the past."""
+        self._record_streak(time)
+        self._streak = admitted = None
+        for event in self._normaliser.normalise(sent):
+            if self._intake.needs_whole_past(event):
+                return event  # The last, as only closers come before the event itself.
+            admitted = self._take(event, time)
+        self._streak = Streak.after(sent, admitted) if admitted else None
+        return None
+
+    def _record_streak(self, time: int) -> None:
+        """Its deltas are folded and logged as one, which lets a server that is behind catch up."""
+        if self._streak and (deltas := self._streak.deltas):
+            self._streak.deltas = []
+            if len(deltas) == 1:
+                self._record(deltas[0], time)
+            else:
+                text = "".join([delta["delta"] for delta in deltas])
+                self._record(deltas[0] | {"delta": text}, time, deltas)
+
+    def _take(self, event: Event, time: int) -> Event | None:
+        """Returns what was recorded of it."""
         kind = event["type"]
         if kind == "RUN_ERROR":
             self._decide(self._measured(event))
@@ -119,17 +146,22 @@ class Listener:
                 f"{kind} came {'after RUN_FINISHED' if self._finished else 'before RUN_STARTED'}"
             )
         elif (admitted := self._intake.admit(event)) is None:
-            return
+            return None
         elif kind == "RUN_FINISHED":
             self._feed.fold.check_closed()
             ids = pick(self._feed.fold.opening, "threadId", "runId")
             self._finished, self._finished_at = self._measured(admitted | ids), self._loop.time()
             self._check_time()
         else:
-            encoded = codec.encode(admitted)
-            self._budget.spend(admitted, len(encoded))
-            self._feed.record(admitted, time, None if NOTE in admitted else encoded, parts)
+            self._record(admitted, time)
             self._has_result |= kind == "TOOL_CALL_RESULT"
+            return admitted
+        return None
+
+    def _record(self, event: Event, time: int, parts: Sequence[Event] = ()) -> None:
+        encoded = codec.encode(event)
+        self._budget.spend(event, len(encoded))
+        self._feed.record(event, time, None if NOTE in event else encoded, parts)
 
     def _measured(self, ending: Event) -> Event:
         self._budget.spend(ending, len(codec.encode(ending)))
