@@ -8,11 +8,13 @@ from tests.support.programs import output
 PROGRAM = """
 import asyncio, sys, time
 import grpc
-from threadkeep.rpc import wakeups
+from pathlib import Path
+from tests.support.hosted import Hosted
 
 async def main():
-    with wakeups.read_in_bulk():
-        channel = grpc.aio.insecure_channel(sys.argv[1])
+    # It is the first to use grpc.aio here, so the channel's operations complete as its own do.
+    beside = await Hosted.launch({"data_dir": Path(sys.argv[2])})
+    channel = grpc.aio.insecure_channel(sys.argv[1])
     check = channel.unary_unary("/grpc.health.v1.Health/Check")
     await check(b"")
     calls, turns = asyncio.gather(*(check(b"") for _ in range(800))), 0
@@ -22,12 +24,16 @@ async def main():
         turns += 1
     print(turns)
     await channel.close()
+    await beside.close()
 
 asyncio.run(main())
 """
 
 
-async def test_many_operations_complete_in_each_turn(spawn):
+async def test_many_operations_complete_in_each_turn(spawn, tmp_path):
     keep = await spawn()
     # Left alone, grpcio takes over 600.
-    assert int(await output(sys.executable, "-c", PROGRAM, keep.grpc_address)) < 200
+    assert (
+        int(await output(sys.executable, "-c", PROGRAM, keep.grpc_address, tmp_path / "beside"))
+        < 200
+    )

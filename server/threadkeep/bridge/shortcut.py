@@ -26,27 +26,31 @@ class Protocol(HttpToolsProtocol):
 
 
 class _Outlet:
-    """The transport of one response. Its head waits for the body, but only until the next turn."""
+    """The transport of one response.
+
+    Its head and tokens leave once the turn's reads are done. Each write wakes another process, and
+    the work after it is slower for that.
+    """
 
     def __init__(
         self, transport: asyncio.Transport, flow: FlowControl, loop: asyncio.AbstractEventLoop
     ) -> None:
         self._transport, self._flow, self._loop = transport, flow, loop
-        self._head: bytes | None = None
+        self._held: list[bytes] = []
+        self._has_head = False
 
     def write(self, data: bytes) -> None:
-        if self._head is None:
-            self._head = data
-            self._loop.call_soon(self._flush)
-        elif self._head:
-            self._flush(data)
+        if self._has_head:
+            self._held.append(data)
+            self._flush()
         else:
-            self._transport.write(data)
+            self._has_head = True
+            self._hold(data)
 
     def write_chunk(self, body: bytes) -> bool:
-        if self._head or self._flow.write_paused or self._transport.is_closing():
+        if self._flow.write_paused or self._transport.is_closing():
             return False
-        self._transport.write(b"%x\r\n%b\r\n" % (len(body), body))
+        self._hold(b"%x\r\n%b\r\n" % (len(body), body))
         return True
 
     def close(self) -> None:
@@ -56,7 +60,12 @@ class _Outlet:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
-    def _flush(self, body: bytes = b"") -> None:
-        head, self._head = self._head, b""
-        if head and not self._transport.is_closing():
-            self._transport.writelines([head, body])
+    def _hold(self, data: bytes) -> None:
+        if not self._held:
+            self._loop.call_soon(self._flush)
+        self._held.append(data)
+
+    def _flush(self) -> None:
+        if self._held and not self._transport.is_closing():
+            self._transport.writelines(self._held)
+        self._held.clear()
