@@ -56,5 +56,5 @@ async def serve_http(service: Service) -> AsyncIterator[Address]:
     finally:
         server.should_exit = True
         await serving
-        for each in listeners:
+        for each in server.servers:  # uvicorn leaves them open if it is stopped while it starts.
             each.close()
