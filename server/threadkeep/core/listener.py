@@ -88,9 +88,9 @@ class Listener:
                 if self.ending.done():
                     break
                 sent = self._normaliser.parse(payload)
-                if not (self._streak and self._streak.add(sent)) and (
-                    held := self._check(sent, time)
-                ):
+                if self._streak and self._streak.add(sent):
+                    continue
+                if held := self._check(sent, time):
                     break
         finally:  # What came before a violation stays.
             self._record_streak(time)
