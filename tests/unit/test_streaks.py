@@ -79,3 +79,9 @@ async def test_only_the_first_of_a_streak_is_checked(monkeypatch):
     deltas = [ev.delta(name, f"{n}", timestamp=n) for n, name in enumerate("aaabba")]
     await outcome([[ev.start("a"), ev.start("b")], deltas[:2], deltas[2:]])
     assert ev.said(checked) == "035"
+
+
+async def test_deltas_that_arrive_together_each_count_against_the_limit(monkeypatch):
+    monkeypatch.setattr("threadkeep.limits.RUN_BYTES", 4096)
+    _, logged, _ = await outcome([[*ev.text("a", *"x" * 200), ev.FINISHED]])
+    assert logged[-1][1].get("code") == "LIMIT_EXCEEDED"

@@ -20,6 +20,8 @@ from threadkeep.limits import MIB
 
 # An event's JSON, or an event that each viewer must complete for itself; and the position after.
 Delivery = tuple[bytes | Event, int]
+# One of the deltas that an event stands for: its JSON, and the length of its text.
+Part = tuple[bytes, int]
 
 _PER_VIEWER = frozenset({"MESSAGES_SNAPSHOT", "RUN_STARTED", "RUN_FINISHED"})
 _BACKLOG_BYTES = MIB
@@ -51,7 +53,7 @@ class Feed:
         self.tell()
 
     def record(
-        self, event: Event, time: int, encoded: bytes | None = None, parts: Sequence[Event] = ()
+        self, event: Event, time: int, encoded: bytes | None = None, parts: Sequence[Part] = ()
     ) -> None:
         """Fold an event, log it and keep it for the next `tell`. Raises `Violation`.
 
@@ -200,8 +202,8 @@ class Tap:
         self._is_behind = bool(self._backlog) and self._backlog[-1][1] < log.end
 
 
-def _apart(parts: Sequence[Event], at: int) -> list[Delivery]:
-    return [(codec.encode(part), at := at + len(part["delta"])) for part in parts]
+def _apart(parts: Sequence[Part], at: int) -> list[Delivery]:
+    return [(encoded, at := at + length) for encoded, length in parts]
 
 
 def _deliveries(feed: Feed, entries: list[Entry]) -> Iterable[Delivery]:

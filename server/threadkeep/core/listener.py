@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -129,8 +129,10 @@ class Listener:
             if len(deltas) == 1:
                 self._record(deltas[0], time)
             else:
-                text = "".join([delta["delta"] for delta in deltas])
-                self._record(deltas[0] | {"delta": text}, time, deltas)
+                whole = deltas[0] | {"delta": "".join([delta["delta"] for delta in deltas])}
+                parts = [(codec.encode(delta), len(delta["delta"])) for delta in deltas]
+                self._budget.spend(whole, sum([len(encoded) for encoded, _ in parts]))
+                self._feed.record(whole, time, parts=parts)
 
     def _take(self, event: Event, time: int) -> Event | None:
         """Returns what was recorded of it."""
@@ -158,10 +160,10 @@ class Listener:
             return admitted
         return None
 
-    def _record(self, event: Event, time: int, parts: Sequence[Event] = ()) -> None:
+    def _record(self, event: Event, time: int) -> None:
         encoded = codec.encode(event)
         self._budget.spend(event, len(encoded))
-        self._feed.record(event, time, None if NOTE in event else encoded, parts)
+        self._feed.record(event, time, None if NOTE in event else encoded)
 
     def _measured(self, ending: Event) -> Event:
         self._budget.spend(ending, len(codec.encode(ending)))
