@@ -22,7 +22,6 @@ class Address(NamedTuple):
 
 
 @lru_cache
-@lru_cache(16)  # It is asked of each request, and parsing an address is slow.
 def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback

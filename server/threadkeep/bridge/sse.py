@@ -1,7 +1,7 @@
 """Sends frames as Server-Sent Events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from contextlib import ExitStack, aclosing, suppress
 
 from starlette.requests import Request
@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from threadkeep.agui import codec
 from threadkeep.agui.events import run_error
 from threadkeep.bridge.shortcut import WRITE_NOW, WriteNow
-from threadkeep.core.viewer import Frame
+from threadkeep.core.viewer import Frame, SendFrame
 from threadkeep.errors import Error, internal_errors
 
 # These keep proxies, nginx among them, from compressing a stream or holding it back.
@@ -26,7 +26,7 @@ class Wire:
         self._write_now: WriteNow | None = request.scope.get(WRITE_NOW)
 
     @property
-    def send_now(self) -> Callable[[Frame], bool] | None:
+    def send_now(self) -> SendFrame | None:
         """None where the server has no shortcut, so that no frame is made only to be refused."""
         write, encode = self._write_now, self.encode
         return (lambda frame: write(encode(frame))) if write else None

@@ -47,6 +47,10 @@ class Frame(msgspec.Struct, frozen=True, gc=False):
     is_last: bool = False
 
 
+# Sends a frame without waiting, if it can. Live events then need not wake the stream's task.
+SendFrame = Callable[[Frame], bool]
+
+
 class View(msgspec.Struct, frozen=True, kw_only=True):
     """What a viewer asks for, and what it holds already."""
 
@@ -67,8 +71,7 @@ class View(msgspec.Struct, frozen=True, kw_only=True):
     # The largest event that the client takes, and whether the transport can cut up larger ones.
     event_bytes: int = 9 * MIB
     has_fragments: bool = False
-    # Sends a frame without waiting, if it can. Live events then need not wake the stream's task.
-    send_now: Callable[[Frame], bool] | None = None
+    send_now: SendFrame | None = None
 
 
 class Viewer:
@@ -180,9 +183,7 @@ class Viewer:
                 )
         self._page = self._tap = None
 
-    def _offer(
-        self, send: Callable[[Frame], bool], reading: Reading, feed: Feed, ready: list[Delivery]
-    ) -> bool:
+    def _offer(self, send: SendFrame, reading: Reading, feed: Feed, ready: list[Delivery]) -> bool:
         events = []
         for event, _ in ready:
             if type(event) is not bytes:

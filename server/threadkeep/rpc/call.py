@@ -1,6 +1,6 @@
 """What every handler starts from: the caller, the thread, and the common fields of requests."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -10,12 +10,10 @@ from threadkeep.core.listing import PAGE_BYTES
 from threadkeep.core.queue import Queued
 from threadkeep.core.request import Caller, IfBusy, RunRequest, check_id
 from threadkeep.core.service import Service
-from threadkeep.core.viewer import Frame, View
+from threadkeep.core.viewer import SendFrame, View
 from threadkeep.errors import invalid
 from threadkeep.rpc import mapping, shaping
 from threadkeep.store.records import ThreadKey
-
-SendNow = Callable[[Frame], bool]
 
 _PAGE_SIZE = 50
 
@@ -26,7 +24,7 @@ class Call(msgspec.Struct, frozen=True):
     request: Any
     # The request's `input` as JSON, or nothing.
     input: dict[str, Json]
-    send_now: SendNow | None
+    send_now: SendFrame | None
 
     @classmethod
     async def of(
@@ -34,7 +32,7 @@ class Call(msgspec.Struct, frozen=True):
         service: Service,
         request: Any,
         headers: Mapping[str, str],
-        send_now: SendNow | None = None,
+        send_now: SendFrame | None = None,
     ) -> "Call":
         identity = await service.gate.authenticate(headers)
         has_input = "input" in request.DESCRIPTOR.fields_by_name and request.HasField("input")

@@ -11,9 +11,10 @@ from google.protobuf.message_factory import GetMessageClass
 from google.rpc.error_details_pb2 import ErrorInfo
 
 from threadkeep.core.service import Service
+from threadkeep.core.viewer import SendFrame
 from threadkeep.errors import Error, internal_errors
 from threadkeep.rpc import file_service, history_service, queue_service, run_service
-from threadkeep.rpc.call import Call, SendNow
+from threadkeep.rpc.call import Call
 from threadkeep.v1 import (
     errors_pb2,
     file_service_pb2,
@@ -49,7 +50,7 @@ class Method:
         service: Service,
         request: Any,
         headers: Mapping[str, str],
-        send_now: SendNow | None = None,
+        send_now: SendFrame | None = None,
     ) -> AsyncGenerator[Message]:
         with internal_errors(self.name), ExitStack() as waiting:
             waiting.enter_context(service.handling(self.name))

@@ -43,6 +43,7 @@ class Gathering(Generic[K, V]):
         except Exception as error:
             if isinstance(error, Declined) and len(asked) > 1:  # Perhaps only for one key's shard.
                 await asyncio.gather(*(self._look_up([each]) for each in asked))
+                return
             for _, found in asked:
                 if not found.done():
                     found.set_exception(error)

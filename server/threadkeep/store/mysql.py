@@ -98,7 +98,7 @@ class Connection(aiomysql.Connection):  # type: ignore[misc]
 
     async def run(self, statements: list[bytes]) -> Rows:
         """The rows of the last statement."""
-        self._result, self.unanswered, replies = None, statements, Replies()
+        self.unanswered, replies = statements, Replies()
         await self._execute_command(COMMAND.COM_QUERY, b";".join(statements))
         try:
             while replies.count < len(statements):
