@@ -27,7 +27,7 @@ export default defineConfig({
     dedupe: ["@bufbuild/protobuf", "@connectrpc/connect", "@connectrpc/connect-web"],
   },
   build: {
-    outDir: "../../server/threadkeep/bridge/chat",
+    outDir: "../../server/threadkeep/api/http/chat",
     emptyOutDir: true,
     chunkSizeWarningLimit: 750,
     license: { fileName: "licenses.txt" },

@@ -10,8 +10,8 @@ from typing import Any
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from threadkeep.bridge.app import create_app
-from threadkeep.core.service import open_service
+from threadkeep.api.http.app import create_app
+from threadkeep.service import open_service
 from threadkeep.settings import Settings
 from threadkeep.tasks import Tasks
 

@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from threadkeep.bridge.server import serve_http
-from threadkeep.core.service import Service, open_service
+from threadkeep.api.grpc.server import serve_grpc
+from threadkeep.api.http.server import serve_http
 from threadkeep.errors import SetupError
-from threadkeep.rpc.server import serve_grpc
+from threadkeep.service import Service, open_service
 from threadkeep.settings import Address, Settings, is_loopback
 
 

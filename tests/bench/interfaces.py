@@ -12,8 +12,8 @@ import msgspec
 
 from tests.support import sdks
 from threadkeep.agui.events import omit
-from threadkeep.rpc import mapping
-from threadkeep.rpc.methods import METHODS
+from threadkeep.api.handlers import mapping
+from threadkeep.api.handlers.methods import METHODS
 from threadkeep.v1.messages_pb2 import RunAgentInput
 
 PROGRAMS = Path(__file__).with_name("programs")

@@ -13,8 +13,8 @@ from tests.support.agent import mid_text
 from tests.support.client import Refused, RpcStream, refused
 from tests.support.programs import ROOT
 from tests.support.tokens import AUTH, SERVICE_KEY, bearer, signed
-from threadkeep.bridge.app import route_table
-from threadkeep.rpc.methods import METHODS
+from threadkeep.api.handlers.methods import METHODS
+from threadkeep.api.http.app import route_table
 
 PUBLIC = {("GET", path) for path in ("/", "/assets/{name}", "/healthz", "/metrics")}
 STRANGERS = [

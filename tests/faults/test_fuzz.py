@@ -16,15 +16,15 @@ from threadkeep.agui.events import Violation, run_started
 from threadkeep.agui.intake import Intake
 from threadkeep.agui.normalise import Normaliser
 from threadkeep.agui.shapes import check_event, check_message, is_plain
-from threadkeep.core.cursor import Cursor
-from threadkeep.core.feed import Feed
-from threadkeep.core.replay import Replay
-from threadkeep.core.summary import summarise
+from threadkeep.api.handlers import mapping
 from threadkeep.errors import Error
-from threadkeep.rpc import mapping
+from threadkeep.model.summary import summarise
+from threadkeep.runs.feed import Feed
 from threadkeep.store import formats
 from threadkeep.store.records import ThreadKey
+from threadkeep.threads.replay import Replay
 from threadkeep.v1.events_pb2 import Event
+from threadkeep.views.cursor import Cursor
 
 SAMPLES = [event for events in VARIED.values() for event in events]
 KEYS = sorted({key for event in SAMPLES for key in event} | {"timestamp", "role", "metadata"})

@@ -18,7 +18,7 @@ from tests.support.agent import sse
 from tests.support.waiting import until
 from threadkeep.agents.http import HttpAgent
 from threadkeep.agents.pacing import Pacer
-from threadkeep.core.live import LiveRun
+from threadkeep.runs.live import LiveRun
 
 # Far more than aiohttp buffers before it stops reading, or inflates in one go.
 LONG = [f"{number:0999} " for number in range(3000)]

@@ -12,7 +12,7 @@ from tests.support.agent import mid_text, serving
 from tests.support.client import refused
 from tests.support.mysql import own_mysql
 from tests.support.tokens import AUTH, SERVICE_KEY, bearer, signed
-from threadkeep.core import tokens
+from threadkeep.auth import jwt as verifier
 from threadkeep.errors import SetupError
 
 RULES = {"id": "rules", "role": "system", "content": "hidden rules"}
@@ -53,7 +53,7 @@ async def test_the_user_and_apps_come_from_the_token(keep, agent):
 
 
 async def test_keys_from_a_jwks_are_rotated_and_outlast_its_outage(host, monkeypatch):
-    monkeypatch.setattr(tokens, "_REFETCH_SECONDS", 0)
+    monkeypatch.setattr(verifier, "_REFETCH_SECONDS", 0)
     keys = {name: ec.generate_private_key(ec.SECP256R1()) for name in ("old", "new")}
     published = []
 
@@ -89,7 +89,7 @@ async def test_keys_from_a_jwks_are_rotated_and_outlast_its_outage(host, monkeyp
         keep.headers = by("new")
         assert await keep.messages() == []
         published.clear()
-        monkeypatch.setattr(tokens, "_KEYS_SECONDS", 0)
+        monkeypatch.setattr(verifier, "_KEYS_SECONDS", 0)
         assert await keep.messages() == []
 
 

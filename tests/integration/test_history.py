@@ -9,7 +9,7 @@ from tests.support import events as ev
 from tests.support.client import refused
 from tests.support.runs import subagent, tagged
 from tests.support.waiting import until
-from threadkeep.core.reading import Reading
+from threadkeep.threads.reading import Reading
 
 
 def counting(first, last):

@@ -8,7 +8,7 @@ import pytest
 from tests.support import events as ev
 from tests.support.agent import mid_text
 from tests.support.waiting import until
-from threadkeep.core.feed import Tap
+from threadkeep.runs.feed import Tap
 
 DOORS = ["sse", "Snapshot", "WatchThread"]
 

@@ -9,8 +9,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.support.client import refused
 from tests.support.waiting import until
+from threadkeep.api.handlers.methods import METHODS, SERVICE_NAMES
 from threadkeep.errors import SetupError
-from threadkeep.rpc.methods import METHODS, SERVICE_NAMES
 from threadkeep.settings import address
 from threadkeep.v1 import run_service_pb2
 

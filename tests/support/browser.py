@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from playwright.async_api import async_playwright, expect
 
 from tests.support.programs import lacking, require
-from threadkeep.bridge.web import BUNDLE
+from threadkeep.api.http.web import BUNDLE
 
 _QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 _SECONDS = 20

@@ -15,8 +15,8 @@ from google.rpc.status_pb2 import Status
 
 from tests.support import events as ev
 from tests.support.waiting import until
-from threadkeep.rpc import mapping
-from threadkeep.rpc.methods import METHODS
+from threadkeep.api.handlers import mapping
+from threadkeep.api.handlers.methods import METHODS
 from threadkeep.v1 import (
     events_pb2,
     file_service_pb2_grpc,

@@ -7,7 +7,7 @@ from threadkeep.agui.events import calls_of, run_started
 from threadkeep.agui.intake import Intake
 from threadkeep.agui.names import Past
 from threadkeep.agui.normalise import Normaliser
-from threadkeep.core.feed import Feed
+from threadkeep.runs.feed import Feed
 
 
 def normalised(*events, **options):

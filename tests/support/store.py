@@ -4,8 +4,8 @@ import tempfile
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
-from threadkeep.core.service import open_database
 from threadkeep.metrics import Metrics
+from threadkeep.service import open_database
 from threadkeep.settings import Settings
 from threadkeep.store.spool import Spool
 from threadkeep.store.writer import Writer

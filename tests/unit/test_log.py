@@ -10,11 +10,11 @@ from threadkeep.agui import reopen
 from threadkeep.agui.events import DELTAS, NOTE
 from threadkeep.agui.fold import Fold
 from threadkeep.agui.log import Log, merged
-from threadkeep.core.feed import Feed
-from threadkeep.core.replay import Replay
+from threadkeep.runs.feed import Feed
 from threadkeep.store import formats
 from threadkeep.store.buffer import Buffer
 from threadkeep.store.records import ThreadKey
+from threadkeep.threads.replay import Replay
 
 KEY = ThreadKey.of("app", "user", "t")
 

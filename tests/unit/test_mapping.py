@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tests.support.strategies import json_objects, json_values, words
 from threadkeep.agui import codec
+from threadkeep.api.handlers import mapping
 from threadkeep.errors import Error, Reason
-from threadkeep.rpc import mapping
 from threadkeep.v1 import errors_pb2, events_pb2, messages_pb2
 
 MODELS = get_args(get_args(core.Event)[0])

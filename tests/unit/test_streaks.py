@@ -11,8 +11,8 @@ from tests.support.pure import held, past_of
 from tests.support.strategies import run_bodies
 from threadkeep.agui.events import run_started
 from threadkeep.agui.normalise import Normaliser
-from threadkeep.core.feed import Feed, Tap
-from threadkeep.core.listener import Listener
+from threadkeep.runs.feed import Feed, Tap
+from threadkeep.runs.listener import Listener
 from threadkeep.settings import Settings
 
 

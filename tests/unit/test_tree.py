@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from threadkeep.store.tree import Tree
+from threadkeep.model.tree import Tree
 
 
 @given(st.lists(st.integers(0, 6), min_size=1, max_size=25), st.integers(0, 3))

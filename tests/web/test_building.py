@@ -54,4 +54,4 @@ async def test_without_node_an_install_goes_on_but_make_wheel_fails(clone, witho
     pip = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "."]
     await output(*pip, cwd=clone, env=without_node)
     with zipfile.ZipFile(*clone.glob("*.whl")) as wheel:
-        assert "threadkeep/bridge/web.py" in wheel.namelist()
+        assert "threadkeep/api/http/web.py" in wheel.namelist()

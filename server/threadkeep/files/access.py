@@ -13,9 +13,9 @@ from threadkeep.errors import Error, Reason, SetupError
 from threadkeep.files.shadow import Shadows
 from threadkeep.limits import MIB
 from threadkeep.settings import Settings
+from threadkeep.store.blobs import Vault
 from threadkeep.store.database import Database
 from threadkeep.store.records import Thread, ThreadKey
-from threadkeep.store.vault import Vault
 from threadkeep.workspaces import Folder, Workspace, check_path
 from threadkeep.workspaces.local import LocalWorkspace
 

@@ -17,8 +17,8 @@ from threadkeep.files.access import Access, reaching
 from threadkeep.files.ledger import Step
 from threadkeep.limits import MIB
 from threadkeep.store import formats
+from threadkeep.store.blobs import Vault
 from threadkeep.store.records import Change, Edit, Edits, Thread, ThreadKey
-from threadkeep.store.vault import Vault
 from threadkeep.workspaces import Folder
 
 logger = logging.getLogger(__name__)

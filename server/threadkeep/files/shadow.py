@@ -18,8 +18,8 @@ from cachetools import LRUCache
 from threadkeep.errors import Error
 from threadkeep.files.ledger import Tree
 from threadkeep.limits import MIB
+from threadkeep.store.blobs import hash_of
 from threadkeep.store.records import Version
-from threadkeep.store.vault import hash_of
 from threadkeep.workspaces import Folder, Stat
 
 # Idle copies are dropped, oldest first, beyond this many bytes. Each file counts for some more.

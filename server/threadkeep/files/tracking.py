@@ -14,9 +14,9 @@ from threadkeep.files.declared import declared_files
 from threadkeep.files.ledger import Tree
 from threadkeep.files.shadow import Shadow
 from threadkeep.store import formats
+from threadkeep.store.blobs import hash_of
 from threadkeep.store.database import Unavailable
 from threadkeep.store.records import Change, Edit, Edits, Thread, ThreadKey, Version
-from threadkeep.store.vault import hash_of
 
 # The run's ending waits for the comparison, but not for a workspace that hangs.
 _END_SECONDS = 120

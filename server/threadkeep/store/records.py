@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from threadkeep.agui.events import Event, Json
-from threadkeep.store.tree import Tree
+from threadkeep.model.tree import Tree
 
 Status = Literal["live", "succeeded", "waiting", "stopped", "failed"]
 

@@ -1,0 +1,1 @@
+"""The transports. They hold no logic, and call nothing but `threadkeep.service`."""

@@ -1,0 +1,1 @@
+"""A handler for each RPC, which gRPC and Connect share."""

@@ -1,0 +1,83 @@
+"""What every handler starts from: the caller, the thread, and the common fields of requests."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from threadkeep.agui.events import Json
+from threadkeep.api.handlers import mapping, to_proto
+from threadkeep.commands.queue import Queued
+from threadkeep.errors import invalid
+from threadkeep.runs.request import Caller, IfBusy, RunRequest, check_id
+from threadkeep.service import Service
+from threadkeep.store.records import ThreadKey
+from threadkeep.views.listing import PAGE_BYTES
+from threadkeep.views.viewer import SendFrame, View
+
+_PAGE_SIZE = 50
+
+
+class Call(msgspec.Struct, frozen=True):
+    service: Service
+    caller: Caller
+    request: Any
+    # The request's `input` as JSON, or nothing.
+    input: dict[str, Json]
+    send_now: SendFrame | None
+
+    @classmethod
+    async def of(
+        cls,
+        service: Service,
+        request: Any,
+        headers: Mapping[str, str],
+        send_now: SendFrame | None = None,
+    ) -> "Call":
+        identity = await service.gate.authenticate(headers)
+        has_input = "input" in request.DESCRIPTOR.fields_by_name and request.HasField("input")
+        run_input = mapping.to_json(request.input, "input") if has_input else {}
+        props = run_input.get("forwardedProps")
+        caller = service.gate.admit(identity, headers, request.app, request.user_id, props)
+        return cls(service, caller, request, run_input, send_now)
+
+    @property
+    def key(self) -> ThreadKey:
+        named, inner = self.request.thread_id, self.input.get("threadId")
+        if named and inner and named != inner:
+            raise invalid("input.thread_id", "differs from thread_id")
+        return self.caller.key(named or inner)
+
+    def required(self, field: str) -> str:
+        return check_id(getattr(self.request, field), field)
+
+    def optional(self, field: str) -> Any:
+        is_set = field in self.request.DESCRIPTOR.fields_by_name and self.request.HasField(field)
+        return getattr(self.request, field) if is_set else None
+
+    def count(self, field: str) -> int:
+        if (value := int(getattr(self.request, field))) < 0:
+            raise invalid(field, "expected 0 or more")
+        return value
+
+    def page_size(self, most: int = 1000) -> int:
+        return min(self.count("page_size") or _PAGE_SIZE, most)
+
+    def view(self, **asked: Any) -> View:
+        names = ("follow", "lifecycle", "metadata", "best_effort")
+        asked = {name: self.optional(name) for name in names} | asked
+        return self.service.view(
+            self.caller, event_bytes=PAGE_BYTES, has_fragments=True, send_now=self.send_now, **asked
+        )
+
+    def items(self, queue: Sequence[Queued]) -> list[mapping.Fields]:
+        return to_proto.items(self.key, queue, is_trusted=self.caller.is_trusted)
+
+    def run_request(self, if_busy: IfBusy, run_id: str) -> RunRequest:
+        if not (self.request.text or self.input):
+            raise invalid("text", "expected text, or an input")
+        run_input = {"messages": [], **self.input, "runId": self.input.get("runId") or run_id}
+        if self.request.text and isinstance(run_input["messages"], list):
+            said = {"role": "user", "content": self.request.text}
+            run_input["messages"] = [*run_input["messages"], said]
+        return RunRequest.of(self.caller, self.key, run_input, if_busy)

@@ -1,0 +1,117 @@
+"""The handlers of HistoryService. Each returns or yields the fields of its response."""
+
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+
+from threadkeep.api.handlers import mapping, to_proto
+from threadkeep.api.handlers.call import Call
+from threadkeep.api.handlers.mapping import Fields
+from threadkeep.commands.branches import How, Moved
+from threadkeep.errors import invalid
+from threadkeep.store.records import Thread
+from threadkeep.views.cursor import Cursor
+from threadkeep.views.viewer import Frame
+from threadkeep.views.watch import Update
+
+# With the largest titles, metadata and paths, this many still fit one response.
+_MOST_THREADS = 200
+_MOST_FILES = 2500
+
+
+async def snapshot(call: Call) -> AsyncGenerator[Fields]:
+    view = call.view(limit=call.count("limit"), before=call.request.before)
+    cursor = Cursor.parse(call.request.cursor)
+    if cursor and view.before:
+        raise invalid("before", "cannot be combined with a cursor")
+    async with aclosing(call.service.history.snapshot(call.key, view, cursor)) as frames:
+        async for frame in frames:
+            for response in to_proto.responses(frame):
+                yield response
+
+
+async def watch_thread(call: Call) -> AsyncGenerator[Fields]:
+    key = call.key
+    watch = call.service.watch(key, call.view(follow=True, limit=call.count("limit")))
+    async with aclosing(
+        watch.updates(Cursor.parse(call.request.cursor), call.caller.expires_at)
+    ) as updates:
+        async for update in updates:
+            for response in _told(call, update):
+                yield response
+
+
+def _told(call: Call, update: Frame | Update) -> Iterable[Fields]:
+    if isinstance(update, Frame):
+        return to_proto.responses(update) if update.events else [{}]
+    queue = None if update.queue is None else {"items": call.items(update.queue)}
+    return [{"thread": to_proto.thread(call.key.thread_id, update.thread), "queue": queue}]
+
+
+async def list_messages(call: Call) -> Fields:
+    messages, runs, token = await call.service.listing.messages(
+        call.key,
+        call.page_size(),
+        call.request.page_token,
+        call.view(),
+        branch_only=call.request.current_branch_only,
+    )
+    return {
+        "messages": [to_proto.message(each) for each in messages],
+        "runs": [to_proto.run(each) for each in runs],
+        "next_page_token": token,
+    }
+
+
+async def list_threads(call: Call) -> Fields:
+    size, token = call.page_size(_MOST_THREADS), call.request.page_token
+    threads, token = await call.service.catalogue.page(call.caller, size, token)
+    return {"threads": [to_proto.thread(*each) for each in threads], "next_page_token": token}
+
+
+async def get_thread(call: Call) -> Fields:
+    return _described(call, await call.service.catalogue.get(call.key))
+
+
+async def update_thread(call: Call) -> Fields:
+    text = call.optional("metadata_json")
+    thread = await call.service.catalogue.update(
+        call.key,
+        title=call.optional("title"),
+        metadata=None if text is None else mapping.parse_json(text or "{}", "metadata_json"),
+        request_id=call.request.request_id,
+    )
+    return _described(call, thread)
+
+
+async def delete_thread(call: Call) -> Fields:
+    ids = await call.service.catalogue.delete(call.key, call.request.request_id)
+    return {"agent_thread_ids": ids}
+
+
+async def rollback(call: Call) -> Fields:
+    key, message_id = call.key, call.required("message_id")
+    return _moved(call, await call.service.branches.rollback(key, message_id, _how(call)))
+
+
+async def cancel_rollback(call: Call) -> Fields:
+    return _moved(call, await call.service.branches.cancel_rollback(call.key, _how(call)))
+
+
+async def switch_branch(call: Call) -> Fields:
+    field = call.request.WhichOneof("through") or "run_id"
+    through = {field: call.required(field)}
+    return _moved(call, await call.service.branches.switch(call.key, _how(call), **through))
+
+
+def _how(call: Call) -> How:
+    return How(call.request.request_id, call.request.preview, call.request.force)
+
+
+def _moved(call: Call, moved: Moved) -> Fields:
+    steps = sorted(moved.steps, key=lambda step: not step.is_conflict)[:_MOST_FILES]
+    files = [to_proto.file_change(step, is_preview=call.request.preview) for step in steps]
+    return _described(call, moved.thread) | {"files": files, "file_count": len(moved.steps)}
+
+
+def _described(call: Call, thread: Thread) -> Fields:
+    return {"thread": to_proto.thread(call.key.thread_id, thread)}

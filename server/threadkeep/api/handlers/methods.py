@@ -1,0 +1,80 @@
+"""Every RPC, found from the descriptors and tied to the handler of its name."""
+
+import re
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import ExitStack, aclosing
+from typing import Any
+
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+from google.rpc.error_details_pb2 import ErrorInfo
+
+from threadkeep.api.handlers import file_service, history_service, queue_service, run_service
+from threadkeep.api.handlers.call import Call
+from threadkeep.errors import Error, internal_errors
+from threadkeep.service import Service
+from threadkeep.v1 import (
+    errors_pb2,
+    file_service_pb2,
+    history_service_pb2,
+    queue_service_pb2,
+    run_service_pb2,
+)
+from threadkeep.views.viewer import SendFrame
+
+# Reflection lists only the files that are loaded, and no service imports this one.
+ERROR_REASON = errors_pb2.ErrorReason
+
+
+class Method:
+    """Calls a handler. Whatever goes wrong, it raises `Error`."""
+
+    def __init__(self, descriptor: MethodDescriptor, handlers: object) -> None:
+        self.name: str = descriptor.name
+        self.service_name: str = descriptor.containing_service.full_name
+        self.path = f"/{self.service_name}/{self.name}"
+        self.is_stream: bool = descriptor.server_streaming
+        self.request_type = GetMessageClass(descriptor.input_type)
+        self.response_type = GetMessageClass(descriptor.output_type)
+        self._handle = getattr(handlers, re.sub(r"\B([A-Z])", r"_\1", self.name).lower())
+
+    async def call(self, service: Service, request: Any, headers: Mapping[str, str]) -> Message:
+        with service.handling(self.name):
+            return self.response_type(
+                **await self._handle(await Call.of(service, request, headers))
+            )
+
+    async def stream(
+        self,
+        service: Service,
+        request: Any,
+        headers: Mapping[str, str],
+        send_now: SendFrame | None = None,
+    ) -> AsyncGenerator[Message]:
+        with internal_errors(self.name), ExitStack() as waiting:
+            waiting.enter_context(service.handling(self.name))
+            call = await Call.of(service, request, headers, send_now)
+            with service.gate.viewing(call.caller):
+                async with aclosing(self._handle(call)) as results:
+                    async for fields in results:
+                        waiting.close()
+                        yield self.response_type(**fields)
+
+
+METHODS = [
+    Method(method, handlers)
+    for module, handlers in (
+        (run_service_pb2, run_service),
+        (history_service_pb2, history_service),
+        (queue_service_pb2, queue_service),
+        (file_service_pb2, file_service),
+    )
+    for service in module.DESCRIPTOR.services_by_name.values()
+    for method in service.methods
+]
+SERVICE_NAMES = list(dict.fromkeys(method.service_name for method in METHODS))
+
+
+def error_info(error: Error) -> Any:
+    return ErrorInfo(reason=error.reason.name, domain="threadkeep", metadata=error.details)

@@ -1,0 +1,157 @@
+"""The core's results as the fields of responses, each of which fits a default gRPC client."""
+
+from collections.abc import Iterator, Sequence
+
+from threadkeep.agui import codec
+from threadkeep.agui.events import Json, no_instructions, pick, text_of
+from threadkeep.agui.log import Entry
+from threadkeep.api.handlers.mapping import Fields, event_to_fields, to_fields
+from threadkeep.commands.queue import Queued
+from threadkeep.files.ledger import Step
+from threadkeep.store.records import Thread, ThreadKey
+from threadkeep.v1 import events_pb2, messages_pb2
+from threadkeep.views.listing import PAGE_BYTES, ListedMessage, ListedRun
+from threadkeep.views.viewer import Frame
+
+# A snapshot is divided at PAGE_BYTES, and this leaves room for its wrapping.
+RESPONSE_BYTES = PAGE_BYTES + PAGE_BYTES // 6
+_PREVIEW_LENGTH = 1000
+
+
+def response(frame: Frame) -> Fields:
+    """A frame that fits one response."""
+    fields = {
+        "events": [event_to_fields(codec.decode(event)) for event in frame.events],
+        "cursor": str(frame.cursor or ""),
+    }
+    return fields | {"fresh": True} if frame.is_fresh else fields
+
+
+def responses(frame: Frame) -> Iterator[Fields]:
+    """A frame as one response, or as several if it is too large for that."""
+    if sum(map(len, frame.events)) <= RESPONSE_BYTES:
+        if frame.events:
+            yield response(frame)
+        return
+    first: Fields = {"fresh": True} if frame.is_fresh else {}
+    # Once some of the frame's events have been sent, the cursor before it no longer holds.
+    between, last = {"cursor": ""}, {"cursor": str(frame.cursor or "")}
+    for count, encoded in enumerate(frame.events, 1):
+        event = event_to_fields(codec.decode(encoded))
+        after = last if count == len(frame.events) else between
+        if len(encoded) <= RESPONSE_BYTES:
+            yield first | after | {"events": [event]}
+        else:
+            data = events_pb2.Event(**event).SerializeToString()
+            for start in range(0, len(data), RESPONSE_BYTES):
+                is_last = start + RESPONSE_BYTES >= len(data)
+                fragment = {"data": data[start : start + RESPONSE_BYTES], "last": is_last}
+                yield (after if is_last else {}) | first | {"fragment": fragment}
+                first = {}
+        first = {}
+
+
+def thread(thread_id: str, record: Thread) -> Fields:
+    if not record.exists:
+        return {"thread_id": thread_id}
+    standing = record.standing
+    return {
+        "thread_id": thread_id,
+        "title": record.title,
+        "metadata_json": _json(record.metadata),
+        "status": standing and _status(standing.status),
+        "head_run_id": standing and standing.run_id,
+        "queue_length": len(record.queue.items),
+        "queue_held": record.is_held,
+        "can_cancel_rollback": bool(record.undo),
+        "create_time": _time(record.created_at),
+        "update_time": _time(record.updated_at),
+    }
+
+
+def run(listed: ListedRun) -> Fields:
+    summary, ending = listed.summary, listed.summary.ending or {}
+    fields = {
+        "run_id": summary.standing.run_id,
+        "status": _status(summary.standing.status),
+        "parent_run_id": listed.parent_id,
+        "sibling_run_ids": listed.sibling_ids,
+        "rolled_back": not listed.is_on_branch,
+        "imported": summary.imported,
+        "start_time": _time(summary.started_at),
+        "end_time": _time(summary.ended_at) if ending else None,
+        "usage": [
+            to_fields(u, messages_pb2.TokenUsage.DESCRIPTOR) for u in ending.get("usage", [])
+        ],
+        "resume_json": _json(summary.resume) if _fits(summary.resume) else None,
+    }
+    if ending.get("type") == "RUN_ERROR":
+        fields |= {"error_code": ending.get("code"), "error_message": ending["message"][:10_000]}
+    return fields
+
+
+def message(listed: ListedMessage) -> Fields:
+    fits = _fits(listed.message)
+    shown = listed.message if fits else pick(listed.message, "id", "role")
+    return {
+        "message": to_fields(shown, messages_pb2.Message.DESCRIPTOR),
+        "run_id": listed.run.summary.standing.run_id,
+        "rolled_back": not listed.run.is_on_branch,
+        "truncated": not fits,
+    }
+
+
+def entry(stored: Entry) -> Fields:
+    fields = {"position": stored.position, "time": _time(stored.time)}
+    return fields | (
+        {"event": event_to_fields(stored.event)} if _fits(stored.event) else {"truncated": True}
+    )
+
+
+def items(key: ThreadKey, queue: Sequence[Queued], *, is_trusted: bool) -> list[Fields]:
+    listed, room = [], PAGE_BYTES
+    for queued in queue:
+        item, text = queued.item, text_of(queued.request["messages"][-1])
+        fields: Fields = {"id": item.id, "create_time": _time(item.created_at)}
+        if (size := len(codec.encode([queued.request, text]))) <= room:
+            room -= size
+            kept = queued.request
+            if not is_trusted:  # A backend may have queued it, with instructions or credentials.
+                kept = {"messages": no_instructions(kept["messages"])}
+            run_input = kept | {"threadId": key.thread_id, "runId": item.id}
+            fields |= {
+                "text": text,
+                "input": to_fields(run_input, messages_pb2.RunAgentInput.DESCRIPTOR),
+            }
+        else:
+            fields |= {"text": text[:_PREVIEW_LENGTH], "truncated": True}
+        listed.append(fields)
+    return listed
+
+
+def file_change(step: Step, *, is_preview: bool) -> Fields:
+    action = "DELETE" if not step.wanted else "MODIFY" if step.found else "CREATE"
+    is_saved = step.is_conflict and step.is_applied and not is_preview
+    return {
+        "path": step.path,
+        "action": f"FILE_ACTION_{action}",
+        "conflict": step.is_conflict,
+        "applied": step.is_applied,
+        "saved_hash": step.found.hash if step.found and is_saved else "",
+    }
+
+
+def _fits(value: Json) -> bool:
+    return len(codec.encode(value)) <= PAGE_BYTES
+
+
+def _status(status: str) -> str:
+    return f"RUN_STATUS_{status.upper()}"
+
+
+def _json(value: Json) -> bytes | None:
+    return None if value is None else codec.encode(value)
+
+
+def _time(milliseconds: int) -> Fields:
+    return {"seconds": milliseconds // 1000, "nanos": milliseconds % 1000 * 1_000_000}

@@ -1,0 +1,78 @@
+"""The ASGI application."""
+
+from collections.abc import Awaitable, Callable
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from threadkeep.api.handlers.methods import METHODS
+from threadkeep.api.http.connect import ConnectRoute
+from threadkeep.api.http.copilotkit import CopilotKit
+from threadkeep.api.http.guard import Guard
+from threadkeep.api.http.routes import Routes, error_response
+from threadkeep.api.http.web import web_routes
+from threadkeep.errors import Error, SetupError
+from threadkeep.service import Service
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+
+def create_app(service: Service) -> ASGIApp:
+    settings = service.settings
+    app: ASGIApp = Router(route_table(service), redirect_slashes=False)
+    app = Guard(app, settings.cors_origin, is_local=settings.is_local)
+    if settings.cors_origin:
+        app = CORSMiddleware(
+            app, settings.cors_origin, ["GET", "POST"], ["*"], allow_credentials=True, max_age=3600
+        )
+    return app
+
+
+def route_table(service: Service) -> list[Route]:
+    settings, routes = service.settings, Routes(service)
+    base = settings.base_path.rstrip("/")
+    posts = {
+        "/": routes.run,
+        settings.history_path: routes.history,
+        settings.cancel_path: routes.cancel,
+    }
+    if len(posts) < 3:
+        raise SetupError("--history-path and --cancel-path must differ from each other, and from /")
+    # With and without a final slash, as a redirect would cost a browser its preflight.
+    table = [
+        Route(path, _Answering(service, endpoint), methods=["POST"])
+        for name, endpoint in posts.items()
+        for path in {f"{base}{name}".rstrip("/") or "/", f"{base}{name}".rstrip("/") + "/"}
+    ]
+    table += [Route(base + m.path, ConnectRoute(m, service), methods=["POST"]) for m in METHODS]
+    table += [Route(f"{base}/healthz", routes.health), Route(f"{base}/metrics", routes.metrics)]
+    copilot = CopilotKit(service, routes)
+    table += [
+        Route(base + path, _Answering(service, endpoint), methods=[method])
+        for method, path, endpoint in (
+            ("GET", "/info", copilot.info),
+            ("POST", "/agent/{app}/run", routes.run),
+            ("POST", "/agent/{app}/connect", copilot.connect),
+            ("POST", "/agent/{app}/stop/{thread_id:path}", copilot.stop),
+        )
+    ]
+    table += [Route(f"{base}/files", _Answering(service, routes.file), methods=["GET"])]
+    return table + web_routes(base)
+
+
+class _Answering:
+    """An ASGI application, as Starlette would wrap a function in layers that each token passes."""
+
+    def __init__(self, service: Service, endpoint: Endpoint) -> None:
+        self._service, self._endpoint = service, endpoint
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            with self._service.handling(f"http_{self._endpoint.__name__}"):
+                response = await self._endpoint(Request(scope, receive))
+        except Error as error:
+            response = error_response(error)
+        await response(scope, receive, send)

@@ -1,0 +1,42 @@
+"""What CopilotKit asks of its `runtimeUrl`. Each app is an agent of that name."""
+
+from importlib.metadata import version
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from threadkeep.api.http.routes import Routes, read_json
+from threadkeep.errors import Error, Reason
+from threadkeep.runs.request import check_id
+from threadkeep.service import Service
+
+
+class CopilotKit:
+    def __init__(self, service: Service, routes: Routes) -> None:
+        self._service, self._routes = service, routes
+
+    async def info(self, request: Request) -> Response:
+        service = self._service
+        user = await service.gate.authenticate(request.headers)
+        apps = user.apps if user else [service.settings.app, *service.agents.named]
+        agents = {
+            app: {"name": app, "description": ""} for app in apps if service.agents.serves(app)
+        }
+        return JSONResponse({"version": version("threadkeep"), "mode": "sse", "agents": agents})
+
+    async def connect(self, request: Request) -> Response:
+        # It empties its messages first, but for those of reasoning, which then end up on top.
+        return await self._routes.history(request, follow=True, must_reset=True)
+
+    async def stop(self, request: Request) -> Response:
+        gate, path = self._service.gate, request.path_params
+        caller = gate.admit(await gate.authenticate(request.headers), request.headers, path["app"])
+        run_id = (await read_json(request)).get("runId")
+        key = caller.key(path["thread_id"], "threadId")
+        try:
+            await self._service.runs.stop(key, check_id(run_id, "runId") if run_id else "")
+        except Error as error:
+            if error.reason is not Reason.NO_LIVE_RUN:
+                raise
+            return JSONResponse({"stopped": False})
+        return JSONResponse({"stopped": True})

@@ -1,0 +1,185 @@
+"""The AG-UI routes, which are run, history and cancel, and the few that are got by GET."""
+
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+
+from threadkeep import limits, settings
+from threadkeep.agui import codec
+from threadkeep.agui.events import Json, Violation, run_error
+from threadkeep.api.http.sse import EventStream, Wire
+from threadkeep.errors import Error, invalid
+from threadkeep.runs.request import Caller, RunRequest
+from threadkeep.service import Service
+from threadkeep.store.database import Unavailable
+from threadkeep.store.records import ThreadKey
+from threadkeep.views.cursor import Cursor
+from threadkeep.views.viewer import Frame, View
+
+_FLAGS = {"true": True, "1": True, "yes": True, "": True, "false": False, "0": False, "no": False}
+# An agent's file is a download, whatever it holds, and no other site may embed it.
+_INERT = {
+    "X-Content-Type-Options": "nosniff",
+    "Content-Security-Policy": "sandbox; default-src 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Asked(NamedTuple):
+    caller: Caller
+    key: ThreadKey
+    body: dict[str, Json]
+
+
+class Routes:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._heartbeat = service.settings.heartbeat
+
+    async def run(self, request: Request) -> Response:
+        caller, key, body = await self._read(request)
+        if_busy = request.query_params.get("if_busy", "reject").lower()
+        run, cursor = RunRequest.of(caller, key, body, if_busy), _cursor(request)
+        wire = Wire(request)
+        view = self._view(caller, body, wire, follow=True, lifecycle=False, metadata=False)
+        with ExitStack() as place:
+            place.enter_context(self._service.gate.viewing(caller))
+            sent = await self._service.sending.send(run)
+            frames = self._service.sending.stream(key, sent, view, cursor)
+            return EventStream(frames, wire, self._heartbeat, place.pop_all())
+
+    async def history(self, request: Request, **fixed: bool) -> Response:
+        caller, key, body = await self._read(request)
+        query, wire = request.query_params, Wire(request)
+        flags = {
+            n: _flag(query.get(n), n) for n in ("follow", "lifecycle", "metadata", "best_effort")
+        }
+        view = self._view(
+            caller,
+            body,
+            wire,
+            limit=_limit(query.get("limit")),
+            before=query.get("before"),
+            **flags | fixed,
+        )
+        cursor = _cursor(request)
+        frames = self._service.history.snapshot(key, view, cursor)
+        with ExitStack() as place:
+            place.enter_context(self._service.gate.viewing(caller))
+            try:
+                # Awaited first, so that a bad `before` can still be answered with a status.
+                # A resumed stream may have nothing to say for a long time.
+                first = None if cursor else await anext(frames)
+            except Unavailable as error:
+                if "cursor" in query:  # This caller retries.
+                    raise
+                first = Frame([codec.encode(run_error(error.reason.name, error.message))])
+            return EventStream(frames, wire, self._heartbeat, place.pop_all(), first)
+
+    async def cancel(self, request: Request) -> Response:
+        _, key, _ = await self._read(request)
+        run_id = await self._service.runs.stop(key, request.query_params.get("run_id", ""))
+        return JSONResponse({"threadId": key.thread_id, "runId": run_id})
+
+    async def file(self, request: Request) -> Response:
+        gate, query = self._service.gate, request.query_params
+        caller = gate.admit(
+            await gate.authenticate(request.headers), request.headers, props=dict(query)
+        )
+        key, path = caller.key(query.get("threadId"), "threadId"), query.get("path", "")
+        data = await self._service.filing.read(key, path=path, run_id=query.get("runId", ""))
+        name = quote(path.rpartition("/")[2], safe="")
+        disposition = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
+        return Response(data, headers=_INERT | disposition, media_type="application/octet-stream")
+
+    async def health(self, request: Request) -> Response:
+        is_ready = self._service.is_ready
+        return JSONResponse({"ready": is_ready}, 200 if is_ready else 503)
+
+    async def metrics(self, request: Request) -> Response:
+        text = generate_latest(self._service.metrics.registry)
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+    async def _read(self, request: Request) -> Asked:
+        gate = self._service.gate
+        identity = await gate.authenticate(request.headers)  # Before a body of any size is read.
+        body = await read_json(request)
+        props = _field(body, "forwardedProps", "forwarded_props")
+        if not isinstance(props, dict | None):
+            raise invalid("forwardedProps", "expected an object")
+        caller = gate.admit(
+            identity, request.headers, request.path_params.get("app", ""), props=props
+        )
+        return Asked(caller, caller.key(_field(body, "threadId", "thread_id"), "threadId"), body)
+
+    def _view(self, caller: Caller, body: dict[str, Json], wire: Wire, **asked: Any) -> View:
+        messages, run_id = body.get("messages") or [], _field(body, "runId", "run_id")
+        if not isinstance(messages, list):
+            raise invalid("messages", "expected a list of messages")
+        if not isinstance(run_id, str | None):
+            raise invalid("runId", "expected a string")
+        held = [m for m in messages if isinstance(m, dict) and m.get("role") != "activity"]
+        return self._service.view(
+            caller,
+            run_id=run_id,
+            held=[message["id"] for message in held if isinstance(message.get("id"), str)],
+            state=body.get("state"),
+            is_legacy=not _field(body, "protocolVersion", "protocol_version"),
+            send_now=wire.send_now,
+            **asked,
+        )
+
+
+async def read_json(request: Request) -> dict[str, Json]:
+    _check_size(int(request.headers.get("content-length", 0)))
+    data = bytearray()
+    try:
+        async for chunk in request.stream():
+            data += chunk
+            _check_size(len(data))
+        body = codec.parse(bytes(data) or b"{}")
+    except ClientDisconnect:
+        raise invalid("body", "the connection closed before its end") from None
+    except Violation as violation:
+        raise invalid("body", str(violation)) from None
+    if not isinstance(body, dict):
+        raise invalid("body", "expected a JSON object")
+    return body
+
+
+def _check_size(size: int) -> None:
+    if size > limits.REQUEST_BYTES:
+        raise limits.exceeded("The request", limits.REQUEST_BYTES)
+
+
+def error_response(error: Error) -> Response:
+    body = {"code": error.reason.name, "message": error.message, **error.details}
+    challenge = {"WWW-Authenticate": "Bearer"} if error.http_status == 401 else None
+    return JSONResponse(body, error.http_status, challenge)
+
+
+def _field(body: dict[str, Json], name: str, python_name: str) -> Json:
+    """The official Python models are often dumped with their own field names."""
+    return body.get(name, body.get(python_name))
+
+
+def _cursor(request: Request) -> Cursor | None:
+    return Cursor.parse(request.query_params.get("cursor", ""))
+
+
+def _flag(text: str | None, name: str) -> bool | None:
+    if text is not None and text.lower() not in _FLAGS:
+        raise invalid(name, "expected true or false")
+    return None if text is None else _FLAGS[text.lower()]
+
+
+def _limit(text: str | None) -> int:
+    try:
+        return min(settings.count(text or "0"), 2**30)
+    except ValueError as error:
+        raise invalid("limit", str(error)) from None

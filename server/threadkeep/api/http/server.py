@@ -1,0 +1,60 @@
+"""The HTTP server."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+
+from threadkeep.api.http.app import create_app
+from threadkeep.api.http.shortcut import Protocol
+from threadkeep.errors import SetupError
+from threadkeep.service import Service
+from threadkeep.settings import Address
+
+_BACKLOG = 4096
+# uvloop accepts one connection a turn from each copy of a socket, and under load turns are few.
+_ACCEPTS_A_TURN = 8
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are ours, as runs must drain before uvicorn stops serving their viewers."""
+        yield
+
+
+@asynccontextmanager
+async def serve_http(service: Service) -> AsyncIterator[Address]:
+    address = service.settings.http
+    config = uvicorn.Config(
+        create_app(service),
+        ssl_certfile=service.settings.tls_cert,
+        ssl_keyfile=service.settings.tls_key,
+        http=Protocol,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=75,  # Longer than load balancers keep theirs.
+        timeout_graceful_shutdown=1,
+    )
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        listener = socket.create_server(address, family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise SetupError(f"--http: cannot listen on {address}: {error.strerror}") from None
+    server = _Server(config)
+    listeners = [listener, *(listener.dup() for _ in range(_ACCEPTS_A_TURN - 1))]
+    serving = asyncio.create_task(server.serve(listeners), name="http")
+    try:
+        yield address._replace(port=listener.getsockname()[1])
+    finally:
+        server.should_exit = True
+        await serving
+        for each in server.servers:  # uvicorn leaves them open if it is stopped while it starts.
+            each.close()

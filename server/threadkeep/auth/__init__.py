@@ -1,0 +1,1 @@
+"""Who is calling, and what an end user may see and write."""

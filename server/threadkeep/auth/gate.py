@@ -1,0 +1,154 @@
+"""Who is calling, and whether there is room for them."""
+
+import hmac
+import inspect
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from threadkeep.agents.registry import load_object
+from threadkeep.agui.events import Json
+from threadkeep.auth.jwt import Tokens
+from threadkeep.errors import Error, Reason, SetupError, invalid, too_many
+from threadkeep.metrics import Metrics
+from threadkeep.runs.request import Caller, check_id
+from threadkeep.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+USER_HEADER = "x-threadkeep-user"
+_TRACE_HEADERS = ("traceparent", "tracestate", "baggage")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the operator's resolver is given. Header names are in lower case."""
+
+    headers: Mapping[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class EndUser:
+    user_id: str
+    # The first is the one for a request that names none.
+    apps: Sequence[str]
+    expires_at: float | None = None
+
+
+class Gate:
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        if settings.auth and settings.authenticates:
+            raise SetupError("--auth none contradicts the other options of authentication")
+        self._settings = settings
+        self._tokens = Tokens(settings) if settings.jwt_secret or settings.jwt_jwks_url else None
+        resolver = settings.auth_resolver
+        self._resolver = (
+            load_object(resolver, "--auth-resolver") if isinstance(resolver, str) else resolver
+        )
+        self._viewers = 0
+        self._viewers_by_user: Counter[tuple[str, str]] = Counter()
+        metrics.viewers.set_function(lambda: self._viewers)
+
+    async def authenticate(self, headers: Mapping[str, str]) -> EndUser | None:
+        """The end user whom a request's credential names, or None for a trusted caller."""
+        if not self._settings.authenticates:
+            return None
+        scheme, _, token = headers.get("authorization", "").strip().partition(" ")
+        token = token.strip() if scheme.lower() == "bearer" else ""
+        if any(
+            hmac.compare_digest(token.encode(), key.encode()) for key in self._settings.service_key
+        ):
+            return None
+        if self._resolver and (user := await self._resolve(headers)):
+            return user
+        if token and self._tokens:
+            return self._from_claims(await self._tokens.claims(token))
+        problem = "is not valid" if token else "is missing. Send `Authorization: Bearer <token>`"
+        raise Error(Reason.UNAUTHENTICATED, f"The credential {problem}.")
+
+    def admit(
+        self,
+        user: EndUser | None,
+        headers: Mapping[str, str],
+        app: str = "",
+        user_id: str = "",
+        props: Json = None,
+    ) -> Caller:
+        """Who a request acts as. `props` are its `forwardedProps`."""
+        app = app or _named(props, "appName")
+        if user is None:
+            app = app or self._settings.app
+            user_id = user_id or _named(props, "userId") or _user_in(headers) or "anonymous"
+        elif user_id not in ("", user.user_id):
+            raise Error(Reason.FORBIDDEN, "user_id: the credential is another user's.")
+        elif (app := app or next(iter(user.apps), "")) not in user.apps:
+            raise Error(Reason.FORBIDDEN, f"The credential does not allow the app {app!r}.")
+        names = (*_TRACE_HEADERS, *self._settings.forward_header)
+        return Caller(
+            check_id(app, "app"),
+            check_id(user.user_id if user else user_id, "user_id"),
+            {name: headers[name] for name in names if name in headers},
+            is_trusted=user is None,
+            expires_at=user.expires_at if user else None,
+        )
+
+    @contextmanager
+    def viewing(self, caller: Caller) -> Iterator[None]:
+        """Hold a place for one stream."""
+        settings, user = self._settings, (caller.app, caller.user_id)
+        if self._viewers >= settings.max_viewers:
+            raise too_many("This instance", settings.max_viewers, "open streams")
+        if not caller.is_trusted and self._viewers_by_user[user] >= settings.max_user_viewers:
+            raise too_many("The user", settings.max_user_viewers, "open streams")
+        self._viewers += 1
+        self._viewers_by_user[user] += 1
+        try:
+            yield
+        finally:
+            self._viewers -= 1
+            self._viewers_by_user[user] -= 1
+            if not self._viewers_by_user[user]:
+                del self._viewers_by_user[user]
+
+    async def _resolve(self, headers: Mapping[str, str]) -> EndUser | None:
+        try:
+            found = self._resolver(Request(headers))
+            if not (found := await found if inspect.isawaitable(found) else found):
+                return None
+            app, user_id = found
+        except Exception as error:
+            # Only the kind of error, as its text may quote the credential.
+            logger.warning("the resolver raised %s", type(error).__name__)
+            return None
+        return EndUser(_as_id(user_id), [app])
+
+    def _from_claims(self, claims: dict[str, Json]) -> EndUser:
+        settings = self._settings
+        user_id = _as_id(claims.get(settings.jwt_user_claim))
+        apps = claims.get(settings.jwt_apps_claim, [settings.app])
+        apps = [apps] if isinstance(apps, str) else apps
+        if not (isinstance(user_id, str) and user_id and isinstance(apps, list)):
+            claim = settings.jwt_user_claim if isinstance(apps, list) else settings.jwt_apps_claim
+            raise Error(Reason.UNAUTHENTICATED, f"The token has no usable {claim!r} claim.")
+        return EndUser(
+            user_id, sorted(apps, key=lambda app: app != settings.app), float(claims["exp"])
+        )
+
+
+def _user_in(headers: Mapping[str, str]) -> str:
+    user_id = headers.get(USER_HEADER, "")
+    # Clients disagree on how to encode anything else, which would split one user into several.
+    if not user_id.isascii():
+        raise invalid(USER_HEADER, "must be ASCII. Name other users in the request's body")
+    return user_id
+
+
+def _named(props: Json, name: str) -> str:
+    value = props.get(name) if isinstance(props, dict) else None
+    return "" if value in (None, "") else check_id(_as_id(value), f"forwardedProps.{name}")
+
+
+def _as_id(value: Json) -> Json:
+    return str(value) if type(value) is int else value

@@ -1,0 +1,1 @@
+"""What callers can ask to change: sending, the queue, branches, and whole threads."""

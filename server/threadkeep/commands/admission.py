@@ -1,0 +1,228 @@
+"""Decides what a request means for its thread. The server owns the history, so a request that
+resends all of it and one that brings a single message come to the same thing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from threadkeep.agui import patch, transcript
+from threadkeep.agui.events import INSTRUCTION_ROLES, Json, Message
+from threadkeep.agui.fold import Fold
+from threadkeep.commands import interrupts
+from threadkeep.errors import Error, Reason, invalid
+from threadkeep.model.summary import Opening
+from threadkeep.runs.request import RunRequest
+from threadkeep.threads.index import Index
+from threadkeep.threads.reading import Reading
+
+
+@dataclass(frozen=True)
+class Again:
+    """The request has been made before: its run or queue item has this id."""
+
+    run_id: str
+
+
+@dataclass
+class Plan:
+    """A run to start."""
+
+    parent: int
+    messages: list[Message]
+    # The state to start from, if not the parent's.
+    state: Json = None
+    # Whether it answers what its parent waits for, and the calls that it carries on from.
+    answers: bool = False
+    open_calls: Sequence[str] = ()
+    # Whether the caller shows a conversation other than the one that the run follows.
+    is_stale: bool = False
+    is_redo: bool = False
+
+    @property
+    def can_queue(self) -> bool:
+        return not self.is_redo and any(message["role"] == "user" for message in self.messages)
+
+
+async def admit(reading: Reading, request: RunRequest, live: Fold | None) -> Again | Plan:
+    return await _Admission(reading, request, await reading.index(), live).decide()
+
+
+class _Admission:
+    def __init__(self, reading: Reading, request: RunRequest, index: Index, live: Fold | None):
+        self._reading, self._request, self._index, self._live = reading, request, index, live
+        self._thread = thread = reading.thread
+        self._queued = {name: item for item in thread.queue.items for name in item.message_ids}
+        self._dropped = {name for item in thread.queue.dropped for name in item.message_ids}
+        self._unseen = {
+            at: request.checked(at)
+            for at, message in enumerate(request.messages)
+            if not self._is_seen(message["id"])
+        }
+        taken = set()
+        for at, message in self._unseen.items():
+            if message["id"] in taken:
+                raise invalid(f"messages[{at}].id", f"{message['id']!r} is used twice")
+            taken.add(message["id"])
+
+    async def decide(self) -> Again | Plan:
+        request, thread = self._request, self._thread
+        if not thread.tree.size and request.caller.is_trusted:
+            interrupts.check_answer(None, request, [], has_message=True)
+            messages = list(self._unseen.values())
+            return Plan(0, messages, request.rest.get("state") or None)
+
+        said = self._trailing_user_messages()
+        queue = thread.queue
+        if await self._reading.find_run(request.run_id) or any(
+            item.id == request.run_id for item in (*queue.items, *queue.dropped)
+        ):
+            if said:
+                message = f"The run id {request.run_id!r} was used before, for another message."
+                raise Error(Reason.RUN_ID_REUSED, message)
+            return Again(request.run_id)
+
+        results = self._results()
+        answers = interrupts.check_answer(thread.standing, request, results, has_message=bool(said))
+        allowed = INSTRUCTION_ROLES if request.caller.is_trusted else ()
+        instructions = [message for message in self._unseen.values() if message["role"] in allowed]
+        added = [*results, *instructions, *said]
+        last = next((m for m in reversed(request.messages) if not _is_aside(m)), None)
+        if last and last["role"] == "user" and not (said or answers):
+            return await self._redo(last, instructions)
+        if not (said or answers):
+            if last and not self._is_seen(last["id"]):
+                raise _nothing_new(last)
+            interrupts.check_none_open(thread.standing)
+
+        is_stale = await self._is_behind(thread.head, added)
+        if is_stale and not (said or answers):
+            message = (
+                "The request has nothing new, and lacks the latest messages. Load the history."
+            )
+            raise Error(Reason.STALE_REQUEST, message)
+        state = None if is_stale else request.rest.get("state") or None
+        open_calls = thread.standing.open_calls if answers and thread.standing and not said else ()
+        return Plan(thread.head, added, state, answers, open_calls, is_stale)
+
+    def _is_seen(self, name: str) -> bool:
+        return bool(self._runs_with(name)) or name in self._queued or name in self._dropped
+
+    def _runs_with(self, name: str) -> list[int]:
+        if self._live and name in self._live.message_stamps:
+            return [self._thread.head]
+        return [run for run in self._index.messages.get(name, ()) if run <= self._thread.tree.size]
+
+    def _trailing_user_messages(self) -> list[Message]:
+        said: list[Message] = []
+        for at, message in reversed(list(enumerate(self._request.messages))):
+            if message["role"] == "user" and at in self._unseen:
+                said.insert(0, self._unseen[at])
+            elif not (_is_aside(message) or (message["role"] == "tool" and not said)):
+                break
+        # A tab left open on a deleted thread may still hold messages that were never answered.
+        is_deleted = self._thread.tree.first > self._thread.tree.size
+        return said[-1:] if is_deleted else said
+
+    def _results(self) -> list[Message]:
+        if not (standing := self._thread.standing):
+            return []
+        # An end user's result for any other call would pass for the work of the agent's own tool.
+        open_calls = (
+            standing.open_calls if self._request.caller.is_trusted else standing.frontend_calls
+        )
+        results: dict[str, Message] = {}
+        for message in self._unseen.values():
+            if message["role"] == "tool" and message["toolCallId"] in open_calls:
+                results.setdefault(message["toolCallId"], message)
+        return list(results.values())
+
+    async def _redo(self, last: Message, instructions: list[Message]) -> Again | Plan:
+        """The request ends in a user message that the thread has: join, regenerate or edit."""
+        reading, thread = self._reading, self._thread
+        if item := self._queued.get(last["id"]):
+            return Again(item.id)
+        runs = self._runs_with(last["id"])
+        if not runs:
+            raise Error(
+                Reason.ITEM_REMOVED, f"The message {last['id']!r} was removed from the queue."
+            )
+        number = next((run for run in runs if run in reading.branch), runs[-1])
+        stored = next((m for m in await self._inputs(number) if m["id"] == last["id"]), None)
+        if stored is None or stored["role"] != "user":
+            raise invalid("messages", f"the id {last['id']!r} is that of a message from the agent")
+        sent = self._request.checked(self._request.messages.index(last))
+        if not _differs(sent["content"], stored["content"]):
+            if number != await self._last_turn():
+                message = f"The message {last['id']!r} is not the latest one. Load the history."
+                raise Error(Reason.STALE_REQUEST, message)
+            if thread.live and thread.standing and self._request.if_busy != "interrupt":
+                return Again(thread.standing.run_id)
+            sent = stored
+
+        parent = thread.tree.parent(number)
+        state = self._request.rest.get("state")
+        if not state or await self._is_behind(thread.head, instructions):
+            opening = Opening.of((await reading.replay(number, rows=1)).fold)
+            state = patch.apply(await reading.state(parent), list(opening.state))
+        is_stale = await self._is_behind(parent, [*instructions, sent])
+        return Plan(parent, [*instructions, sent], state, is_stale=is_stale, is_redo=True)
+
+    async def _inputs(self, number: int) -> list[Message]:
+        if self._live and number == self._thread.live:
+            return self._live.messages[: self._live.inputs]
+        [piece] = await self._reading.pieces([number])
+        return transcript.messages_in([piece.body])[: piece.inputs]
+
+    async def _last_turn(self) -> int | None:
+        thread = self._thread
+        if thread.live and any(m["role"] == "user" for m in await self._inputs(thread.live)):
+            return thread.live
+        async for number, piece in self._reading.walk(reversed(thread.tree.branch(thread.tip))):
+            if piece.opens_turn:
+                return number
+        return None
+
+    async def _is_behind(self, head: int, added: list[Message]) -> bool:
+        """Whether the request carries earlier messages, but not as they stand at that run."""
+        new = {message["id"] for message in added}
+        held = {m["id"] for m in self._request.messages if not _is_aside(m)} - new
+        if not held:
+            return False
+        branch = self._thread.tree.branch(head)
+        for name in held:
+            if (runs := self._runs_with(name)) and not any(run in branch for run in runs):
+                return True
+        return await self._last_message(head) not in held
+
+    async def _last_message(self, head: int) -> str | None:
+        def last_of(messages: list[Message]) -> str | None:
+            return next((m["id"] for m in reversed(messages) if not _is_aside(m)), None)
+
+        if self._live and head == self._thread.live:
+            if name := last_of(self._live.messages):
+                return name
+            head = self._thread.tip
+        async for _, piece in self._reading.walk(reversed(self._thread.tree.branch(head))):
+            if name := last_of(transcript.messages_in([piece.body])):
+                return name
+        return None
+
+
+def _is_aside(message: Message) -> bool:
+    """Whether clients may hold the message, or not, wherever they are in the conversation."""
+    return message["role"] in ("activity", "reasoning", *INSTRUCTION_ROLES)
+
+
+def _differs(sent: Json, stored: Json) -> bool:
+    """Whether content was changed. The stock client strips fields that it does not know."""
+    if isinstance(sent, dict) and isinstance(stored, dict):
+        return any(key not in stored or _differs(sent[key], stored[key]) for key in sent)
+    if isinstance(sent, list) and isinstance(stored, list):
+        return len(sent) != len(stored) or any(map(_differs, sent, stored))
+    return bool(sent != stored)
+
+
+def _nothing_new(last: Message) -> Error:
+    if last["role"] == "tool":
+        message = f"The tool call {last['toolCallId']!r} is not waiting for a result."
+        return Error(Reason.NOT_WAITING, message)
+    return invalid("messages", f"a thread takes no new {last['role']} message from a caller")

@@ -1,0 +1,155 @@
+"""Moving a thread's head. Nothing is deleted, and the messages, state and files follow it."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from threadkeep import clock
+from threadkeep.agui import transcript
+from threadkeep.agui.transcript import Piece
+from threadkeep.errors import Error, Reason, invalid
+from threadkeep.files import moves
+from threadkeep.files.ledger import Step
+from threadkeep.runs.registry import Busy, Runs
+from threadkeep.store import formats
+from threadkeep.store.records import Change, Standing, Thread, ThreadKey
+from threadkeep.threads.reading import Reading
+from threadkeep.threads.restores import Restores
+from threadkeep.threads.threads import Threads, not_found, receipt
+from threadkeep.views.page import unknown_message
+
+_UNDO_DEPTH = 50
+
+# Where the head goes, and the heads that cancelling rollbacks returns to from there.
+_Move = tuple[int, Sequence[int]]
+
+
+@dataclass(frozen=True)
+class How:
+    request_id: str = ""
+    preview: bool = False
+    force: bool = False
+
+
+class Moved(NamedTuple):
+    thread: Thread
+    steps: list[Step]
+
+
+class Branches:
+    def __init__(self, threads: Threads, runs: Runs, restores: Restores) -> None:
+        self._threads, self._runs, self._restores = threads, runs, restores
+
+    async def rollback(self, key: ThreadKey, message_id: str, how: How) -> Moved:
+        async def choose(reading: Reading) -> _Move:
+            thread = reading.thread
+            number = await self._run_opened_by(reading, message_id)
+            return thread.tree.parent(number), [*thread.undo[1 - _UNDO_DEPTH :], thread.head]
+
+        return await self._move(key, "rollback", choose, how)
+
+    async def cancel_rollback(self, key: ThreadKey, how: How) -> Moved:
+        async def choose(reading: Reading) -> _Move:
+            if not (undo := reading.thread.undo):
+                raise Error(Reason.NO_ROLLBACK, "The thread has no rollback to cancel.")
+            return undo[-1], undo[:-1]
+
+        return await self._move(key, "cancel rollback", choose, how)
+
+    async def switch(
+        self, key: ThreadKey, how: How, *, run_id: str = "", message_id: str = ""
+    ) -> Moved:
+        """Go to the end of the newest branch through a run or a message."""
+
+        async def choose(reading: Reading) -> _Move:
+            if run_id:
+                if not (number := await reading.find_run(run_id)):
+                    raise unknown_run(run_id)
+            elif not (number := max(await self._runs_with(reading, message_id), default=0)):
+                raise Error(Reason.MESSAGE_NOT_FOUND, f"The thread has no message {message_id!r}.")
+            return reading.thread.tree.newest_below(number), []
+
+        return await self._move(key, "switch", choose, how)
+
+    async def _move(
+        self, key: ThreadKey, name: str, choose: Callable[[Reading], Awaitable[_Move]], how: How
+    ) -> Moved:
+        steps: list[Step] = []
+
+        async def decide(reading: Reading) -> Change | None:
+            thread = reading.thread
+            if not thread.exists:
+                raise not_found(key)
+            head, undo = await choose(reading)
+            if head == thread.head and (thread.live or list(undo) == list(thread.undo)):
+                return None
+            if thread.live and not how.preview:
+                raise Busy
+            change = None if how.preview else await _moving(reading, head, undo)
+            access = self._restores.access
+            steps[:] = await moves.plan(access, key, thread, head, force=how.force, change=change)
+            if change and change.edits:  # So that the user's other runs know of company.
+                change.thread = replace(change.thread, updated_at=clock.now())
+            return change
+
+        done = receipt(name, how.request_id)
+        thread = await self._runs.stopping_first(
+            key, lambda: self._threads.change(key, decide, done)
+        )
+        if not how.preview:
+            await self._restores.finish(key, thread)
+        return Moved(thread, steps)
+
+    async def _runs_with(self, reading: Reading, message_id: str) -> list[int]:
+        live = await self._runs.peek(reading)
+        runs = [
+            n
+            for n in (await reading.index()).messages.get(message_id, ())
+            if n in reading.thread.tree
+        ]
+        return [*runs, live.number] if live and message_id in live.fold.by_id else runs
+
+    async def _run_opened_by(self, reading: Reading, message_id: str) -> int:
+        runs = await self._runs_with(reading, message_id)
+        number = next((run for run in runs if run in reading.branch), None)
+        if number is None:
+            raise unknown_message(message_id)
+        live = await self._runs.peek(reading) if number == reading.thread.live else None
+        piece = Piece.of(live.fold) if live else (await reading.pieces([number]))[0]
+        if not piece.opens_turn or transcript.messages_in([piece.body])[0]["id"] != message_id:
+            raise invalid("message_id", "a rollback goes to a message that the user sent")
+        return number
+
+
+def unknown_run(run_id: str) -> Error:
+    return Error(Reason.RUN_NOT_FOUND, f"The thread has no run {run_id!r}.")
+
+
+async def _moving(reading: Reading, head: int, undo: Sequence[int]) -> Change:
+    thread = reading.thread
+    moved = replace(
+        thread,
+        head=head,
+        standing=await _standing_at(reading, head),
+        trail=await reading.trail(head),
+        queue=replace(thread.queue, due_at=None, urgent=None),
+        undo=undo,
+        moves=thread.moves + 1,
+    )
+    return Change(reading.key, moved, state=formats.dump(await reading.state(head)))
+
+
+async def _standing_at(reading: Reading, head: int) -> Standing | None:
+    if not head:
+        return None
+    [summary] = await reading.summaries([head])
+    standing = summary.standing
+    if not reading.thread.tree.children(head):
+        return standing
+    # What it waited for has been answered or abandoned since, and that happens only once.
+    status = "succeeded" if standing.status == "waiting" else standing.status
+    return replace(
+        standing, status=status, open_calls=(), frontend_calls=(), outcome=None, questions=()
+    )

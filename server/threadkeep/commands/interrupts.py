@@ -1,0 +1,80 @@
+"""Checks an answer against what a run waits for."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from threadkeep.agui.events import Json, Message
+from threadkeep.errors import Error, Reason, invalid
+from threadkeep.runs.request import RunRequest
+from threadkeep.store.records import Standing
+
+
+def check_answer(
+    standing: Standing | None, request: RunRequest, results: list[Message], *, has_message: bool
+) -> bool:
+    """Whether the request answers the wait, in full. With a new message, it may abandon it."""
+    entries = request.rest.get("resume", [])
+    # The stock client sends no message until it has cancelled every interrupt that it knows of.
+    if has_message and all(entry["status"] == "cancelled" for entry in entries):
+        entries = []
+    has_command = command_answer(request.rest) is not None
+    if not (entries or has_command or results):
+        return False
+
+    outcome = (standing and standing.outcome) or {}
+    interrupts = {each["id"]: each for each in outcome.get("interrupts", [])}
+    if (entries or has_command) and not (interrupts or (standing and standing.questions)):
+        message = "The thread is not waiting for an answer. It may have been given already."
+        raise Error(Reason.NOT_WAITING, message)
+    if interrupts:
+        _check_entries(entries, interrupts)
+
+    supplied = {result["toolCallId"] for result in results}
+    missing = [name for name in outcome.get("pendingToolCallIds", []) if name not in supplied]
+    if not has_command:
+        answered = {entry["interruptId"] for entry in entries}
+        missing += [
+            name
+            for name, interrupt in interrupts.items()
+            if name not in answered and interrupt.get("toolCallId") not in supplied
+        ]
+    if missing and (entries or not has_message):
+        raise _still_open(missing)
+    return not missing
+
+
+def check_none_open(standing: Standing | None) -> None:
+    if standing and standing.status == "waiting":
+        outcome = standing.outcome or {}
+        names = [each["id"] for each in outcome.get("interrupts", [])]
+        raise _still_open(names or outcome.get("pendingToolCallIds") or ["on_interrupt"])
+
+
+def command_answer(run_input: dict[str, Json]) -> Json:
+    """The answer to LangGraph's `on_interrupt`, if the input has one."""
+    command = run_input.get("forwardedProps", {}).get("command")
+    return command.get("resume") if isinstance(command, dict) else None
+
+
+def _check_entries(entries: list[Json], interrupts: dict[str, Json]) -> None:
+    seen = set()
+    for index, entry in enumerate(entries):
+        name = entry["interruptId"]
+        if name in seen:
+            raise invalid(f"resume[{index}].interruptId", f"{name!r} is answered twice")
+        seen.add(name)
+        if name not in interrupts:
+            raise Error(Reason.NOT_WAITING, f"The interrupt {name!r} is not open.")
+        if entry["status"] == "resolved" and _has_expired(interrupts[name]):
+            raise Error(Reason.NOT_WAITING, f"The interrupt {name!r} has expired. Cancel it.")
+
+
+def _has_expired(interrupt: Json) -> bool:
+    with suppress(ValueError, TypeError):  # A time that cannot be read or placed never comes.
+        return datetime.fromisoformat(interrupt.get("expiresAt", "")) < datetime.now(UTC)
+    return False
+
+
+def _still_open(names: list[str]) -> Error:
+    message = f"The thread waits for an answer to {', '.join(map(repr, names))}."
+    return Error(Reason.ANSWER_REQUIRED, f"{message} Answer all at once, or send a new message.")

@@ -1,1 +1,0 @@
-"""What Threadkeep does, apart from how it is asked. `service` puts the parts together."""

@@ -1,0 +1,1 @@
+"""A run from its start to its ending, and how its events reach viewers."""

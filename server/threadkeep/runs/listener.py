@@ -1,0 +1,195 @@
+"""Listens to a run's agent, and decides how the run ends."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from threadkeep import clock
+from threadkeep.agents import Hear, Pause
+from threadkeep.agui import codec
+from threadkeep.agui.events import NOTE, Event, Violation, omit, pick, run_error
+from threadkeep.agui.intake import Intake
+from threadkeep.agui.names import Past
+from threadkeep.agui.normalise import Normaliser
+from threadkeep.agui.streaks import Streak
+from threadkeep.errors import Error, Reason
+from threadkeep.runs.budget import Budget
+from threadkeep.runs.feed import Feed
+from threadkeep.settings import Settings
+from threadkeep.store.database import Unavailable
+
+logger = logging.getLogger(__name__)
+
+Connect = Callable[[Hear], Awaitable[None]]
+Recall = Callable[[], Awaitable[Past]]
+# Told after each batch of events whether they are urgent.
+OnEvents = Callable[[bool], None]
+
+# After RUN_FINISHED an agent may still send RUN_ERROR, or be saving its checkpoint. The run ends
+# when its stream does, or after this many seconds if the agent keeps the stream open.
+_LAST_WORD = 1.0
+
+
+class Listener:
+    def __init__(self, feed: Feed, past: Past, settings: Settings) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._feed = feed
+        self._settings = settings
+        self._normaliser = Normaliser(feed.fold.opening["runId"], keep_raw=settings.keep_raw)
+        self._intake = Intake(feed.fold, past, feed.number)
+        self._budget = Budget(feed.fold)
+        self._streak: Streak | None = None
+        self._has_started = False
+        self._has_result = False
+        self._finished: Event | None = None
+        self._began = self._heard = self._finished_at = self._loop.time()
+        self._alarm: asyncio.TimerHandle | None = None
+        self.ending: asyncio.Future[Event] = self._loop.create_future()
+
+    def end(self, ending: Event) -> None:
+        """End the run so, unless it has an ending or its agent has finished."""
+        self._decide(self._finished or ending)
+
+    def fail(self, reason: Reason, message: str) -> None:
+        self.end(run_error(reason.name, message))
+
+    async def listen(self, connect: Connect, recall_all: Recall, on_events: OnEvents) -> None:
+        self._check_time()
+        try:
+            await connect(partial(self._hear, recall_all, on_events))
+        except Violation as violation:
+            message = f"The agent broke the AG-UI protocol: {violation}"
+            self._decide(run_error(Reason.AGENT_VIOLATION.name, message[:1000]))
+        except Error as error:
+            self.fail(error.reason, error.message)
+        except Exception:
+            logger.exception("listening to the agent failed")
+            self.fail(Reason.INTERNAL, "The server failed while it listened to the agent.")
+        finally:
+            self._feed.tell()
+            self.fail(Reason.AGENT_BROKE_OFF, "The agent's stream ended before its run did.")
+
+    def _hear(
+        self, recall_all: Recall, on_events: OnEvents, payloads: Iterable[bytes]
+    ) -> Pause | None:
+        rest = iter(payloads)
+        if event := self._take_some(rest, on_events):
+            return partial(self._take_recalling, event, rest, recall_all, on_events)
+        return None
+
+    def _take_some(self, payloads: Iterator[bytes], on_events: OnEvents) -> Event | None:
+        """Stops at an event that reaches further back than what was recalled, and returns it."""
+        self._heard, time, held = self._loop.time(), clock.now(), None
+        try:
+            for payload in payloads:
+                if self.ending.done():
+                    break
+                sent = self._normaliser.parse(payload)
+                if self._streak and self._streak.add(sent):
+                    continue
+                if held := self._check(sent, time):
+                    break
+        finally:  # What came before a violation stays.
+            self._record_streak(time)
+        self._feed.tell()
+        if self._finished is None:  # Otherwise the ending is about to store it all.
+            on_events(self._has_result)
+            self._has_result = False
+        return held
+
+    async def _take_recalling(
+        self, event: Event | None, rest: Iterator[bytes], recall_all: Recall, on_events: OnEvents
+    ) -> None:
+        while event:
+            with suppress(Unavailable):  # Tokens do not wait out an outage.
+                whole = await recall_all()
+                self._intake.past = replace(whole, open_calls=self._intake.past.open_calls)
+            if not self.ending.done():
+                self._take(event, clock.now())
+            event = self._take_some(rest, on_events)
+
+    def _check(self, sent: Event, time: int) -> Event | None:
+        """Take an event that is in no streak, or return it if it needs more of the past."""
+        self._record_streak(time)
+        self._streak = admitted = None
+        for event in self._normaliser.normalise(sent):
+            if self._intake.needs_whole_past(event):
+                return event  # The last, as only closers come before the event itself.
+            admitted = self._take(event, time)
+        self._streak = Streak.after(sent, admitted) if admitted else None
+        return None
+
+    def _record_streak(self, time: int) -> None:
+        """Its deltas are folded and logged as one, which lets a server that is behind catch up."""
+        if self._streak and (deltas := self._streak.deltas):
+            self._streak.deltas = []
+            if len(deltas) == 1:
+                self._record(deltas[0], time)
+            else:
+                whole = deltas[0] | {"delta": "".join([delta["delta"] for delta in deltas])}
+                parts = [(codec.encode(delta), len(delta["delta"])) for delta in deltas]
+                self._budget.spend(whole, sum([len(encoded) for encoded, _ in parts]))
+                self._feed.record(whole, time, parts=parts)
+
+    def _take(self, event: Event, time: int) -> Event | None:
+        """Returns what was recorded of it."""
+        kind = event["type"]
+        if kind == "RUN_ERROR":
+            self._decide(self._measured(event))
+        elif kind == "RUN_STARTED":  # Viewers have had ours. A further run continues this one.
+            if self._has_started and self._finished is None:
+                raise Violation("RUN_STARTED came while the run was under way")
+            self._has_started, self._finished = True, None
+        elif not self._has_started or self._finished:
+            raise Violation(
+                f"{kind} came {'after RUN_FINISHED' if self._finished else 'before RUN_STARTED'}"
+            )
+        elif (admitted := self._intake.admit(event)) is None:
+            return None
+        elif kind == "RUN_FINISHED":
+            self._feed.fold.check_closed()
+            ids = pick(self._feed.fold.opening, "threadId", "runId")
+            self._finished, self._finished_at = self._measured(admitted | ids), self._loop.time()
+            self._check_time()
+        else:
+            self._record(admitted, time)
+            self._has_result |= kind == "TOOL_CALL_RESULT"
+            return admitted
+        return None
+
+    def _record(self, event: Event, time: int) -> None:
+        encoded = codec.encode(event)
+        self._budget.spend(event, len(encoded))
+        self._feed.record(event, time, None if NOTE in event else encoded)
+
+    def _measured(self, ending: Event) -> Event:
+        self._budget.spend(ending, len(codec.encode(ending)))
+        # The type comes first, where the TypeScript SDK looks for it.
+        return pick(ending, "type") | omit(ending, "subagentRunId")
+
+    def _check_time(self) -> None:
+        """One timer for all deadlines, moved when it rings rather than on every token."""
+        idle, total = self._settings.idle_timeout, self._settings.run_timeout
+        deadlines = [
+            (self._finished_at, self._finished and _LAST_WORD, Reason.AGENT_BROKE_OFF, ""),
+            (self._heard, idle, Reason.AGENT_SILENT, f"The agent sent nothing for {idle:g} s."),
+            (self._began, total, Reason.RUN_TIMEOUT, f"The run took longer than {total:g} s."),
+        ]
+        pending = [(since + span, why, text) for since, span, why, text in deadlines if span]
+        if self._alarm:
+            self._alarm.cancel()
+        if pending and not self.ending.done():
+            when, reason, message = min(pending, key=lambda deadline: deadline[0])
+            if when <= self._loop.time():
+                self.fail(reason, message)
+            else:
+                self._alarm = self._loop.call_at(when, self._check_time)
+
+    def _decide(self, ending: Event) -> None:
+        if not self.ending.done():
+            self.ending.set_result(ending)
+            if self._alarm:
+                self._alarm.cancel()

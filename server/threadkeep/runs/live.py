@@ -1,0 +1,157 @@
+"""A run that this instance owns, from its committed start to its committed ending."""
+
+import asyncio
+import logging
+from functools import partial
+from itertools import chain, repeat
+
+from threadkeep import clock, logs
+from threadkeep.agui import reopen
+from threadkeep.agui.events import Event, run_error, run_finished
+from threadkeep.agui.log import Entry
+from threadkeep.agui.names import Past
+from threadkeep.errors import Error, Reason
+from threadkeep.files.tracking import Tracker
+from threadkeep.runs import endings
+from threadkeep.runs import start as starts
+from threadkeep.runs.feed import Feed
+from threadkeep.runs.listener import Connect, Listener
+from threadkeep.settings import Settings
+from threadkeep.store.buffer import Buffer
+from threadkeep.store.database import Unavailable
+from threadkeep.store.records import Change, Thread, ThreadKey
+from threadkeep.store.spool import SpoolFull
+from threadkeep.store.writer import RETRY_DELAYS, Stale, Writer
+from threadkeep.threads.threads import Threads, with_receipts
+
+logger = logging.getLogger(__name__)
+
+# How long an agent has to wind up once it is cancelled, before the next run may begin anyway.
+_HALT_SECONDS = 2
+_REPLACED = run_error(
+    Reason.INSTANCE_LOST.name, "This instance lost touch, and another ended the run."
+)
+
+
+class LiveRun:
+    def __init__(
+        self,
+        start: starts.Start,
+        threads: Threads,
+        writer: Writer,
+        tracker: Tracker,
+        settings: Settings,
+    ) -> None:
+        self.key = start.change.key
+        self.feed = start.feed
+        self.run_id: str = self.feed.fold.opening["runId"]
+        # The latest version known here, which usually spares the ending a read.
+        self.thread: Thread = start.change.thread
+        self.is_running = False
+        # Set when the ending is stored, or the first attempt to store it has failed.
+        self.attempted = asyncio.Event()
+        self._threads, self._writer, self._settings = threads, writer, settings
+        # The receipt of each request to stop, to be stored with the ending.
+        self._stops: list[str] = []
+        self.tracker = tracker
+        # No part refers back to this object, so a run's memory is freed as soon as it ends.
+        self.listener = Listener(self.feed, start.past, settings)
+        # Halts the agent, as another instance has ended the run.
+        self.give_up = partial(self.listener.end, _REPLACED)
+        overflow = partial(_overflow, self.key, self.feed, self.listener)
+        self._buffer = Buffer(self.key, self.feed.number, self.feed.log, self.give_up, overflow)
+
+    def stop(self, receipt: str = "") -> None:
+        self._stops.append(receipt)
+        self.listener.end(run_finished(self.key.thread_id, self.run_id, {"type": "cancelled"}))
+
+    def listen(self, connect: Connect) -> asyncio.Task[None]:
+        logs.bind(self.key, self.run_id)
+        listen = self.listener.listen(
+            connect, self._recall_all, partial(self._writer.touch, self._buffer)
+        )
+        return self._threads.tasks.spawn(listen, f"agent {self.run_id}")
+
+    async def run(self, listening: asyncio.Task[None]) -> None:
+        try:
+            ending = await self.listener.ending
+            if not listening.done():
+                self._writer.touch(self._buffer)
+                listening.cancel()
+                await asyncio.wait([listening], timeout=_HALT_SECONDS)
+            await self.tracker.end()
+            time = clock.now()
+            if ending["type"] == "RUN_FINISHED":
+                for closer in reopen.closers(self.feed.fold):
+                    self.feed.add(closer, time)
+            await self._store(ending, time)
+            self._writer.spool.discard(self.key, self.feed.number)
+        finally:
+            self.tracker.close()
+            self._writer.close_buffer(self._buffer)
+            self.feed.cut_off(
+                run_error(Reason.INTERNAL.name, "The run's ending was not stored."), 0
+            )
+            self.attempted.set()
+
+    async def _store(self, ending: Event, time: int) -> None:
+        """Commit the ending, however long that takes, and only then tell the viewers."""
+        is_current = True
+        for delay in chain(RETRY_DELAYS, repeat(RETRY_DELAYS[-1])):
+            try:
+                async with self._threads.lock(self.key):
+                    while True:
+                        if not is_current and await self._has_ended(ending, time):
+                            return
+                        is_current = False
+                        if await self._commit(ending, time):
+                            self.feed.add(ending, time)
+                            return
+            except Unavailable:
+                if not self.attempted.is_set() and ending is not _REPLACED:
+                    self._buffer.spool(self._writer.spool, Entry(self.feed.log.end, time, ending))
+                self.attempted.set()
+                await asyncio.sleep(delay)
+
+    async def _commit(self, ending: Event, time: int) -> bool:
+        if self.thread.live != self.feed.number:
+            return False
+        change = Change(self.key, with_receipts(self.thread, *self._stops))
+        await self.tracker.record(change, self.feed.fold)
+        self._writer.close_buffer(self._buffer)
+        change.compacts = self.feed.number if self._buffer.has_flushed else None
+        endings.compact_log(change, self.feed, ending, time)
+        was_stopped = bool(self._stops) or self.thread.stopping
+        endings.end_run(change, self.feed, ending, time)
+        endings.release_queue(change, self._settings.queue_delay, was_stopped=was_stopped)
+        try:
+            await self._threads.commit(change)
+        except Stale:
+            return False
+        return True
+
+    async def _has_ended(self, ending: Event, time: int) -> bool:
+        """Read the thread again. If the run is over, tell the viewers how."""
+        reading = await self._threads.read(self.key)
+        self.thread, number = reading.thread, self.feed.number
+        if self.thread.live == number:
+            return False
+        stored = await reading.summaries([number]) if number in self.thread.tree else []
+        if stored and (stored[0].ending, stored[0].ended_at) == (ending, time):
+            self.feed.add(ending, time)  # An earlier attempt did commit, but its reply was lost.
+        else:
+            self.feed.cut_off(_REPLACED, time)
+        return True
+
+    async def _recall_all(self) -> Past:
+        reading = await self._threads.read(self.key, ("piece",))
+        return await starts.recall(reading, self.thread.tree.parent(self.feed.number), [], 0)
+
+
+def _overflow(key: ThreadKey, feed: Feed, listener: Listener, cause: SpoolFull) -> None:
+    """Fail the run. Its ending has to wait for the database, but its viewers are told now."""
+    if not listener.ending.done():
+        message = f"The database is unavailable, and the spool takes no more: {cause}."
+        logger.error("%s", message, extra=logs.about(key, feed.fold.opening["runId"]))
+        listener.fail(Reason.SPOOL_FULL, message)
+        feed.dismiss(Error(Reason.SPOOL_FULL, message))

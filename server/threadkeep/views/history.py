@@ -1,0 +1,138 @@
+"""Streams of a thread: a snapshot and the rest of its live run, or the same from a cursor."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, closing, nullcontext, suppress
+
+from threadkeep import clock
+from threadkeep.agui import codec
+from threadkeep.agui.events import run_started
+from threadkeep.runs.feed import Feed, Tap
+from threadkeep.runs.registry import Runs
+from threadkeep.runs.remote_runs import damage_error
+from threadkeep.settings import Settings
+from threadkeep.store.queries import RunColumn
+from threadkeep.store.records import ThreadKey
+from threadkeep.threads.reading import Reading
+from threadkeep.threads.threads import Threads
+from threadkeep.views.cursor import Cursor
+from threadkeep.views.viewer import Frame, View, Viewer, restate_ending
+
+# A viewer who has missed more runs than this is better served by a snapshot.
+_MOST_MISSED_RUNS = 16
+
+
+class History:
+    def __init__(self, threads: Threads, runs: Runs, settings: Settings) -> None:
+        self._threads, self._runs = threads, runs
+        self._flush_lag = 1 + settings.flush_interval
+
+    async def snapshot(
+        self, key: ThreadKey, view: View, cursor: Cursor | None = None
+    ) -> AsyncGenerator[Frame]:
+        reading = await self.read(key, view, cursor)
+        is_silent = True
+        async with aclosing(self.tell(reading, Viewer(view), cursor)) as frames:
+            async for frame in frames:
+                is_silent = False
+                yield frame
+        if is_silent:  # The cursor was at the very end. Even so, a stream has an ending.
+            standing = reading.thread.standing
+            run_id = standing.run_id if standing else key.thread_id
+            events = [
+                run_started(key.thread_id, run_id),
+                *restate_ending(key.thread_id, run_id, standing),
+            ]
+            yield Frame([*map(codec.encode, events)], cursor)
+
+    async def read(self, key: ThreadKey, view: View, cursor: Cursor | None) -> Reading:
+        """Read a thread, with as much as this view is likely to need, in one statement."""
+        columns: tuple[RunColumn, ...] = ()
+        if not cursor and not view.before:
+            columns = ("piece", "summary") if view.lifecycle or view.metadata else ("piece",)
+        most = view.limit // 2 + 2 if view.limit else None
+        return await self._threads.read(key, columns, most, best_effort=view.best_effort)
+
+    async def tell(
+        self, reading: Reading, viewer: Viewer, cursor: Cursor | None
+    ) -> AsyncGenerator[Frame]:
+        """All that came after a cursor, or a snapshot if that cannot be told exactly."""
+        thread = reading.thread
+        async with self._runs.follow(reading) as feed:
+            taps = await self._taps_from(reading, feed, cursor, viewer.view) if cursor else None
+            if taps is None:
+                frames = viewer.snapshot(reading, feed, thread.head, thread.standing)
+                async with aclosing(frames):
+                    async for frame in frames:
+                        yield frame
+                return
+            viewer.cursor = cursor
+            try:
+                for tap in taps:
+                    async with aclosing(viewer.follow(reading, tap)) as frames:
+                        async for frame in frames:
+                            yield frame
+            finally:
+                for tap in taps:
+                    tap.close()
+
+    async def replay(
+        self, reading: Reading, number: int, viewer: Viewer, cursor: Cursor | None
+    ) -> AsyncGenerator[Frame]:
+        """A run that its caller asks for again: live or ended, on any branch."""
+        thread = reading.thread
+        async with self._runs.follow(reading) if number == thread.live else nullcontext() as feed:
+            if feed is None:
+                feed = await reading.replay(number, await reading.state(thread.tree.parent(number)))
+                feed.cut_off(damage_error(feed.damage or ""), clock.now())
+            output = list(feed.fold.message_stamps)[feed.fold.inputs :]
+            is_in_run = cursor and (cursor.epoch, cursor.number) == (thread.epoch, number)
+            if cursor and is_in_run and await self._can_resume(reading, feed, cursor.position):
+                frames = viewer.follow(reading, Tap(feed, cursor.position))
+            elif cursor or feed.damage or not set(viewer.view.held).isdisjoint(output):
+                # A client would append the text to what it has of it.
+                frames = viewer.snapshot(reading, feed, number, reading.summary_of(feed).standing)
+            else:
+                # Earlier messages that the client shows may have changed while it waited.
+                is_stale = not set(viewer.view.held) <= feed.fold.by_id.keys()
+                frames = viewer.from_start(reading, Tap(feed, 0), is_stale=is_stale)
+            async with aclosing(frames):
+                async for frame in frames:
+                    yield frame
+
+    async def _taps_from(
+        self, reading: Reading, live: Feed | None, cursor: Cursor, view: View
+    ) -> list[Tap] | None:
+        """A tap on each run that the cursor has not seen the end of."""
+        thread = reading.thread
+        if cursor.number and (cursor.epoch != thread.epoch or cursor.number not in reading.branch):
+            return None
+        numbers = reading.branch.between(cursor.number, thread.head)
+        if len(numbers) > _MOST_MISSED_RUNS or (live and not view.follow):
+            return None
+        standing = thread.standing
+        if (
+            standing
+            and not live
+            and (cursor.number, cursor.position) == (thread.head, standing.end)
+            and not standing.lost
+        ):
+            return []
+        starts: list[tuple[Feed, int]] = []
+        for number in numbers:
+            position = cursor.position if number == cursor.number else 0
+            feed = live if live and number == thread.live else await reading.replay(number)
+            if not await self._can_resume(reading, feed, position):
+                return None
+            starts.append((feed, position))
+        return [Tap(feed, position) for feed, position in starts]
+
+    async def _can_resume(self, reading: Reading, feed: Feed, position: int) -> bool:
+        if position > feed.log.end and not self._runs.local(reading.key, reading.thread):
+            # The viewer may have been with the run's owner, and seen events not yet stored.
+            with suppress(TimeoutError), closing(Tap(feed, feed.log.end)) as tap:
+                async with asyncio.timeout(self._flush_lag):
+                    while feed.log.end < position and await tap.take() is not None:
+                        pass
+        is_lost = position > 0 and feed.ended.is_set() and reading.summary_of(feed).standing.lost
+        return feed.is_exact and position <= feed.log.end and not is_lost

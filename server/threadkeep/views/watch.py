@@ -1,0 +1,95 @@
+"""One stream that keeps a client in step with all that happens to a thread."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import ExitStack, aclosing
+from dataclasses import dataclass
+
+from threadkeep.commands.queue import Queued, Queues
+from threadkeep.errors import Error, Reason
+from threadkeep.store.records import Thread, ThreadKey
+from threadkeep.threads.reading import Reading
+from threadkeep.threads.threads import Signal, Threads
+from threadkeep.views.cursor import Cursor
+from threadkeep.views.history import History
+from threadkeep.views.viewer import Frame, View, Viewer
+
+# The most of a history that an idle watcher may keep in memory.
+_KEPT_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Update:
+    thread: Thread
+    # None if the items are as in the last update.
+    queue: list[Queued] | None
+
+
+class Watch:
+    """Tells the thread as it stands, waits for its head to move, and tells what is new."""
+
+    def __init__(
+        self, threads: Threads, history: History, queues: Queues, key: ThreadKey, view: View
+    ) -> None:
+        self._threads, self._history, self._queues = threads, history, queues
+        self._key, self._viewer = key, Viewer(view)
+        self._latest: Thread | None = None
+        # The head and the count of its moves, as of the last messages told.
+        self._told = (-1, -1)
+
+    async def updates(
+        self, cursor: Cursor | None, expires_at: float | None
+    ) -> AsyncGenerator[Frame | Update]:
+        viewer = self._viewer
+        with self._threads.signal(self._key) as signal, ExitStack() as stack:
+            if expires_at:  # This stream never ends, so it must not outlast its credential.
+                lapsed = Error(Reason.UNAUTHENTICATED, "The credential has expired.")
+                loop = asyncio.get_running_loop()
+                stack.callback(
+                    loop.call_later(expires_at - time.time(), signal.dismiss, lapsed).cancel
+                )
+            signal.on_change = viewer.wake
+            reading = await self._history.read(self._key, viewer.view, cursor)
+            signal.version = max(signal.version, reading.thread.version)
+            while True:
+                async with aclosing(self._catch_up(reading, cursor, signal)) as updates:
+                    del reading  # Idle watchers are many, so none keeps what it has read.
+                    async for update in updates:
+                        yield update
+                if self._latest and (self._latest.head, self._latest.moves) == self._told:
+                    await signal.changed.wait()
+                reading = await self._reread(signal)
+                cursor = viewer.cursor if reading.thread.moves == self._told[1] else None
+
+    async def _catch_up(
+        self, reading: Reading, cursor: Cursor | None, signal: Signal
+    ) -> AsyncGenerator[Frame | Update]:
+        thread = reading.thread
+        if self._latest is None or self._latest.version != thread.version:
+            yield await self._update(reading)
+        if (thread.head, thread.moves) == self._told:
+            return
+        self._told = (thread.head, thread.moves)
+        told = None
+        async with aclosing(self._history.tell(reading, self._viewer, cursor)) as frames:
+            async for frame in frames:
+                if frame.events:
+                    yield (told := frame)
+                while signal.changed.is_set():
+                    yield await self._update(await self._reread(signal))
+        if told and sum(map(len, told.events)) > _KEPT_BYTES:
+            # Each layer down to the socket holds on to the last thing that it passed on.
+            yield Frame([])
+
+    async def _reread(self, signal: Signal) -> Reading:
+        return await self._threads.reread(
+            self._key, signal, best_effort=self._viewer.view.best_effort
+        )
+
+    async def _update(self, reading: Reading) -> Update:
+        before, self._latest = self._latest, reading.thread
+        is_same = before is not None and list(before.queue.items) == list(
+            reading.thread.queue.items
+        )
+        return Update(reading.thread, None if is_same else await self._queues.contents(reading))
