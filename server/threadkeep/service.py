@@ -19,11 +19,11 @@ from threadkeep.files.access import Access
 from threadkeep.limits import MIB
 from threadkeep.metrics import Metrics
 from threadkeep.runs.registry import Runs
-from threadkeep.runs.remote_runs import Mirrors
+from threadkeep.runs.remote_runs import RemoteRuns
 from threadkeep.runs.request import Caller
 from threadkeep.settings import Settings
 from threadkeep.store.database import Database
-from threadkeep.store.instances import Roster
+from threadkeep.store.instances import Instances
 from threadkeep.store.migrate import migrate
 from threadkeep.store.queries import Queries
 from threadkeep.store.records import ThreadKey
@@ -32,7 +32,7 @@ from threadkeep.store.writer import Writer
 from threadkeep.tasks import Tasks
 from threadkeep.threads.restores import Restores
 from threadkeep.threads.threads import Threads
-from threadkeep.views.files import Filing
+from threadkeep.views.files import FileReader
 from threadkeep.views.history import History
 from threadkeep.views.listing import Listing
 from threadkeep.views.viewer import View
@@ -55,9 +55,9 @@ class Service:
         self.settings, self.database, self.metrics = settings, database, metrics
         self.agents = agents
         self.gate = Gate(settings, metrics)
-        self.roster = Roster(database)
+        self.roster = Instances(database)
         self.threads = threads = Threads(instance, queries, writer)
-        self.mirrors = mirrors = Mirrors(threads, queries)
+        self.mirrors = mirrors = RemoteRuns(threads, queries)
         access = Access(settings, database, writer.spool.folder / "shadows")
         restores = Restores(threads, access)
         self.runs = runs = Runs(
@@ -69,7 +69,7 @@ class Service:
         self.sending = Sending(threads, runs, self.queues, self.history, agents)
         self.branches = Branches(threads, runs, restores)
         self.catalogue = Catalogue(threads, runs, queries, access)
-        self.filing = Filing(threads, runs, access)
+        self.filing = FileReader(threads, runs, access)
         self.listing = Listing(threads, runs)
         metrics.live_runs.set_function(lambda: len(runs.live))
         metrics.spool_bytes.set_function(lambda: writer.spool.size)

@@ -58,7 +58,7 @@ class Tasks:
 
 
 async def breathe() -> None:
-    """Let waiting tokens through, in the middle of long work. That takes several turns."""
+    """Let waiting tokens through, in the middle of long work. That takes several iterations."""
     await asyncio.sleep(0.001)
 
 

@@ -90,9 +90,9 @@ def test_whatever_is_accepted_can_be_stored_loaded_and_shown(events):
     for raw in events:
         with suppress(Violation):
             for event in normaliser.normalise(normaliser.parse(json.dumps(raw).encode())):
-                if event["type"][:4] != "RUN_" and (admitted := intake.admit(event)):
-                    feed.add(admitted, 0)
-                    Event(**mapping.event_to_fields(codec.decode(codec.encode(admitted))))
+                if event["type"][:4] != "RUN_" and (fitted := intake.fit(event)):
+                    feed.add(fitted, 0)
+                    Event(**mapping.event_to_fields(codec.decode(codec.encode(fitted))))
 
     replay = Replay(ThreadKey.of("a", "u", "t"), Feed(2, {}), best_effort=False)
     replay.take(formats.dump_log(2, feed.log.since(0)))

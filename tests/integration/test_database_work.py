@@ -72,7 +72,7 @@ async def test_the_newest_page_is_read_in_index_order(keep, mysql, database_url)
         mysql.connect(database_url.rpartition("/")[2]) as connection,
         connection.cursor() as cursor,
     ):
-        sent = [sql for [step] in calls for sql in step.for_mysql(database.engine.dialect)]
+        sent = [sql for [query] in calls for sql in query.for_mysql(database.engine.dialect)]
         ordered = [statement for statement in sent if b"ORDER BY" in statement]
         assert len(ordered) >= 3
         for statement in ordered:

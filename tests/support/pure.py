@@ -28,9 +28,9 @@ def play(events, past=None, inputs=(), after_each=lambda feed: None):
     feed.add(taken[0], 0)
     intake = Intake(feed.fold, past or Past(), 2)
     for event in normalised(*events):
-        if (admitted := intake.admit(event)) is not None:
-            feed.add(admitted, 0)
-            taken.append(admitted)
+        if (fitted := intake.fit(event)) is not None:
+            feed.add(fitted, 0)
+            taken.append(fitted)
             after_each(feed)
     return feed, taken
 

@@ -27,14 +27,14 @@ async def open_writer(**options):
 
 
 def overhear(*links, only_commits=False):
-    """A list that grows by the steps of each call that these links complete."""
+    """A list that grows by the queries of each call that these links complete."""
     calls = []
     for link in links:
 
-        async def run(steps, *, commit=False, run=link.run):
-            rows = await run(steps, commit=commit)
+        async def run(queries, *, commit=False, run=link.run):
+            rows = await run(queries, commit=commit)
             if commit or not only_commits:
-                calls.append(steps)
+                calls.append(queries)
             return rows
 
         link.run = run

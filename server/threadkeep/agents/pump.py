@@ -1,4 +1,4 @@
-"""Hands on a response's events in the same turn of the loop that reads them from the socket.
+"""Hands on a response's events in the same iteration of the loop that reads them from the socket.
 
 Waking a task for each token, as `await response.content.read()` does, costs more than folding it.
 """

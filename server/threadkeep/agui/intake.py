@@ -59,7 +59,7 @@ class Intake:
     def _is_out_of_reach(self, name: str) -> bool:
         return name in self.past.message_ids and name not in self.past.by_id
 
-    def admit(self, event: Event) -> Event | None:
+    def fit(self, event: Event) -> Event | None:
         """The event as the thread has it, or None if it says nothing new."""
         kind = event["type"]
         if stream := _STREAMS.get(kind):
@@ -131,11 +131,11 @@ class Intake:
             revised = same | pick(event, "content", "metadata")
             return None if revised == same else restating.revise(self._fold, revised)
         message_id = self._names.new_message("tool", event["messageId"])
-        admitted = event | {"messageId": message_id, "toolCallId": call_id}
+        fitted = event | {"messageId": message_id, "toolCallId": call_id}
         holder, call = self.past.calls.get(event["toolCallId"], (None, None))
         if holder and call and call["id"] == call_id:
-            admitted[NOTE] = {"after": self._place_after(holder)}
-        return admitted
+            fitted[NOTE] = {"after": self._place_after(holder)}
+        return fitted
 
     def _place_after(self, holder: Message) -> str | None:
         """The earlier message that a result follows, or None if it opens this run's messages."""

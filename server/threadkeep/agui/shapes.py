@@ -121,11 +121,11 @@ def _upgrade_part(part: Json) -> Json:
 def _explain(error: ValidationError, value: Any, path: str) -> str:
     # Each arm of a union reports an error. The arm that got furthest is the one that was meant.
     detail = max(error.errors(include_url=False), key=lambda each: len(each["loc"]))
-    for index, step in enumerate(detail["loc"], 1):
-        if isinstance(step, int) and isinstance(value, list):
-            path, value = f"{path}[{step}]", value[step]
+    for index, key in enumerate(detail["loc"], 1):
+        if isinstance(key, int) and isinstance(value, list):
+            path, value = f"{path}[{key}]", value[key]
         elif index == len(detail["loc"]) and detail["type"] == "missing":
-            path = f"{path}.{step}"
-        elif isinstance(value, dict) and step in value:
-            path, value = f"{path}.{step}", value[step]
+            path = f"{path}.{key}"
+        elif isinstance(value, dict) and key in value:
+            path, value = f"{path}.{key}", value[key]
     return f"{path.lstrip('.')}: {detail['msg'][:300]}"

@@ -8,18 +8,18 @@ from threadkeep.agui.shapes import is_plain, is_timestamp
 class Streak:
     """The deltas that follow one, and differ from it only in their text and time."""
 
-    __slots__ = ("_admitted", "_sent", "deltas")
+    __slots__ = ("_fitted", "_sent", "deltas")
 
-    def __init__(self, sent: Event, admitted: Event) -> None:
-        self._sent, self._admitted = sent, admitted
+    def __init__(self, sent: Event, fitted: Event) -> None:
+        self._sent, self._fitted = sent, fitted
         # As the thread has them. The caller takes them out.
         self.deltas: list[Event] = []
 
     @classmethod
-    def after(cls, sent: Event, admitted: Event) -> "Streak | None":
+    def after(cls, sent: Event, fitted: Event) -> "Streak | None":
         """For an event as the agent sent it, and the last that the thread took of it."""
-        is_whole = admitted["type"] in DELTAS and admitted["delta"] == sent.get("delta")
-        return cls(sent, admitted) if is_whole and is_plain(sent) else None
+        is_whole = fitted["type"] in DELTAS and fitted["delta"] == sent.get("delta")
+        return cls(sent, fitted) if is_whole and is_plain(sent) else None
 
     def add(self, event: Event) -> bool:
         text = event.get("delta")
@@ -32,5 +32,5 @@ class Streak:
             own["timestamp"] = event["timestamp"]
         if self._sent | own != event:
             return False
-        self.deltas.append(self._admitted | own)
+        self.deltas.append(self._fitted | own)
         return True

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from threadkeep.agents.registry import load_object
 from threadkeep.agui.events import Json
-from threadkeep.auth.jwt import Tokens
+from threadkeep.auth.jwt import Verifier
 from threadkeep.errors import Error, Reason, SetupError, invalid, too_many
 from threadkeep.metrics import Metrics
 from threadkeep.runs.request import Caller, check_id
@@ -42,7 +42,9 @@ class Gate:
         if settings.auth and settings.authenticates:
             raise SetupError("--auth none contradicts the other options of authentication")
         self._settings = settings
-        self._tokens = Tokens(settings) if settings.jwt_secret or settings.jwt_jwks_url else None
+        self._verifier = (
+            Verifier(settings) if settings.jwt_secret or settings.jwt_jwks_url else None
+        )
         resolver = settings.auth_resolver
         self._resolver = (
             load_object(resolver, "--auth-resolver") if isinstance(resolver, str) else resolver
@@ -63,12 +65,12 @@ class Gate:
             return None
         if self._resolver and (user := await self._resolve(headers)):
             return user
-        if token and self._tokens:
-            return self._from_claims(await self._tokens.claims(token))
+        if token and self._verifier:
+            return self._from_claims(await self._verifier.claims(token))
         problem = "is not valid" if token else "is missing. Send `Authorization: Bearer <token>`"
         raise Error(Reason.UNAUTHENTICATED, f"The credential {problem}.")
 
-    def admit(
+    def identify(
         self,
         user: EndUser | None,
         headers: Mapping[str, str],

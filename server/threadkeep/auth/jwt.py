@@ -21,7 +21,7 @@ _PUBLIC = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384
 _KEYS_SECONDS, _REFETCH_SECONDS = 300, 5
 
 
-class Tokens:
+class Verifier:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._keys: list[jwt.PyJWK] = []

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from threadkeep.errors import Error
 from threadkeep.runs.registry import Runs
-from threadkeep.runs.remote_runs import Mirrors
+from threadkeep.runs.remote_runs import RemoteRuns
 from threadkeep.store.database import Unavailable
-from threadkeep.store.instances import Roster
+from threadkeep.store.instances import Instances
 from threadkeep.store.spool import Spool
 from threadkeep.threads.threads import Threads
 
@@ -23,7 +23,7 @@ _STOP_POLL_WITH_PEERS, _STOP_POLL_ALONE = 0.08, 0.5
 
 class Peers:
     def __init__(
-        self, threads: Threads, runs: Runs, mirrors: Mirrors, roster: Roster, spool: Spool
+        self, threads: Threads, runs: Runs, mirrors: RemoteRuns, roster: Instances, spool: Spool
     ) -> None:
         self.is_connected = False
         self._threads, self._runs, self._mirrors = threads, runs, mirrors

@@ -11,7 +11,7 @@ from threadkeep.agui import transcript
 from threadkeep.agui.transcript import Piece
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.files import moves
-from threadkeep.files.ledger import Step
+from threadkeep.files.ledger import FileChange
 from threadkeep.runs.registry import Busy, Runs
 from threadkeep.store import formats
 from threadkeep.store.records import Change, Standing, Thread, ThreadKey
@@ -35,7 +35,7 @@ class How:
 
 class Moved(NamedTuple):
     thread: Thread
-    steps: list[Step]
+    file_changes: list[FileChange]
 
 
 class Branches:
@@ -76,7 +76,7 @@ class Branches:
     async def _move(
         self, key: ThreadKey, name: str, choose: Callable[[Reading], Awaitable[_Move]], how: How
     ) -> Moved:
-        steps: list[Step] = []
+        file_changes: list[FileChange] = []
 
         async def decide(reading: Reading) -> Change | None:
             thread = reading.thread
@@ -89,7 +89,9 @@ class Branches:
                 raise Busy
             change = None if how.preview else await _moving(reading, head, undo)
             access = self._restores.access
-            steps[:] = await moves.plan(access, key, thread, head, force=how.force, change=change)
+            file_changes[:] = await moves.plan(
+                access, key, thread, head, force=how.force, change=change
+            )
             if change and change.edits:  # So that the user's other runs know of company.
                 change.thread = replace(change.thread, updated_at=clock.now())
             return change
@@ -100,7 +102,7 @@ class Branches:
         )
         if not how.preview:
             await self._restores.finish(key, thread)
-        return Moved(thread, steps)
+        return Moved(thread, file_changes)
 
     async def _runs_with(self, reading: Reading, message_id: str) -> list[int]:
         live = await self._runs.peek(reading)

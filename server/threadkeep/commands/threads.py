@@ -18,15 +18,15 @@ from threadkeep.runs.registry import Busy, Runs
 from threadkeep.runs.request import Caller
 from threadkeep.runs.start import memory_id
 from threadkeep.store import formats
-from threadkeep.store.instances import Roster
+from threadkeep.store.instances import Instances
 from threadkeep.store.queries import Queries
 from threadkeep.store.records import Change, Thread, ThreadKey, digest
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.threads import Threads, not_found, receipt
 
-# A deletion erases this many runs itself, and leaves the rest to the background, in steps, so
+# A deletion erases this many runs itself, and leaves the rest to the background, in batches, so
 # that a long thread holds up neither its caller nor the writes of others.
-_ERASE_AT_ONCE, _ERASE_STEP = 25, 200
+_ERASE_AT_ONCE, _ERASE_BATCH = 25, 200
 _EXPIRY_SECONDS = 3600
 
 
@@ -100,7 +100,7 @@ class Catalogue:
         )
         return thread.former_memories
 
-    async def expire_forever(self, roster: Roster, retention: float) -> None:
+    async def expire_forever(self, roster: Instances, retention: float) -> None:
         """Delete each thread that nothing has changed for so many seconds."""
 
         async def decide(reading: Reading) -> Change | None:
@@ -125,8 +125,8 @@ class Catalogue:
         async def decide(reading: Reading) -> Change | None:
             if not reading.thread.unerased:
                 return None
-            await self._access.vault(key, reading.thread).erase_earlier_lives()
-            return _erase(Change(key, reading.thread), _ERASE_STEP)
+            await self._access.blobs(key, reading.thread).erase_earlier_lives()
+            return _erase(Change(key, reading.thread), _ERASE_BATCH)
 
         try:
             while (await self._threads.change(key, decide)).unerased:

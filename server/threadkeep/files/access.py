@@ -13,7 +13,7 @@ from threadkeep.errors import Error, Reason, SetupError
 from threadkeep.files.shadow import Shadows
 from threadkeep.limits import MIB
 from threadkeep.settings import Settings
-from threadkeep.store.blobs import Vault
+from threadkeep.store.blobs import Blobs
 from threadkeep.store.database import Database
 from threadkeep.store.records import Thread, ThreadKey
 from threadkeep.workspaces import Folder, Workspace, check_path
@@ -41,8 +41,8 @@ class Access:
     def has_workspace(self) -> bool:
         return self._workspace is not None
 
-    def vault(self, key: ThreadKey, thread: Thread) -> Vault:
-        return Vault(self._database, key, thread)
+    def blobs(self, key: ThreadKey, thread: Thread) -> Blobs:
+        return Blobs(self._database, key, thread)
 
     async def open(self, key: ThreadKey) -> Folder | None:
         return await self._workspace.open(key.app, key.user_id) if self._workspace else None

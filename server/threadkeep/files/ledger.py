@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from threadkeep.store.records import Edit, Edits, Version
 
-Tree = dict[str, Version]
+Files = dict[str, Version]
 
 
-class Step(NamedTuple):
+class FileChange(NamedTuple):
     """One file's part in a move of the head."""
 
     path: str
@@ -18,7 +18,7 @@ class Step(NamedTuple):
     is_applied: bool
 
 
-def tree_at(ledger: Mapping[int, Edits], branch: Container[int]) -> Tree:
+def files_at(ledger: Mapping[int, Edits], branch: Container[int]) -> Files:
     """The files of a branch. One that only other runs changed is as the first of them found it."""
     versions: dict[str, Version | None] = {}
     for number in sorted(n for n in ledger if n > 0):
@@ -42,7 +42,9 @@ def between(ledger: Mapping[int, Edits], here: Container[int], there: Container[
     return {path: edit for path, edit in moves.items() if edit.before != edit.after}
 
 
-def steps(moves: Edits, found: Tree | None, *, is_new: bool, force: bool) -> list[Step]:
+def file_changes(
+    moves: Edits, found: Files | None, *, is_new: bool, force: bool
+) -> list[FileChange]:
     """Hold a move against what a workspace has. In one that `is_new`, missing files are normal."""
     planned = []
     for path, (expected, wanted, is_doubtful) in sorted(moves.items()):
@@ -51,7 +53,9 @@ def steps(moves: Edits, found: Tree | None, *, is_new: bool, force: bool) -> lis
             is_conflict = (is_doubtful or current != expected) and not (is_new and current is None)
             is_tracked = all(version.hash for version in (current, wanted) if version)
             is_applied = is_tracked and (force or not is_conflict)
-            planned.append(Step(path, current, wanted, is_conflict or not is_tracked, is_applied))
+            planned.append(
+                FileChange(path, current, wanted, is_conflict or not is_tracked, is_applied)
+            )
 
     staying = (found or {}).keys() - {s.path for s in planned if s.is_applied and not s.wanted}
     folders = {folder for path in staying for folder in folders_above(path)}
@@ -60,10 +64,10 @@ def steps(moves: Edits, found: Tree | None, *, is_new: bool, force: bool) -> lis
         return path in folders or not staying.isdisjoint(folders_above(path))
 
     return [
-        step._replace(is_conflict=True, is_applied=False)
-        if step.wanted and is_blocked(step.path)
-        else step
-        for step in planned
+        each._replace(is_conflict=True, is_applied=False)
+        if each.wanted and is_blocked(each.path)
+        else each
+        for each in planned
     ]
 
 

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from threadkeep.errors import Error, Reason
 from threadkeep.files import ledger
 from threadkeep.files.access import Access, reaching
-from threadkeep.files.ledger import Step
+from threadkeep.files.ledger import FileChange
 from threadkeep.limits import MIB
 from threadkeep.store import formats
-from threadkeep.store.blobs import Vault
+from threadkeep.store.blobs import Blobs
 from threadkeep.store.records import Change, Edit, Edits, Thread, ThreadKey
 from threadkeep.workspaces import Folder
 
@@ -28,22 +28,26 @@ _BATCH_FILES, _BATCH_BYTES, _WRITES_AT_ONCE = 200, 8 * MIB, 8
 
 async def plan(
     access: Access, key: ThreadKey, thread: Thread, head: int, *, force: bool, change: Change | None
-) -> list[Step]:
+) -> list[FileChange]:
     """What moving the head does to the files. With a `change`, add the plan to that."""
-    vault = access.vault(key, thread)
+    blobs = access.blobs(key, thread)
     tree = thread.tree
-    moves = ledger.between(await vault.edits(), tree.branch(thread.head), tree.branch(head))
+    moves = ledger.between(await blobs.edits(), tree.branch(thread.head), tree.branch(head))
     moves = {path: edit for path, edit in moves.items() if not access.is_ignored(path)}
     if not moves or not access.has_workspace:
-        return ledger.steps(moves, None, is_new=False, force=True)
+        return ledger.file_changes(moves, None, is_new=False, force=True)
     if change:
         await finish(access, key, thread)
     with reaching(), access.shadows.hold(key.user_key) as shadow:
         folder = await access.open(key)
         assert folder is not None
         is_new = folder.identity != thread.workspace
-        steps = ledger.steps(moves, await shadow.refresh(folder), is_new=is_new, force=force)
-        applied = {s.path: Edit(s.found, s.wanted, s.is_conflict) for s in steps if s.is_applied}
+        file_changes = ledger.file_changes(
+            moves, await shadow.refresh(folder), is_new=is_new, force=force
+        )
+        applied = {
+            s.path: Edit(s.found, s.wanted, s.is_conflict) for s in file_changes if s.is_applied
+        }
         if change and applied:
 
             async def overwritten() -> AsyncIterator[tuple[str, bytes]]:
@@ -51,27 +55,27 @@ async def plan(
                     if edit.is_doubtful and edit.before:
                         yield edit.before.hash, await shadow.contents(edit.before.hash)
 
-            await vault.put(overwritten())
+            await blobs.put(overwritten())
             number = -(thread.version + 1)
             change.edits[number] = formats.dump_edits(applied, number)
             change.thread = replace(change.thread, restoring=number)
-    return steps
+    return file_changes
 
 
 async def finish(access: Access, key: ThreadKey, thread: Thread) -> None:
     """Carry out the thread's plan, if it has one. A file that changed since is left alone."""
     if thread.restoring is None or not access.has_workspace:
         return
-    vault = access.vault(key, thread)
-    planned = (await vault.edits()).get(thread.restoring, {})
+    blobs = access.blobs(key, thread)
+    planned = (await blobs.edits()).get(thread.restoring, {})
     with reaching(), access.shadows.hold(key.user_key) as shadow:
         folder = await access.open(key)
         assert folder is not None
         found = await shadow.refresh(folder)
-        await apply(folder, vault, {p: e for p, e in planned.items() if found.get(p) == e.before})
+        await apply(folder, blobs, {p: e for p, e in planned.items() if found.get(p) == e.before})
 
 
-async def apply(folder: Folder, vault: Vault, edits: Edits) -> None:
+async def apply(folder: Folder, blobs: Blobs, edits: Edits) -> None:
     limit = asyncio.Semaphore(_WRITES_AT_ONCE)
 
     async def put(path: str, data: bytes | None) -> None:
@@ -95,7 +99,7 @@ async def apply(folder: Folder, vault: Vault, edits: Edits) -> None:
     # Deletions go first, since a file may be where a folder has to go.
     await put_all({path: None for path, edit in edits.items() if edit.after is None})
     for batch in _batches(edits):
-        contents = await vault.get(set(batch.values()))
+        contents = await blobs.get(set(batch.values()))
         await put_all({path: contents.get(name) for path, name in batch.items()})
 
 

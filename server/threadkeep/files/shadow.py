@@ -16,7 +16,7 @@ from pathlib import Path
 from cachetools import LRUCache
 
 from threadkeep.errors import Error
-from threadkeep.files.ledger import Tree
+from threadkeep.files.ledger import Files
 from threadkeep.limits import MIB
 from threadkeep.store.blobs import hash_of
 from threadkeep.store.records import Version
@@ -35,51 +35,53 @@ class Shadow:
         self._is_ignored, self._most = is_ignored, most
         self._identity = ""
         self._stats: Mapping[str, Stat] = {}
-        self._tree: Tree = {}
+        self._files: Files = {}
         self._superseded: set[str] = set()
         self._lock = asyncio.Lock()
 
-    async def refresh(self, folder: Folder) -> Tree:
+    async def refresh(self, folder: Folder) -> Files:
         """The folder's files now. Their contents stay at hand for as long as this is held."""
         async with self._lock:
             stats = await folder.scan(self._is_ignored)
             known = self._stats if folder.identity == self._identity else {}
             changed = await asyncio.to_thread(self._changed, known, stats)
             if changed:
-                tree = dict(self._tree)
+                files = dict(self._files)
                 pending = iter(changed)
 
                 async def work() -> None:
                     for path in pending:
-                        if before := tree.pop(path, None):
+                        if before := files.pop(path, None):
                             self._superseded.add(before.hash)
                         if path in stats and (
                             version := await self._copy(folder, path, stats[path])
                         ):
-                            tree[path] = version
+                            files[path] = version
 
                 outcomes = await asyncio.gather(
                     *(work() for _ in range(_READS_AT_ONCE)), return_exceptions=True
                 )
                 if error := next(filter(None, outcomes), None):
                     raise error
-                self._tree = tree
-                self.size = sum(v.size + _BYTES_PER_FILE for v in tree.values() if v.hash)
+                self._files = files
+                self.size = sum(v.size + _BYTES_PER_FILE for v in files.values() if v.hash)
             self._identity, self._stats = folder.identity, stats
-            return self._tree
+            return self._files
 
     async def contents(self, name: str) -> bytes:
         return await asyncio.to_thread((self.directory / name).read_bytes)
 
     def prune(self) -> None:
         if self._superseded:
-            for name in self._superseded - {version.hash for version in self._tree.values()} - {""}:
+            for name in (
+                self._superseded - {version.hash for version in self._files.values()} - {""}
+            ):
                 (self.directory / name).unlink(missing_ok=True)
             self._superseded.clear()
 
     def _changed(self, known: Mapping[str, Stat], stats: Mapping[str, Stat]) -> list[str]:
         suspects = (p for p, stat in stats.items() if stat.stamp is None or known.get(p) != stat)
-        return [*filterfalse(self._is_ignored, suspects), *(self._tree.keys() - stats.keys())]
+        return [*filterfalse(self._is_ignored, suspects), *(self._files.keys() - stats.keys())]
 
     async def _copy(self, folder: Folder, path: str, stat: Stat) -> Version | None:
         try:

@@ -11,7 +11,7 @@ from threadkeep.errors import Error
 from threadkeep.files import ledger, moves
 from threadkeep.files.access import Access, reaching
 from threadkeep.files.declared import declared_files
-from threadkeep.files.ledger import Tree
+from threadkeep.files.ledger import Files
 from threadkeep.files.shadow import Shadow
 from threadkeep.store import formats
 from threadkeep.store.blobs import hash_of
@@ -30,7 +30,7 @@ class Tracker:
         self._held = ExitStack()
         self._shadow: Shadow | None = None
         self._identity = self._path = ""
-        self._before: Tree | None = None
+        self._before: Files | None = None
         self._seen: Edits = {}
         self._recorded: Edits | None = None
 
@@ -42,10 +42,10 @@ class Tracker:
             self._shadow = self._held.enter_context(self._access.shadows.hold(self._key.user_key))
             found = await self._shadow.refresh(folder)
             if folder.identity != thread.workspace and thread.has_files:
-                vault = self._access.vault(self._key, thread)
-                stored = ledger.tree_at(await vault.edits(), thread.tree.branch(thread.head))
+                blobs = self._access.blobs(self._key, thread)
+                stored = ledger.files_at(await blobs.edits(), thread.tree.branch(thread.head))
                 missing = {p: Edit(None, v) for p, v in stored.items() if v.hash and p not in found}
-                await moves.apply(folder, vault, missing)
+                await moves.apply(folder, blobs, missing)
                 found = await self._shadow.refresh(folder)
         self._identity, self._path, self._before = folder.identity, folder.path, found
         return folder.path
@@ -88,8 +88,8 @@ class Tracker:
         declared = versions_declared(self._access, fold, self._path)
         if not (self._seen or declared):
             return {}
-        vault, edits = self._access.vault(self._key, thread), dict(self._seen)
-        if edits and await vault.had_company(fold.started_at):
+        blobs, edits = self._access.blobs(self._key, thread), dict(self._seen)
+        if edits and await blobs.had_company(fold.started_at):
             # The comparison cannot tell whose work a change is. Only a tool's own word can.
             for path, edit in edits.items():
                 is_ours = path in declared and _same(declared[path][0], edit.after)
@@ -97,7 +97,7 @@ class Tracker:
         contents = {}
         if unseen := declared.keys() - edits.keys():
             try:
-                stored = ledger.tree_at(await vault.edits(), thread.tree.branch(thread.head))
+                stored = ledger.files_at(await blobs.edits(), thread.tree.branch(thread.head))
             except Unavailable:
                 raise
             except Error:
@@ -118,7 +118,7 @@ class Tracker:
             for name, data in contents.items():
                 yield name, data
 
-        await vault.put(all_contents())
+        await blobs.put(all_contents())
         return edits
 
     def _versions_seen(self, path: str) -> tuple[Version | None, ...]:

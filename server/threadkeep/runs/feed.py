@@ -27,7 +27,7 @@ _PER_VIEWER = frozenset({"MESSAGES_SNAPSHOT", "RUN_STARTED", "RUN_FINISHED"})
 _BACKLOG_BYTES = MIB
 _OUTLET_BYTES = 2**16
 _CATCH_UP_ENTRIES = 256
-_VIEWERS_A_TURN = 32
+_VIEWERS_AT_ONCE = 32
 
 
 class Feed:
@@ -76,10 +76,10 @@ class Feed:
             self.ended.set()
 
     def tell(self) -> None:
-        """Serve a few viewers each turn, so that a crowd holds up neither runs nor tokens."""
+        """Serve a few viewers each iteration, so that a crowd holds up neither runs nor tokens."""
         if self._is_telling:
             return
-        for _ in range(_VIEWERS_A_TURN):
+        for _ in range(_VIEWERS_AT_ONCE):
             if not self.due:
                 return
             self.due.popleft().serve()

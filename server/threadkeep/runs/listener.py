@@ -114,12 +114,12 @@ class Listener:
     def _check(self, sent: Event, time: int) -> Event | None:
         """Take an event that is in no streak, or return it if it needs more of the past."""
         self._record_streak(time)
-        self._streak = admitted = None
+        self._streak = fitted = None
         for event in self._normaliser.normalise(sent):
             if self._intake.needs_whole_past(event):
                 return event  # The last, as only closers come before the event itself.
-            admitted = self._take(event, time)
-        self._streak = Streak.after(sent, admitted) if admitted else None
+            fitted = self._take(event, time)
+        self._streak = Streak.after(sent, fitted) if fitted else None
         return None
 
     def _record_streak(self, time: int) -> None:
@@ -147,17 +147,17 @@ class Listener:
             raise Violation(
                 f"{kind} came {'after RUN_FINISHED' if self._finished else 'before RUN_STARTED'}"
             )
-        elif (admitted := self._intake.admit(event)) is None:
+        elif (fitted := self._intake.fit(event)) is None:
             return None
         elif kind == "RUN_FINISHED":
             self._feed.fold.check_closed()
             ids = pick(self._feed.fold.opening, "threadId", "runId")
-            self._finished, self._finished_at = self._measured(admitted | ids), self._loop.time()
+            self._finished, self._finished_at = self._measured(fitted | ids), self._loop.time()
             self._check_time()
         else:
-            self._record(admitted, time)
+            self._record(fitted, time)
             self._has_result |= kind == "TOOL_CALL_RESULT"
-            return admitted
+            return fitted
         return None
 
     def _record(self, event: Event, time: int) -> None:

@@ -23,7 +23,7 @@ from threadkeep.runs import start as starts
 from threadkeep.runs.feed import Feed, Tap
 from threadkeep.runs.live import LiveRun
 from threadkeep.runs.recovery import end_orphan
-from threadkeep.runs.remote_runs import Mirrors
+from threadkeep.runs.remote_runs import RemoteRuns
 from threadkeep.runs.request import Caller, RunRequest
 from threadkeep.settings import Settings
 from threadkeep.store.database import Unavailable
@@ -55,7 +55,7 @@ class Runs:
     def __init__(
         self,
         threads: Threads,
-        mirrors: Mirrors,
+        mirrors: RemoteRuns,
         queries: Queries,
         writer: Writer,
         agents: Agents,
@@ -102,9 +102,9 @@ class Runs:
         """Commit a run's start, within a command, and only then call its agent."""
         start = await starts.prepare(reading, request, plan, self._settings)
         amend(start.change)
-        key, thread, steps = reading.key, reading.thread, []
+        key, thread, file_changes = reading.key, reading.thread, []
         if plan.parent != thread.head:
-            steps = await moves.plan(
+            file_changes = await moves.plan(
                 self._access, key, thread, plan.parent, force=False, change=start.change
             )
         if self.is_draining:
@@ -130,7 +130,7 @@ class Runs:
             run_input = start.encode_input(await live.tracker.begin(live.thread))
             await agent.run(run_input, request.caller.headers, hear)
 
-        if conflicts := [step.path for step in steps if not step.is_applied]:
+        if conflicts := [each.path for each in file_changes if not each.is_applied]:
             note = {
                 "type": "CUSTOM",
                 "name": "threadkeep.file_conflicts",

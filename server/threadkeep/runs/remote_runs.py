@@ -23,19 +23,19 @@ _CHECK_WITH_PEERS, _CHECK_ALONE = 3, 20
 
 
 @dataclass(eq=False)
-class _Mirror:
+class _RemoteRun:
     replay: Replay
     viewers: int = 0
     is_loaded: bool = False
 
 
-class Mirrors:
+class RemoteRuns:
     """One poller for the process, whose queries do not depend on the number of viewers."""
 
     def __init__(self, threads: Threads, queries: Queries) -> None:
         self.has_peers = False
         self._threads, self._queries = threads, queries
-        self._mirrors: dict[tuple[ThreadKey, int, bool], _Mirror] = {}
+        self._mirrors: dict[tuple[ThreadKey, int, bool], _RemoteRun] = {}
 
     @asynccontextmanager
     async def follow(self, reading: Reading) -> AsyncIterator[Feed]:
@@ -43,7 +43,7 @@ class Mirrors:
         key, number = reading.key, reading.thread.head
         name = (key, number, reading.best_effort)
         feed = Feed(number, await reading.state())
-        new = _Mirror(Replay(key, feed, best_effort=reading.best_effort))
+        new = _RemoteRun(Replay(key, feed, best_effort=reading.best_effort))
         mirror = self._mirrors.setdefault(name, new)
         mirror.viewers += 1
         try:

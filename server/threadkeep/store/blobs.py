@@ -19,7 +19,7 @@ from threadkeep.store.writes import insert_if_absent
 _PART_BYTES = MIB
 
 
-class Vault:
+class Blobs:
     """Rows carry the thread's `life`, so that erasing a deleted one never touches its successor."""
 
     def __init__(self, database: Database, key: ThreadKey, thread: Thread) -> None:

@@ -14,7 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from threadkeep.errors import Error, Reason, SetupError
 from threadkeep.store import mysql
 from threadkeep.store.link import TIMEOUT, Link, Lost, Refused
-from threadkeep.store.sql import Rows, Step, Values
+from threadkeep.store.sql import Query, Rows, Values
 from threadkeep.store.sqlite import SqliteLink
 from threadkeep.tasks import Tasks
 
@@ -54,25 +54,25 @@ class Database:
     async def execute(self, statement: ClauseElement, values: Values = None) -> Rows:
         """Run one statement that is safe to repeat."""
         # Cancelling a query halfway would cost its connection.
-        return await self.tasks.shield(self.run(Step(statement, values)), "query")
+        return await self.tasks.shield(self.run(Query(statement, values)), "query")
 
     async def close(self) -> None:
         await self.tasks.finish(patience=1)
         for link in (*self._links, self.transactions):
             await link.close()
 
-    async def run(self, step: Step, *, retry: bool = True) -> Rows:
+    async def run(self, query: Query, *, retry: bool = True) -> Rows:
         """As `execute`, for one of `tasks`, which no caller cancels."""
         try:
             async with asyncio.timeout(TIMEOUT):
                 link = await self.idle.get()
                 try:
-                    return await link.run([step])
+                    return await link.run([query])
                 finally:
                     self.idle.put_nowait(link)
         except (Refused, Lost, TimeoutError) as error:
             if retry and isinstance(error, Refused) and error.may_pass:
-                return await self.run(step, retry=False)
+                return await self.run(query, retry=False)
             logger.warning("a query failed: %r", error)
             raise (Declined if isinstance(error, Refused) else Unavailable) from None
 

@@ -157,16 +157,16 @@ def _deflate(data: bytes, dictionary: bytes) -> bytes:
     return deflater.compress(data) + deflater.flush()
 
 
-def _inflate(data: bytes, dictionary: bytes = _DICTIONARY, step: int = 0) -> bytes:
+def _inflate(data: bytes, dictionary: bytes = _DICTIONARY, stride: int = 0) -> bytes:
     """As much as can be decompressed. The checksums inside tell how much of it is sound."""
     if not data.startswith(_COMPRESSED):
         return data
     inflater, parts = zlib.decompressobj(-zlib.MAX_WBITS, dictionary), []
-    size = step or len(data)
+    size = stride or len(data)
     try:
         for at in range(1, len(data), size):
             parts.append(inflater.decompress(data[at : at + size]))
     except zlib.error:
-        if not step:  # A call that fails yields nothing, so approach the damage in small steps.
+        if not stride:  # A call that fails yields nothing, so approach the damage in small steps.
             return _inflate(data, dictionary, 16)
     return b"".join(parts)

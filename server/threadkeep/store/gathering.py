@@ -1,4 +1,4 @@
-"""Lookups that are asked for in one turn of the event loop share a statement."""
+"""Lookups that are asked for in one iteration of the event loop share a statement."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence

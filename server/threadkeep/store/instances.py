@@ -31,7 +31,7 @@ _NEXT_THREADS = (
 )
 
 
-class Roster:
+class Instances:
     def __init__(self, database: Database) -> None:
         self._execute = database.execute
         self._beat = _BEAT[database.kind]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from threadkeep.store.sql import Rows, Step
+from threadkeep.store.sql import Query, Rows
 
 TIMEOUT = 10
 PING_SECONDS = 2
@@ -24,8 +24,8 @@ class Lost(Exception):
 class Link(Protocol):
     """It connects when it has to. Any failure, a cancellation too, ends its transaction."""
 
-    async def run(self, steps: Sequence[Step], *, commit: bool = False) -> Rows:
-        """The rows of the last step. Raises `Refused` or `Lost`."""
+    async def run(self, queries: Sequence[Query], *, commit: bool = False) -> Rows:
+        """The rows of the last query. Raises `Refused` or `Lost`."""
 
     async def ping(self) -> None: ...
 

@@ -11,7 +11,7 @@ from sqlalchemy import URL, Dialect
 
 from threadkeep.store.link import TIMEOUT, Lost, Refused
 from threadkeep.store.replies import Replies
-from threadkeep.store.sql import PACKET_BYTES, Rows, Step
+from threadkeep.store.sql import PACKET_BYTES, Query, Rows
 
 # MySQL ends a writer's connection after this long without a word, so that an instance that is
 # frozen in a transaction lets go of its locks. A writer with nothing to write pings.
@@ -31,10 +31,10 @@ class MySqlLink:
         self._connection: Connection | None = None
         self._is_in_transaction = False
 
-    async def run(self, steps: Sequence[Step], *, commit: bool = False) -> Rows:
+    async def run(self, queries: Sequence[Query], *, commit: bool = False) -> Rows:
         connection = await self._connect()
         self._is_in_transaction = not (self._autocommit or commit)
-        statements = (sql for step in steps for sql in step.for_mysql(self._dialect))
+        statements = (sql for query in queries for sql in query.for_mysql(self._dialect))
         try:
             for packet in _packets(statements, commit=commit):
                 rows = await connection.run(packet)

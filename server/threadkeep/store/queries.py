@@ -22,7 +22,7 @@ from sqlalchemy import (
 from threadkeep.store.database import Database
 from threadkeep.store.gathering import Gathering
 from threadkeep.store.records import LogRow, Thread, ThreadKey
-from threadkeep.store.sql import Step
+from threadkeep.store.sql import Query
 from threadkeep.store.tables import items, logs, runs, threads
 
 RunColumn = Literal["piece", "ids", "summary", "state"]
@@ -133,7 +133,7 @@ async def _read_rows(
     database: Database, keys: Sequence[ThreadKey]
 ) -> dict[ThreadKey, tuple[bytes, bytes | None]]:
     named = {key.thread_key: key for key in keys}
-    rows = await database.run(Step(_ROWS, bind_all(named.values())))
+    rows = await database.run(Query(_ROWS, bind_all(named.values())))
     return {named[thread_key]: (record, state) for thread_key, record, state in rows}
 
 

@@ -25,7 +25,7 @@ _SELECT, _UNSHARED = re.compile(rb"\ASELECT "), b"SELECT /*vt+ CONSOLIDATOR=disa
 PACKET_BYTES = MIB
 
 
-class Step(NamedTuple):
+class Query(NamedTuple):
     statement: ClauseElement
     values: Values = None
 

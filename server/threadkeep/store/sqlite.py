@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from sqlalchemy import Dialect
 
 from threadkeep.store.link import TIMEOUT, Lost, Refused
-from threadkeep.store.sql import Rows, Step
+from threadkeep.store.sql import Query, Rows
 
 
 class SqliteLink:
@@ -17,8 +17,8 @@ class SqliteLink:
         self._thread = ThreadPoolExecutor(1, "sqlite")
         self._connection: sqlite3.Connection | None = None
 
-    async def run(self, steps: Sequence[Step], *, commit: bool = False) -> Rows:
-        bound = [step.for_sqlite(self._dialect) for step in steps]
+    async def run(self, queries: Sequence[Query], *, commit: bool = False) -> Rows:
+        bound = [query.for_sqlite(self._dialect) for query in queries]
         try:
             return await asyncio.wrap_future(self._thread.submit(self._run, bound, commit))
         except asyncio.CancelledError:

@@ -32,7 +32,7 @@ RETRY_DELAYS = (1, 2, 4)
 _BATCH_CHANGES = 256
 _BATCH_BUFFERS = 500
 _BATCH_BYTES = 8 * MIB
-_CUTS_A_TURN = 40
+_CUTS_AT_ONCE = 40
 _STUCK_SECONDS = 0.25
 _WORTH_A_COMMIT, _LINGER_SECONDS, _LINGERS = 12, 0.003, 4
 
@@ -174,8 +174,8 @@ class Writer:
                     flushes.append(_Flush(buffer.key, buffer.number, rows, buffer, pending))
                     if (size := size + pending) >= _BATCH_BYTES:
                         break
-            # Under load a turn is long, and a start or an ending is not kept waiting for one.
-            if count % _CUTS_A_TURN == 0 and not self._commits:
+            # Under load an iteration is long, and a start or an ending is not kept waiting for one.
+            if count % _CUTS_AT_ONCE == 0 and not self._commits:
                 await asyncio.sleep(0)
         return flushes
 

@@ -25,7 +25,7 @@ from sqlalchemy.dialects import mysql, sqlite
 from threadkeep.store.database import Database
 from threadkeep.store.queries import bind, bind_all, of_thread, of_threads
 from threadkeep.store.records import Change, LogRow, ThreadKey
-from threadkeep.store.sql import Rows, Step
+from threadkeep.store.sql import Query, Rows
 from threadkeep.store.tables import edits, items, logs, runs, threads
 
 # A statement is compiled for each count up to this, and that holds up the loop.
@@ -51,16 +51,16 @@ async def write(
     link = database.transactions
     # Rows are locked in key order, since no deadlock is detected across shards.
     versions = [_thread_row(change) for change in sorted(changes, key=lambda c: c.key.digests)]
-    steps = [Step(_REPLACE_THREADS[database.kind], versions)] if changes else []
+    queries = [Query(_REPLACE_THREADS[database.kind], versions)] if changes else []
     accepted, fenced = appends, []
     if appends:
         # The lock holds off any ending until these events are in, so none can come after one.
-        lock = Step(_LOCK_LIVE, bind_all(each.key for each in appends))
-        live, steps = set(await link.run([*steps, lock])), []
+        lock = Query(_LOCK_LIVE, bind_all(each.key for each in appends))
+        live, queries = set(await link.run([*queries, lock])), []
         if fenced := [each for each in appends if (each.key.thread_key, each.number) not in live]:
             accepted = [each for each in appends if each not in fenced]
 
-    steps += _deletions(changes)
+    queries += _deletions(changes)
     insertions: dict[ClauseElement, Rows] = {
         _INSERT_ITEMS: [(*c.key.digests, *item) for c in changes for item in c.new_items.items()],
         _INSERT_EDITS: [
@@ -70,8 +70,8 @@ async def write(
         _INSERT_LOGS[database.kind]: [c.key.digests + row for c in changes for row in c.logs]
         + [each.key.digests + row for each in accepted for row in each.rows],
     }
-    steps += [Step(statement, rows) for statement, rows in insertions.items() if rows]
-    await link.run(steps, commit=True)
+    queries += [Query(statement, rows) for statement, rows in insertions.items() if rows]
+    await link.run(queries, commit=True)
     return fenced
 
 
@@ -85,20 +85,20 @@ def _thread_row(change: Change) -> tuple[Any, ...]:
     )
 
 
-def _deletions(changes: Sequence[Change]) -> Iterator[Step]:
+def _deletions(changes: Sequence[Change]) -> Iterator[Query]:
     compacted = [change for change in changes if change.compacts]
     for start in range(0, len(compacted), _RUNS_A_DELETION):
         some = compacted[start : start + _RUNS_A_DELETION]
         values: dict[str, Any] = {}
         for index, change in enumerate(some):
             values |= bind(change.key, str(index), number=change.compacts)
-        yield Step(_delete_flushes(len(some)), values)
+        yield Query(_delete_flushes(len(some)), values)
     for change in changes:
         if change.erases:
             first, last = change.erases
-            yield from (Step(each, bind(change.key, first=first, last=last)) for each in _ERASE)
+            yield from (Query(each, bind(change.key, first=first, last=last)) for each in _ERASE)
     if old := [(*change.key.digests, number) for change in changes for number in change.old_items]:
-        yield Step(_DELETE_ITEMS, {"items": old})
+        yield Query(_DELETE_ITEMS, {"items": old})
 
 
 def upsert(table: Table, updates: Callable[[Any], dict[str, Any]]) -> dict[str, ClauseElement]:

@@ -12,7 +12,7 @@ from threadkeep.commands.branches import unknown_run
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.files import ledger
 from threadkeep.files.access import Access, reaching
-from threadkeep.files.ledger import Tree
+from threadkeep.files.ledger import Files
 from threadkeep.files.tracking import versions_declared
 from threadkeep.runs.registry import Runs
 from threadkeep.store.records import ThreadKey, Version
@@ -29,7 +29,7 @@ class Listed(NamedTuple):
     is_untracked: bool
 
 
-class Filing:
+class FileReader:
     def __init__(self, threads: Threads, runs: Runs, access: Access) -> None:
         self._threads, self._runs, self._access = threads, runs, access
 
@@ -39,7 +39,7 @@ class Filing:
         """Files by path. A token is the hash and path of the last one before its page."""
         reading = await self._threads.read(key)
         if overwritten:
-            ledgers = await self._access.vault(key, reading.thread).edits()
+            ledgers = await self._access.blobs(key, reading.thread).edits()
             moves = (
                 item for number, edits in ledgers.items() if number < 0 for item in edits.items()
             )
@@ -48,10 +48,10 @@ class Filing:
             }
             listed = [_listed(path, version) for path, version in stored]
         else:
-            tree, _ = await self._stored(reading, run_id)
-            listed = [_listed(path, version) for path, version in tree.items()]
+            files, _ = await self._stored(reading, run_id)
+            listed = [_listed(path, version) for path, version in files.items()]
             if not run_id:
-                listed += await self._others(key, tree)
+                listed += await self._others(key, files)
         listed.sort()
         name, _, path = token.partition(":")
         start = bisect_right(listed, (path, name), key=lambda file: file[:2]) if token else 0
@@ -66,15 +66,15 @@ class Filing:
             raise invalid("hash", "expected 64 hexadecimal digits in lower case")
         path = path if name else check_path(path)
         reading = await self._threads.read(key)
-        tree, unstored = await self._stored(reading, run_id)
-        if version := tree.get(path):
+        files, unstored = await self._stored(reading, run_id)
+        if version := files.get(path):
             if not version.hash:
                 raise self._untracked()
             name = version.hash
         if name:
             data = unstored.get(name)
             if data is None:
-                data = (await self._access.vault(key, reading.thread).get([name])).get(name)
+                data = (await self._access.blobs(key, reading.thread).get([name])).get(name)
             if data is None and version:
                 raise Error(Reason.HISTORY_DAMAGED, "The file's stored contents are damaged.")
         else:
@@ -83,22 +83,22 @@ class Filing:
             raise Error(Reason.FILE_NOT_FOUND, f"The thread has no file {path or name!r}.")
         return data
 
-    async def _stored(self, reading: Reading, run_id: str) -> tuple[Tree, dict[str, bytes]]:
+    async def _stored(self, reading: Reading, run_id: str) -> tuple[Files, dict[str, bytes]]:
         """The files after a run, and the contents of those that only a live run has so far."""
         thread = reading.thread
         number = await reading.find_run(run_id) if run_id else thread.head
         if number is None:
             raise unknown_run(run_id)
-        edits = await self._access.vault(reading.key, thread).edits()
-        tree, unstored = ledger.tree_at(edits, thread.tree.branch(number)), {}
+        edits = await self._access.blobs(reading.key, thread).edits()
+        files, unstored = ledger.files_at(edits, thread.tree.branch(number)), {}
         if number == thread.live and (feed := await self._runs.peek(reading)):
             for path, (version, data) in versions_declared(self._access, feed.fold).items():
-                tree.pop(path, None)
+                files.pop(path, None)
                 if version:
-                    tree[path], unstored[version.hash] = version, data
-        return tree, unstored
+                    files[path], unstored[version.hash] = version, data
+        return files, unstored
 
-    async def _others(self, key: ThreadKey, stored: Tree) -> list[Listed]:
+    async def _others(self, key: ThreadKey, stored: Files) -> list[Listed]:
         def pick(stats: Mapping[str, Stat]) -> list[Listed]:
             return [
                 Listed(path, "", stat.size, not self._is_tracked(stat))

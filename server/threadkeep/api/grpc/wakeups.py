@@ -1,8 +1,8 @@
-"""Keeps grpcio from being held to one completed operation for each turn of the event loop.
+"""Keeps grpcio from being held to one completed operation for each iteration of the event loop.
 
-Its poller thread writes a byte to a socket for each operation, and the loop reads one byte a turn,
-though it handles all that are complete. Under load the socket fills, the poller blocks, and a new
-call waits seconds behind the tokens of the others.
+Its poller thread writes a byte to a socket for each operation, and the loop reads one byte each
+time, though it handles all that are complete. Under load the socket fills, the poller blocks, and
+a new call waits seconds behind the tokens of the others.
 """
 
 import asyncio

@@ -38,7 +38,7 @@ class Call(msgspec.Struct, frozen=True):
         has_input = "input" in request.DESCRIPTOR.fields_by_name and request.HasField("input")
         run_input = mapping.to_json(request.input, "input") if has_input else {}
         props = run_input.get("forwardedProps")
-        caller = service.gate.admit(identity, headers, request.app, request.user_id, props)
+        caller = service.gate.identify(identity, headers, request.app, request.user_id, props)
         return cls(service, caller, request, run_input, send_now)
 
     @property

@@ -108,9 +108,9 @@ def _how(call: Call) -> How:
 
 
 def _moved(call: Call, moved: Moved) -> Fields:
-    steps = sorted(moved.steps, key=lambda step: not step.is_conflict)[:_MOST_FILES]
-    files = [to_proto.file_change(step, is_preview=call.request.preview) for step in steps]
-    return _described(call, moved.thread) | {"files": files, "file_count": len(moved.steps)}
+    file_changes = sorted(moved.file_changes, key=lambda each: not each.is_conflict)[:_MOST_FILES]
+    files = [to_proto.file_change(each, is_preview=call.request.preview) for each in file_changes]
+    return _described(call, moved.thread) | {"files": files, "file_count": len(moved.file_changes)}
 
 
 def _described(call: Call, thread: Thread) -> Fields:

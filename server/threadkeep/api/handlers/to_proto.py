@@ -7,7 +7,7 @@ from threadkeep.agui.events import Json, no_instructions, pick, text_of
 from threadkeep.agui.log import Entry
 from threadkeep.api.handlers.mapping import Fields, event_to_fields, to_fields
 from threadkeep.commands.queue import Queued
-from threadkeep.files.ledger import Step
+from threadkeep.files.ledger import FileChange
 from threadkeep.store.records import Thread, ThreadKey
 from threadkeep.v1 import events_pb2, messages_pb2
 from threadkeep.views.listing import PAGE_BYTES, ListedMessage, ListedRun
@@ -129,15 +129,15 @@ def items(key: ThreadKey, queue: Sequence[Queued], *, is_trusted: bool) -> list[
     return listed
 
 
-def file_change(step: Step, *, is_preview: bool) -> Fields:
-    action = "DELETE" if not step.wanted else "MODIFY" if step.found else "CREATE"
-    is_saved = step.is_conflict and step.is_applied and not is_preview
+def file_change(change: FileChange, *, is_preview: bool) -> Fields:
+    action = "DELETE" if not change.wanted else "MODIFY" if change.found else "CREATE"
+    is_saved = change.is_conflict and change.is_applied and not is_preview
     return {
-        "path": step.path,
+        "path": change.path,
         "action": f"FILE_ACTION_{action}",
-        "conflict": step.is_conflict,
-        "applied": step.is_applied,
-        "saved_hash": step.found.hash if step.found and is_saved else "",
+        "conflict": change.is_conflict,
+        "applied": change.is_applied,
+        "saved_hash": change.found.hash if change.found and is_saved else "",
     }
 
 

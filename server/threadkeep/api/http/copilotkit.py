@@ -30,7 +30,9 @@ class CopilotKit:
 
     async def stop(self, request: Request) -> Response:
         gate, path = self._service.gate, request.path_params
-        caller = gate.admit(await gate.authenticate(request.headers), request.headers, path["app"])
+        caller = gate.identify(
+            await gate.authenticate(request.headers), request.headers, path["app"]
+        )
         run_id = (await read_json(request)).get("runId")
         key = caller.key(path["thread_id"], "threadId")
         try:

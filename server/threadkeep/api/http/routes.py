@@ -88,7 +88,7 @@ class Routes:
 
     async def file(self, request: Request) -> Response:
         gate, query = self._service.gate, request.query_params
-        caller = gate.admit(
+        caller = gate.identify(
             await gate.authenticate(request.headers), request.headers, props=dict(query)
         )
         key, path = caller.key(query.get("threadId"), "threadId"), query.get("path", "")
@@ -112,7 +112,7 @@ class Routes:
         props = _field(body, "forwardedProps", "forwarded_props")
         if not isinstance(props, dict | None):
             raise invalid("forwardedProps", "expected an object")
-        caller = gate.admit(
+        caller = gate.identify(
             identity, request.headers, request.path_params.get("app", ""), props=props
         )
         return Asked(caller, caller.key(_field(body, "threadId", "thread_id"), "threadId"), body)

@@ -14,8 +14,8 @@ from threadkeep.service import Service
 from threadkeep.settings import Address
 
 _BACKLOG = 4096
-# uvloop accepts one connection a turn from each copy of a socket, and under load turns are few.
-_ACCEPTS_A_TURN = 8
+# uvloop accepts one connection an iteration from each copy of a socket. Under load those are few.
+_ACCEPTS_AT_ONCE = 8
 
 
 class _Server(uvicorn.Server):
@@ -49,7 +49,7 @@ async def serve_http(service: Service) -> AsyncIterator[Address]:
     except OSError as error:
         raise SetupError(f"--http: cannot listen on {address}: {error.strerror}") from None
     server = _Server(config)
-    listeners = [listener, *(listener.dup() for _ in range(_ACCEPTS_A_TURN - 1))]
+    listeners = [listener, *(listener.dup() for _ in range(_ACCEPTS_AT_ONCE - 1))]
     serving = asyncio.create_task(server.serve(listeners), name="http")
     try:
         yield address._replace(port=listener.getsockname()[1])

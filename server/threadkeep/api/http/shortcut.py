@@ -28,8 +28,8 @@ class Protocol(HttpToolsProtocol):
 class _Outlet:
     """The transport of one response.
 
-    Its head and tokens leave once the turn's reads are done. Each write wakes another process, and
-    the work after it is slower for that.
+    Its head and tokens leave once the iteration's reads are done. Each write wakes another process,
+    and the work after it is slower for that.
     """
 
     def __init__(
