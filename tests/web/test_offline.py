@@ -1,5 +1,7 @@
 """What the browser keeps, and what it does without a connection."""
 
+from contextlib import asynccontextmanager
+
 from playwright.async_api import expect
 
 from tests.support import events as ev
@@ -19,6 +21,23 @@ STORED = """async () => {
     }
     return JSON.stringify(found);
 }"""
+HOLD_STORAGE = """async () => {
+    const opening = indexedDB.open("threadkeep");
+    await new Promise(done => opening.onsuccess = done);
+    const store = opening.result.transaction("kept", "readwrite").objectStore("kept");
+    const hold = { isOver: false };
+    const keepBusy = () => hold.isOver || (store.count().onsuccess = keepBusy);
+    keepBusy();
+    return hold;
+}"""
+
+
+@asynccontextmanager
+async def stalled_storage(chat):
+    """The chat's reads and writes wait behind a transaction that stays open."""
+    hold = await chat.page.evaluate_handle(HOLD_STORAGE)
+    yield
+    await hold.evaluate("hold => hold.isOver = true")
 
 
 async def test_messages_typed_offline_survive_a_reload_and_are_sent_once(keep, agent, visit):
@@ -94,6 +113,22 @@ async def test_a_refused_message_says_why_and_can_be_retried_or_taken_back(host,
     await keep.cancel({"threadId": "another"})
     await chat.click("Retry")
     await chat.shows("one", "re: one")
+
+
+async def test_a_message_that_is_taken_back_leaves_at_once_though_storage_is_slow(keep, chat):
+    await chat.page.route("**/Enqueue", lambda route: route.abort())
+    for text in ("one", "two", "three"):
+        await chat.send(text)
+    await chat.shows("one", "two", "three")
+    async with stalled_storage(chat):
+        for text in ("one", "two"):
+            await chat.click("Edit", chat.message(text))
+        await expect(chat.input).to_have_value("one\n\ntwo")
+        await chat.shows("three")
+        await chat.page.unroute_all()
+        await chat.shows("three", "re: three")
+    await chat.send("four")
+    await chat.shows("three", "re: three", "four", "re: four")
 
 
 async def test_the_browser_keeps_drafts_but_no_transcript(keep, chat):

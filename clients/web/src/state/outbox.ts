@@ -24,6 +24,8 @@ const HANDOVER_MS = 150;
 
 export const useOutbox = create(() => ({ unsent: [] as Unsent[] }));
 let sending: { id: string; attempt: AbortController } | undefined;
+/** The ids of messages that are back in the input, and that storage may not have let go of yet. */
+const takenBack = new Set<string>();
 
 export function openOutbox(): void {
   whenToldOf("outbox", () => reread().catch(report));
@@ -45,6 +47,8 @@ export function resend({ id }: Unsent): Promise<void> {
 
 export function takeBack(message: Unsent): Promise<void> {
   addToDraft(message.threadId, message);
+  takenBack.add(message.id);
+  adopt(useOutbox.getState().unsent);
   return remove(message.id);
 }
 
@@ -67,7 +71,12 @@ async function edit(how: (unsent: Unsent[]) => Unsent[]): Promise<void> {
 }
 
 async function reread(): Promise<void> {
-  const unsent = (await load<Unsent[]>("outbox")) ?? [];
+  adopt((await load<Unsent[]>("outbox")) ?? []);
+}
+
+/** Shows these messages and sends them, and gives up on any other. */
+function adopt(stored: Unsent[]): void {
+  const unsent = stored.filter(({ id }) => !takenBack.has(id));
   useOutbox.setState({ unsent });
   if (!sending) drain().catch(report);
   else if (!unsent.some(({ id }) => id === sending?.id)) sending.attempt.abort();
