@@ -40,6 +40,20 @@ async def test_a_conversation_by_keyboard_alone(keep, visit):
     await expect(chat.button("Delete")).to_be_focused()
 
 
+async def test_typing_straight_after_a_new_chats_first_message_stays_in_the_input(keep, visit):
+    chat = await visit(keep.url)
+    await chat.input.fill("one")
+    # A busy browser takes the next key before it tells the page that its address has changed.
+    await chat.input.evaluate(
+        """async box => {
+            await box.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
+            document.execCommand("insertText", false, "two");
+        }"""
+    )
+    await chat.shows("one", "re: one")
+    await expect(chat.input).to_have_value("two")
+
+
 async def test_enter_during_composition_does_not_send(keep, chat):
     browser = await chat.page.context.new_cdp_session(chat.page)
     await chat.input.focus()

@@ -11,6 +11,8 @@ export function linkTo(threadId?: string): string {
 
 export function openThread(threadId?: string): void {
   location.hash = linkTo(threadId);
+  // The next key can come before `hashchange`, and belongs in this thread's draft.
+  if (threadId) useAddress.setState(read());
 }
 
 function read() {
