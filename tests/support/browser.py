@@ -1,5 +1,6 @@
 """Headless Chromium, and the web chat's parts by the names that a user knows them by."""
 
+import re
 from contextlib import asynccontextmanager
 
 from playwright.async_api import async_playwright, expect
@@ -35,6 +36,7 @@ class Chat:
         self.connection = page.get_by_role("status", name="Connection")
         self.conversation = page.get_by_role("region", name="Conversation")
         self.messages = self.conversation.get_by_role("article")
+        self.announcer = page.locator(".transcript [aria-live]")
         self.queue = page.get_by_role("region", name="Queue")
         self.queued = self.queue.get_by_role("listitem")
         self.threads = page.get_by_role("navigation").get_by_role("listitem")
@@ -59,8 +61,13 @@ class Chat:
 
     async def shows(self, *contents):
         """Wait until the messages on screen have these contents, and there are no others."""
-        await expect(self.messages).to_have_count(len(contents))
-        await expect(self.messages).to_contain_text(list(contents))
+        # One assertion, since two could each hold at a different moment.
+        patterns = [re.compile(r"\s+".join(map(re.escape, each.split()))) for each in contents]
+        await expect(self.messages).to_have_text(patterns)
+
+    async def has_whole_answer(self):
+        """Wait for the end of the last run on screen, whose text shows before it is stored."""
+        await expect(self.announcer).to_contain_text("The agent said:")
 
     async def fades(self, *contents):
         """Wait until just these messages are rolled back."""

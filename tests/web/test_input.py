@@ -25,6 +25,7 @@ async def test_a_conversation_by_keyboard_alone(keep, visit):
     for key in ("Enter", "a", "Shift+Enter", "b", "Enter"):
         await keyboard.press(key)
     await chat.shows("a\nb", "re: a\nb")
+    await chat.has_whole_answer()
     await expect(chat.input).to_be_focused()
     await tab_to(chat, chat.button("Roll back"))
     await keyboard.press("Enter")
@@ -67,15 +68,15 @@ async def test_enter_during_composition_does_not_send(keep, chat):
     await expect(chat.input).to_have_value("你好")
     await chat.page.keyboard.press("Enter")
     await chat.shows("你好", "re: 你好")
+    await chat.has_whole_answer()
     assert await keep.contents() == ["你好", "re: 你好"]
 
 
 async def test_screen_readers_hear_whole_answers_and_axe_finds_nothing(keep, agent, chat):
     _, call = await mid_text(keep, agent, "Hello")
-    announcer = chat.page.locator(".transcript [aria-live]")
-    await expect(announcer).to_have_text("The agent is working.")
+    await expect(chat.announcer).to_have_text("The agent is working.")
     await call.finish(ev.delta("a", " there"), ev.end("a"))
-    await expect(announcer).to_have_text("The agent said: Hello there")
+    await expect(chat.announcer).to_have_text("The agent said: Hello there")
 
     files = '{"files": [{"path": "src/a.py", "content": ""}]}'
     asking = ev.interrupted({"id": "q", "reason": "tool_call", "toolCallId": "d"})

@@ -2,6 +2,7 @@
 
 import base64
 import random
+import time
 
 import pytest
 from playwright.async_api import expect
@@ -32,6 +33,7 @@ return "<b>"
 async def test_markdown_and_code(keep, agent, chat):
     agent.plays(*ev.run(*ev.text("a", *MARKDOWN)))
     await keep.say("**mine**")
+    await chat.has_whole_answer()
     await expect(chat.messages.first).to_have_text("**mine**")
     answer = chat.messages.nth(1)
     await expect(answer.get_by_role("heading")).to_have_text("Plan")
@@ -44,6 +46,7 @@ async def test_markdown_and_code(keep, agent, chat):
     await expect(answer.get_by_role("cell")).to_have_text(["a", "1"])
     await expect(answer.locator("pre .hljs-keyword")).to_have_text("return")
     await chat.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    await chat.page.clock.pause_at(time.time() + 3600)  # "Copied" shows only for a moment.
     await chat.click("Copy")
     await expect(chat.button("Copied")).to_be_visible()
     assert await chat.page.evaluate("navigator.clipboard.readText()") == 'return "<b>"'
@@ -73,6 +76,7 @@ async def test_markdown_that_grew_bit_by_bit_is_as_if_it_had_come_whole(keep, ag
     await call.finish(ev.end("a"))
 
     async def drawn():
+        await chat.has_whole_answer()
         answer = chat.messages.filter(has_text="The end.")
         await expect(answer.locator(".hljs-keyword")).to_have_count(25)
         await expect(answer.get_by_role("link")).to_have_count(25)
@@ -159,6 +163,7 @@ async def test_a_failure_is_kept_and_can_be_retried(keep, agent, chat):
     agent.script = echo
     await chat.click("Retry")
     await chat.shows("Branch 2 of 2", "re: U1")
+    await chat.has_whole_answer()
     assert await keep.contents() == ["U1", "re: U1"]
     await chat.click("Previous branch")
     await chat.shows("Branch 1 of 2", "half", "Out of luck")

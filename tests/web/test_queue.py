@@ -47,14 +47,25 @@ async def test_send_now_stops_the_answer_and_goes_first(chat, call):
 
 
 async def test_items_are_reordered_by_keyboard_and_by_dragging(keep, chat, call):
-    await chat.button("Reorder").first.focus()
-    for key, place in (("Space", 1), ("ArrowDown", 2)):
-        await chat.page.keyboard.press(key)
-        await expect(chat.queue.get_by_role("status")).to_have_text(f"Over place {place}.")
-    await chat.page.keyboard.press("Space")
+    keyboard, mouse = chat.page.keyboard, chat.page.mouse
+    grips, status = chat.button("Reorder"), chat.queue.get_by_role("status")
+    await grips.first.press("Space")
+    await expect(status).to_have_text("Over place 1.")
+    # dnd-kit starts to listen for keys from a timer. A key can overtake it; a later timer cannot.
+    await chat.page.evaluate("new Promise(done => setTimeout(done))")
+    await keyboard.press("ArrowDown")
+    await expect(status).to_have_text("Over place 2.")
+    await keyboard.press("Space")
     await is_stored_as(keep, "B", "A", "C")
 
-    await chat.button("Reorder").last.drag_to(chat.button("Reorder").first, steps=10)
+    await grips.last.hover()
+    await mouse.down()
+    await expect(status).to_have_text("Over place 3.")
+    top = await grips.first.bounding_box()
+    await mouse.move(top["x"] + top["width"] / 2, top["y"] + top["height"] / 2, steps=10)
+    # An item is dropped where it was last drawn, which can be behind the pointer.
+    await expect(status).to_have_text("Over place 1.")
+    await mouse.up()
     await is_stored_as(keep, "C", "B", "A")
     await expect(chat.queued).to_have_text(["C", "B", "A"])
 

@@ -49,6 +49,7 @@ async def test_later_messages_fade_and_new_ones_go_below_the_divider(keep, chat)
 
     await chat.send("U3")
     await chat.shows("U1", "re: U1", "U2", "re: U2", "U3", "re: U3")
+    await chat.has_whole_answer()
     await chat.page.reload()
     await chat.fades("U2", "re: U2")
     parts = (chat.message("re: U2"), chat.button("Cancel rollback"), chat.message("U3"))
@@ -92,6 +93,7 @@ async def test_files_and_conflicts_are_listed_first(keep, agent, chat, folder, b
         await expect(changes).to_have_text(["shared.txtConflictChange", "new.txtDelete"])
         assert (folder / "new.txt").exists()
         await chat.click(choice, chat.dialog)
+        await expect(chat.dialog).to_be_hidden()
     await chat.fades("U2")
     await expect(chat.files.get_by_role("listitem")).to_have_text(["shared.txt1 B"])
     assert {file.name: file.read_text() for file in folder.glob("*.txt")} == {"shared.txt": left}

@@ -22,6 +22,12 @@ async def sign_in(chat, headers):
         await chat.page.keyboard.press("Enter")
 
 
+async def sign_out(chat):
+    """Waits for its reload, which `sign_in` would otherwise take for its own."""
+    async with chat.page.expect_event("load"):
+        await chat.click("Sign out")
+
+
 async def test_a_token_is_asked_for_and_each_user_keeps_their_own(host, agent, visit):
     keep = await host(**AUTH)
     chat = await visit(f"{keep.url}/#thread=t", connects=False)
@@ -35,13 +41,13 @@ async def test_a_token_is_asked_for_and_each_user_keeps_their_own(host, agent, v
     await chat.send("unsent")
     await chat.shows("from ann", "re: from ann", "unsent")
 
-    await chat.click("Sign out")
+    await sign_out(chat)
     await expect(chat.dialog).to_be_visible()
     await chat.page.unroute_all()
     await sign_in(chat, signed("bob"))
     await chat.send("from bob")
     await chat.shows("from bob", "re: from bob")
-    await chat.click("Sign out")
+    await sign_out(chat)
     await sign_in(chat, signed("ann", jti="a new token"))
     await chat.shows("from ann", "re: from ann", "unsent", "re: unsent")
     users = [each["forwardedProps"]["threadkeep"]["userId"] for each in agent.inputs]
