@@ -2,12 +2,14 @@
 
 import asyncio
 import struct
+import zlib
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import Any
 
 from connectrpc.code import Code
 from connectrpc.compat import google_protobuf_binary_codec, google_protobuf_json_codec
+from connectrpc.compression.gzip import GzipCompression
 from connectrpc.errors import ConnectError
 from connectrpc.method import IdempotencyLevel, MethodInfo, StreamType
 from connectrpc.request import RequestContext
@@ -18,12 +20,29 @@ from starlette.types import Message, Receive, Scope, Send
 from threadkeep import limits
 from threadkeep.api.handlers.methods import Method, error_info
 from threadkeep.api.http.sse import UNBUFFERED
-from threadkeep.errors import Error
+from threadkeep.errors import Error, invalid
 from threadkeep.service import Service
 
 # A misspelt field is refused, as grpcurl refuses it, rather than read as its default.
 _CODECS = [google_protobuf_binary_codec(), google_protobuf_json_codec(ignore_unknown_fields=False)]
 _EMPTY = {b"application/connect+proto": b"", b"application/connect+json": b"{}"}
+# Requests may be compressed. Responses never are: compressing a token costs more than sending it.
+_OFFERS = (b"accept-encoding", b"connect-accept-encoding", b"grpc-accept-encoding")
+
+
+class _Gzip(GzipCompression):
+    """Takes one gzip member. The library takes any number, in quadratic time."""
+
+    def decompress(
+        self, data: bytes | bytearray | memoryview, read_max_bytes: int | None = None
+    ) -> bytes:
+        inflater = zlib.decompressobj(wbits=16 + zlib.MAX_WBITS)
+        inflated = inflater.decompress(data, limits.REQUEST_BYTES + 1)
+        if len(inflated) > limits.REQUEST_BYTES:
+            raise _connect_error(limits.exceeded("The inflated request", limits.REQUEST_BYTES))
+        if data and (inflater.unused_data or not inflater.eof):
+            raise _connect_error(invalid("body", "expected one whole gzip stream"))
+        return inflated
 
 
 class _Application(ConnectASGIApplication[None]):
@@ -54,12 +73,13 @@ class ConnectRoute:
             service=None,
             endpoints=lambda _: {method.path: endpoint},
             read_max_bytes=limits.REQUEST_BYTES,
-            compressions=(),  # Compressing each token costs more than sending it.
+            compressions=[_Gzip()],
             codecs=_CODECS,
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope = {**scope, "path": self._method.path, "root_path": ""}
+        headers = [header for header in scope["headers"] if header[0] not in _OFFERS]
+        scope = {**scope, "path": self._method.path, "root_path": "", "headers": headers}
         keeper: asyncio.Task[None] | None = None
 
         async def send_and_keep(message: Message) -> None:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 
 from threadkeep.api.http.app import create_app
-from threadkeep.api.http.shortcut import Protocol
+from threadkeep.api.http.upgrades import Protocol
 from threadkeep.errors import SetupError
 from threadkeep.service import Service
 from threadkeep.settings import Address
