@@ -123,7 +123,7 @@ async def open_database(settings: Settings) -> AsyncIterator[Database]:
 async def open_service(settings: Settings) -> AsyncIterator[Service]:
     instance, metrics = secrets.token_hex(16), Metrics()
     async with AsyncExitStack() as stack:
-        agents = Agents(settings.agent, dict(settings.agent_header))
+        agents = Agents(settings.agent, settings.agent_header)
         stack.push_async_callback(agents.close)
         try:
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -21,6 +21,13 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+class Header(NamedTuple):
+    name: str
+    value: str
+    # The one app whose agent gets it, if not all do.
+    app: str | None = None
+
+
 @lru_cache
 def is_loopback(host: str) -> bool:
     try:
@@ -76,11 +83,11 @@ def header_name(text: str) -> str:
     return text.lower()
 
 
-def header(text: str) -> tuple[str, str]:
-    match = re.fullmatch(rf"({_HEADER_NAME.pattern}) *[:=] *([^\r\n]*)", text, re.ASCII)
-    if not match:
-        raise ValueError("expected 'Name: value'")
-    return match[1].lower(), match[2]
+def header(text: str) -> Header:
+    pattern = rf"(?:([^=:/]+?) *= *)?({_HEADER_NAME.pattern}) *: *([^\r\n]*)"
+    if not (match := re.fullmatch(pattern, text, re.ASCII)):
+        raise ValueError("expected 'Name: value' or 'app=Name: value'")
+    return Header(match[2].lower(), match[3], match[1])
 
 
 def origin(text: str) -> str:
@@ -150,7 +157,9 @@ class Settings:
         "app=TARGET serves one app. Without any, the demo agent."
     )
     app: str = option("The app of a request that names none.", "default")
-    agent_header: Sequence[tuple[str, str]] = repeated("'Name: value' to send to agents.", header)
+    agent_header: Sequence[Header | tuple[str, str]] = repeated(
+        "'Name: value' to send to all agents, or 'app=Name: value' to send to one app's.", header
+    )
     forward_header: Sequence[str] = repeated(
         "A request header to pass on to agents, besides those of tracing. Never stored.",
         header_name,

@@ -11,7 +11,9 @@ from yarl import URL
 from threadkeep.agents import Hear
 from threadkeep.agents.pacing import Pacer
 from threadkeep.agents.pump import Pump
+from threadkeep.agents.refusals import log_refusal
 from threadkeep.errors import Error, Reason
+from threadkeep.proxies import proxy_for
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +24,11 @@ _HEADERS = {"Accept": _SSE, "Accept-Encoding": "identity", "Content-Type": "appl
 # cannot be retried, as the agent may have begun.
 _KEEP_ALIVE = 1.5
 _SLICE_BYTES = 2**16
+_NO_CONNECTION = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+)
 
 
 class HttpAgent:
@@ -29,22 +36,26 @@ class HttpAgent:
         self._url = url
         self._pacer = pacer
         self._headers = headers
+        self._proxy = proxy_for(url)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
             cookie_jar=aiohttp.DummyCookieJar(),  # One user's cookie must not reach the next run.
             headers=_HEADERS,
+            proxy=self._proxy,
         )
 
     async def run(self, run_input: bytes, headers: Mapping[str, str], hear: Hear) -> None:
         try:
             async with await self._post(run_input, {**headers, **self._headers}) as response:
-                _check(response)
+                if refusal := _refusal(response):
+                    await log_refusal(response, self._passwords())
+                    raise refusal
                 await Pump(response, hear, self._pacer).run()
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            logger.warning("cannot reach the agent at %s: %s", self._url.origin(), _cause(error))
-            message = f"The agent is unreachable: {_cause(error)}."
-            raise Error(Reason.AGENT_UNREACHABLE, message) from None
+        except _NO_CONNECTION as error:
+            cause = f"{' through its proxy' if self._proxy else ''}: {_cause(error)}"
+            logger.warning("cannot reach the agent at %s%s", self._url.origin(), cause)
+            raise Error(Reason.AGENT_UNREACHABLE, f"The agent is unreachable{cause}.") from None
         except aiohttp.ClientResponseError:
             raise Error(Reason.AGENT_NOT_SSE, "The agent's answer is not HTTP.") from None
         except aiohttp.ClientError:
@@ -52,6 +63,10 @@ class HttpAgent:
 
     async def close(self) -> None:
         await self._session.close()
+
+    def _passwords(self) -> list[str]:
+        urls = self._url, self._proxy or URL()
+        return [*(url.password or "" for url in urls), *self._url.query.values()]
 
     async def _post(self, body: bytes, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
         async def post(url: URL) -> aiohttp.ClientResponse:
@@ -69,22 +84,25 @@ class HttpAgent:
         return response
 
 
-def _check(response: aiohttp.ClientResponse) -> None:
+def _refusal(response: aiohttp.ClientResponse) -> Error | None:
     if response.status >= 300:
         status = f"HTTP {response.status} {response.reason or ''}".strip()
-        # The body is neither passed on nor logged, as it may quote prompts and credentials.
-        raise Error(Reason.AGENT_HTTP_ERROR, f"The agent answered {status}.")
+        # The body is not passed on, as it may quote prompts and credentials.
+        return Error(Reason.AGENT_HTTP_ERROR, f"The agent answered {status}.")
     if response.content_type != _SSE:
         message = f"The agent answered with {response.content_type}, not {_SSE}."
-        raise Error(Reason.AGENT_NOT_SSE, message)
+        return Error(Reason.AGENT_NOT_SSE, message)
+    return None
 
 
 def _cause(error: Exception) -> str:
     """What went wrong, without the agent's address."""
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered HTTP {error.status}"
     if isinstance(error, aiohttp.ClientSSLError):
         return "the TLS handshake failed"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return "its host name was not found"
+        return "the host name was not found"
     if isinstance(error, aiohttp.ClientConnectorError):
         return os.strerror(error.errno).lower() if error.errno else "no address answered"
     return "connecting timed out"

@@ -3,7 +3,7 @@
 import pkgutil
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from threadkeep.agents.http import HttpAgent
 from threadkeep.agents.local import AgentFunction, LocalAgent
 from threadkeep.agents.pacing import Pacer
 from threadkeep.errors import Error, Reason, SetupError
+from threadkeep.settings import Header
 
 _NAMED = re.compile(r"([^=:/]+)=(.+)")
 IMPORT_PATH = re.compile(r"[\w.]+:[^\W\d][\w.]*")
@@ -22,7 +23,9 @@ IMPORT_PATH = re.compile(r"[\w.]+:[^\W\d][\w.]*")
 class Agents:
     """A target is `app=TARGET`, or has no name and then answers for all other apps."""
 
-    def __init__(self, targets: Sequence[str | AgentFunction], headers: Mapping[str, str]) -> None:
+    def __init__(
+        self, targets: Sequence[str | AgentFunction], headers: Sequence[Header | tuple[str, str]]
+    ) -> None:
         loaded: dict[str | None, URL | AgentFunction] = {}
         for target in targets or [demo.agent]:
             named = _NAMED.fullmatch(target) if isinstance(target, str) else None
@@ -31,9 +34,15 @@ class Agents:
                 which = f"the app {app!r}" if app else "all apps; name each, as in app=TARGET"
                 raise SetupError(f"--agent: there are two for {which}")
             loaded[app] = _load(target) if isinstance(target, str) else target
-        pacer = Pacer()
+        self.named = [app for app in loaded if app is not None]
+        pacer, given = Pacer(), [Header(*header) for header in headers]
+        for app in {header.app for header in given} - loaded.keys() - {None}:
+            if None not in loaded:
+                # Without the app's name: if the header is mistyped, that could be its secret.
+                raise SetupError("--agent-header: one names an app that no --agent serves")
+            loaded[app] = loaded[None]
         self._agents: dict[str | None, Agent] = {
-            app: HttpAgent(target, headers, pacer)
+            app: HttpAgent(target, _headers_for(app, given), pacer)
             if isinstance(target, URL)
             else LocalAgent(target)
             for app, target in loaded.items()
@@ -46,10 +55,6 @@ class Agents:
 
     def serves(self, app: str) -> bool:
         return app in self._agents or None in self._agents
-
-    @property
-    def named(self) -> list[str]:
-        return [app for app in self._agents if app is not None]
 
     async def close(self) -> None:
         for agent in self._agents.values():
@@ -64,6 +69,11 @@ def load_object(path: str, flag: str) -> Any:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
         raise SetupError(f"{flag}: cannot load {path}: {error}") from None
+
+
+def _headers_for(app: str | None, headers: list[Header]) -> dict[str, str]:
+    """An app's own header replaces one of that name for all apps."""
+    return {h.name.lower(): h.value for whose in (None, app) for h in headers if h.app == whose}
 
 
 def _load(target: str) -> URL | AgentFunction:

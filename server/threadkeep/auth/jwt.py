@@ -10,6 +10,7 @@ import jwt
 from yarl import URL
 
 from threadkeep.errors import Error, Reason, SetupError
+from threadkeep.proxies import proxy_for
 from threadkeep.settings import Settings, is_loopback
 
 logger = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ class Verifier:
             # A provider signs tokens for other services with the same keys.
             if not (settings.jwt_issuer and settings.jwt_audience):
                 raise SetupError("--jwt-jwks-url needs --jwt-issuer and --jwt-audience")
+            self._proxy = proxy_for(url)
 
     async def claims(self, token: str) -> dict[str, Any]:
         settings = self._settings
@@ -82,7 +84,7 @@ class Verifier:
         url, timeout = self._settings.jwt_jwks_url or "", aiohttp.ClientTimeout(total=5)
         try:
             async with aiohttp.request(
-                "GET", url, timeout=timeout, raise_for_status=True
+                "GET", url, proxy=self._proxy, timeout=timeout, raise_for_status=True
             ) as answer:
                 keys = jwt.PyJWKSet.from_json(await answer.text()).keys
             self._keys = [key for key in keys if key.public_key_use in (None, "sig")]
