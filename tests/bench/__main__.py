@@ -7,7 +7,18 @@ from pathlib import Path
 
 import uvloop
 
-from tests.bench import commands, comparison, files, growth, instances, rows, sdks, web, wide
+from tests.bench import (
+    change,
+    commands,
+    comparison,
+    files,
+    growth,
+    instances,
+    rows,
+    sdks,
+    web,
+    wide,
+)
 from tests.bench.lab import open_lab
 
 PARTS = {
@@ -26,6 +37,9 @@ PARTS = {
 
 async def main(options):
     async with open_lab() as lab:
+        if options.before:
+            await change.measure(lab, options)
+            return
         for name in options.parts:
             print(f"## {name}\n", flush=True)
             async with lab.apart() as own:
@@ -37,6 +51,12 @@ parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
 parser.add_argument("--rows", nargs="+", choices=rows.MEASUREMENTS, default=list(rows.MEASUREMENTS))
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--chart", type=Path, help="an SVG file for the comparison with the first peer")
+parser.add_argument(
+    "--before",
+    type=Path,
+    metavar="CHECKOUT",
+    help="instead of the parts, compare the rows with those of another checkout, which has a .venv",
+)
 parser.add_argument(
     "--peer",
     nargs=2,

@@ -24,19 +24,12 @@ async def measure(lab, options):
         ours = found["Threadkeep"]
         columns = [ours]
         for peer in peers:
-            columns += [found[peer.name], lead := _costs(row, found[peer.name], ours)]
+            columns += [found[peer.name], lead := rows.costs(row, found[peer.name], ours)]
             if lead:
                 leads.setdefault(row, lead)
         floor, grpc = found["Bare relay"], found["Over gRPC"]
-        columns += [floor, _costs(row, ours, floor), _costs(row, grpc, ours)]
+        columns += [floor, rows.costs(row, ours, floor), rows.costs(row, grpc, ours)]
         lines.append([row, *map(report.spread, columns)])
     report.table(header, lines)
     if peers and options.chart:
         options.chart.write_text(chart.svg(peers[0].name, leads))
-
-
-def _costs(row, first, second):
-    """How many times worse the first figures are than the second."""
-    if row in rows.CHECKS:
-        return []
-    return report.ratios(second, first) if row in rows.RATES else report.ratios(first, second)

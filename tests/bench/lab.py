@@ -50,10 +50,11 @@ class Lab:
     def folder(self):
         return self.stack.enter_context(tempfile.TemporaryDirectory())
 
-    async def launch(self, database, *flags):
+    async def launch(self, database, *flags, python=sys.executable):
         """An instance on its defaults. With no database, it uses SQLite."""
         where = ["--data-dir", self.folder(), *(["--database", database] if database else [])]
-        keep = await Process.launch("--agent", self.agent, *where, *flags)
+        command = python, "-m", "threadkeep"
+        keep = await Process.launch("--agent", self.agent, *where, *flags, command=command)
         self.stack.push_async_callback(keep.close)
         return keep
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import time
+from functools import partial
+from itertools import cycle, islice
 from statistics import median, quantiles
 from typing import NamedTuple
 from uuid import uuid4
 
-from tests.bench import load
+from tests.bench import load, report
 
 TOKENS, SPREAD = 500, 2
 
@@ -16,6 +18,13 @@ OWN_CPU = "Load generator's CPU, 200 live runs (% of a core)"
 OWN_LAG = "Load generator's lag, p99, 200 live runs (ms)"
 # Rows where more is better, and rows that only show whether the others can be trusted.
 RATES, CHECKS = {HELD, TURNS}, {OWN_CPU, OWN_LAG}
+
+
+def costs(row, first, second):
+    """How many times worse the first figures are than the second."""
+    if row in CHECKS:
+        return []
+    return report.ratios(second, first) if row in RATES else report.ratios(first, second)
 
 
 def p99(values):
@@ -97,23 +106,48 @@ async def grown(system, messages):
 
 
 async def threads(system):
-    connection = await system.door.open()
-    figures, long_ones = {}, []
-    for size, count in ((20, 15), (1000, 5)):
-        long_ones = names = await asyncio.gather(*(grown(system, size) for _ in range(count)))
-        times = [await load.history(connection, names[n % count], size) for n in range(40)]
-        figures[f"Whole history, {size:,} messages (ms)"] = median(times)
-        if system.other_door:
-            other = await system.other_door.open()
-            await load.history(other, "warms the connection", 0)
-            times = [await load.history(other, name, size) for name in names]
-            figures[f"Whole history, {size:,} messages, another instance (ms)"] = median(times)
-            other.close()
-    for row, name in (("new thread", None), ("1,000-message thread", long_ones[0])):
-        times = [await load.short_turn(connection, name or str(uuid4())) for _ in range(40)]
-        figures[f"First token, {row} (ms)"] = median(times)
-    connection.close()
+    [figures] = await threads_in_turns([system])
     return figures
+
+
+async def threads_in_turns(systems):
+    """Systems take turns call by call, as the machine's speed changes even within a round."""
+    figures = [{} for _ in systems]
+
+    async def timed(row, calls):
+        """`calls` has a list for each system."""
+        times = [[await call() for call in one_each] for one_each in zip(*calls, strict=True)]
+        for found, own in zip(figures, zip(*times, strict=True), strict=True):
+            found[f"{row} (ms)"] = median(own)
+
+    connections = [await system.door.open() for system in systems]
+    for size, count in ((20, 15), (1000, 5)):
+        names = [await asyncio.gather(*(grown(s, size) for _ in range(count))) for s in systems]
+        row = f"Whole history, {size:,} messages"
+        await timed(row, map(partial(_histories, size, 40), connections, names))
+        if systems[0].other_door:
+            others = [await system.other_door.open() for system in systems]
+            for other in others:
+                await load.history(other, "warms the connection", 0)
+            calls = map(partial(_histories, size, count), others, names)
+            await timed(f"{row}, another instance", calls)
+            for other in others:
+                other.close()
+    await timed("First token, new thread", map(_turns, connections))
+    await timed("First token, 1,000-message thread", map(_turns, connections, names))
+    for connection in connections:
+        connection.close()
+    return figures
+
+
+def _histories(size, count, connection, names):
+    return [partial(load.history, connection, name, size) for name in islice(cycle(names), count)]
+
+
+def _turns(connection, names=None):
+    """On the first of these threads, or each on a new one."""
+    ids = [names[0] if names else str(uuid4()) for _ in range(40)]
+    return [partial(load.short_turn, connection, name) for name in ids]
 
 
 async def rejoin(system):
