@@ -1,13 +1,17 @@
-"""Tokens are written from the callback that reads them, while a viewer keeps up."""
+"""How tokens reach a viewer who keeps up, stalls or leaves."""
 
+import asyncio
 import gc
 import logging
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support import events as ev
 from tests.support.agent import mid_text
 from tests.support.waiting import until
+from threadkeep.api.grpc.server import _handler
+from threadkeep.api.handlers.methods import METHODS
 from threadkeep.runs.feed import Tap
 
 DOORS = ["sse", "Snapshot", "WatchThread"]
@@ -37,16 +41,39 @@ async def stall(keep, agent, door):
     return sender, call, viewer, tokens
 
 
-@pytest.mark.parametrize("door", DOORS)
-async def test_no_task_wakes_for_a_token(keep, agent, monkeypatch, door):
+async def test_no_task_wakes_for_a_token_over_sse(keep, agent, monkeypatch):
     _, call = await mid_text(keep, agent)
-    viewer = await join(keep, door)
+    viewer = await join(keep, "sse")
     wakes, take = [], Tap.take
     monkeypatch.setattr(Tap, "take", lambda tap: wakes.append(tap) or take(tap))
     for number in range(40):
         await call.send(ev.delta("a", f"<{number}>"))
         await viewer.until_said(f"<{number}>")
-    assert len(wakes) < 20  # A token may come before grpcio has reported on the one before.
+    assert len(wakes) < 20
+
+
+async def test_a_grpc_write_that_does_not_suspend_does_not_hang_its_viewer(keep, agent):
+    events = []
+
+    async def write(response):
+        events.extend(response.events)
+
+    def said():
+        return "".join(each.text_message_content.delta for each in events)
+
+    _, call = await mid_text(keep, agent)
+    [method] = [each for each in METHODS if each.name == "Snapshot"]
+    request = method.request_type(thread_id="t")
+    context = SimpleNamespace(write=write, invocation_metadata=tuple)
+    viewer = asyncio.create_task(_handler(method, keep.service).unary_stream(request, context))
+    await until(lambda: events)
+    for token in "abc":
+        await call.send(ev.delta("a", token))
+        await until(lambda token=token: said().endswith(token))
+    await call.finish(ev.end("a"))
+    await viewer
+    assert said().removeprefix("partial") == "abc"
+    assert events[-1].HasField("run_finished")
 
 
 @pytest.mark.parametrize("door", DOORS)

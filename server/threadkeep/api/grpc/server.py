@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from functools import partial
 from typing import Any, NoReturn
 
 import grpc
@@ -15,14 +14,11 @@ from grpc_status import rpc_status
 
 from threadkeep import limits
 from threadkeep.api.grpc import wakeups
-from threadkeep.api.grpc.outbox import Outbox
-from threadkeep.api.handlers import to_proto
 from threadkeep.api.handlers.methods import METHODS, SERVICE_NAMES, Method, error_info
 from threadkeep.errors import Error, SetupError
 from threadkeep.service import Service
 from threadkeep.settings import Address
 from threadkeep.tasks import Tasks
-from threadkeep.views.viewer import Frame
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -79,21 +75,15 @@ def _handler(method: Method, service: Service) -> "grpc.RpcMethodHandler[Any, An
             await _abort(context, error)
 
     async def stream(request: Message, context: Context) -> None:
-        with Outbox(context) as outbox:
-            responses = method.stream(
-                service, request, _headers(context), partial(send_now, outbox)
-            )
-            try:
-                async with aclosing(responses):
-                    async for response in responses:
-                        await outbox.write(response)
-            except Error as error:
-                await outbox.drain()
-                await _abort(context, error)
-            await outbox.drain()
-
-    def send_now(outbox: Outbox, frame: Frame) -> bool:
-        return outbox.is_free and outbox.write_now(method.response_type(**to_proto.response(frame)))
+        try:
+            async with aclosing(method.stream(service, request, _headers(context))) as responses:
+                async for response in responses:
+                    await context.write(response)
+        except Error as error:
+            await _abort(context, error)
+        except grpc.aio.InternalError:
+            # The viewer has left. grpcio logs that as an error if a write is the first to tell.
+            raise asyncio.CancelledError from None
 
     codecs = method.request_type.FromString, method.response_type.SerializeToString
     if method.is_stream:

@@ -13,7 +13,7 @@ from threadkeep.runs.request import Caller, IfBusy, RunRequest, check_id
 from threadkeep.service import Service
 from threadkeep.store.records import ThreadKey
 from threadkeep.views.listing import PAGE_BYTES
-from threadkeep.views.viewer import SendFrame, View
+from threadkeep.views.viewer import View
 
 _PAGE_SIZE = 50
 
@@ -24,7 +24,6 @@ class Call(msgspec.Struct, frozen=True):
     request: Any
     # The request's `input` as JSON, or nothing.
     input: dict[str, Json]
-    send_now: SendFrame | None
 
     @classmethod
     async def of(
@@ -32,14 +31,13 @@ class Call(msgspec.Struct, frozen=True):
         service: Service,
         request: Any,
         headers: Mapping[str, str],
-        send_now: SendFrame | None = None,
     ) -> "Call":
         identity = await service.gate.authenticate(headers)
         has_input = "input" in request.DESCRIPTOR.fields_by_name and request.HasField("input")
         run_input = mapping.to_json(request.input, "input") if has_input else {}
         props = run_input.get("forwardedProps")
         caller = service.gate.identify(identity, headers, request.app, request.user_id, props)
-        return cls(service, caller, request, run_input, send_now)
+        return cls(service, caller, request, run_input)
 
     @property
     def key(self) -> ThreadKey:
@@ -66,9 +64,7 @@ class Call(msgspec.Struct, frozen=True):
     def view(self, **asked: Any) -> View:
         names = ("follow", "lifecycle", "metadata", "best_effort")
         asked = {name: self.optional(name) for name in names} | asked
-        return self.service.view(
-            self.caller, event_bytes=PAGE_BYTES, has_fragments=True, send_now=self.send_now, **asked
-        )
+        return self.service.view(self.caller, event_bytes=PAGE_BYTES, has_fragments=True, **asked)
 
     def items(self, queue: Sequence[Queued]) -> list[mapping.Fields]:
         return to_proto.items(self.key, queue, is_trusted=self.caller.is_trusted)

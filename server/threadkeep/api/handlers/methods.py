@@ -21,7 +21,6 @@ from threadkeep.v1 import (
     queue_service_pb2,
     run_service_pb2,
 )
-from threadkeep.views.viewer import SendFrame
 
 # Reflection lists only the files that are loaded, and no service imports this one.
 ERROR_REASON = errors_pb2.ErrorReason
@@ -50,11 +49,10 @@ class Method:
         service: Service,
         request: Any,
         headers: Mapping[str, str],
-        send_now: SendFrame | None = None,
     ) -> AsyncGenerator[Message]:
         with internal_errors(self.name), ExitStack() as waiting:
             waiting.enter_context(service.handling(self.name))
-            call = await Call.of(service, request, headers, send_now)
+            call = await Call.of(service, request, headers)
             with service.gate.viewing(call.caller):
                 async with aclosing(self._handle(call)) as results:
                     async for fields in results:
