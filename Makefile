@@ -26,7 +26,8 @@ test: .venv/.dev $(ORACLE) $(if $(NPM),$(TYPESCRIPT) $(CHAT)) tools  ## Run the 
 
 test-vitess: .venv/.dev $(ORACLE) tools $(VITESS)  ## Run the store's and instances' tests on two shards.
 	THREADKEEP_TEST_VITESS=1 $(BIN)/pytest tests/integration/test_store.py \
-		tests/integration/test_files.py tests/faults/test_instances.py tests/vitess $(ARGS)
+		tests/integration/test_links.py tests/integration/test_files.py \
+		tests/faults/test_instances.py tests/vitess $(ARGS)
 
 campaign: .venv/.dev tools  ## Run the long form of the fault campaign.
 	$(BIN)/python -m tests.faults.campaign $(ARGS)

@@ -132,7 +132,7 @@ async def test_a_full_spool_fails_the_run_visibly(spawn, agent, link, what):
 async def test_a_lost_reply_to_a_commit_stores_nothing_twice(spawn, agent, link, commit):
     keep, other = await asyncio.gather(spawn("--database", link.url), spawn(machine="two"))
     stream, call = await mid_text(keep, agent, "one ", runId="r")
-    lost = link.lose_reply(b"two " if commit == "flush" else b"INSERT INTO runs")
+    lost = link.lose_reply(b"two ".hex().encode() if commit == "flush" else b"INSERT INTO runs")
     await call.send(ev.delta("a", "two "))
     if commit == "flush":
         await lost.wait()

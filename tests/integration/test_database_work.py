@@ -7,6 +7,7 @@ import pytest
 from tests.support import events as ev
 from tests.support.store import overhear
 from tests.support.waiting import until
+from threadkeep.store.mysql import statements
 
 
 @pytest.fixture
@@ -50,12 +51,13 @@ async def test_history_of_1000_messages_takes_at_most_3_statements(host, mysql, 
     await first.stop()
     keep = await host()
     await keep.messages({"threadId": "opens a connection"})
-    counts = []
+    counts, idle = [], []
     for _ in range(3):  # The least of three, since a heartbeat may fall into one.
         start, before = mysql.questions(), mysql.questions()
         assert len(await keep.messages(**options)) >= 1000
-        counts.append(mysql.questions() - before - (before - start))
-    assert 1 <= min(counts) <= 3
+        counts.append(mysql.questions() - before)
+        idle.append(before - start)
+    assert 1 <= min(counts) - min(idle) <= 3
 
 
 async def test_the_newest_page_is_read_in_index_order(keep, mysql, database_url):
@@ -72,8 +74,9 @@ async def test_the_newest_page_is_read_in_index_order(keep, mysql, database_url)
         mysql.connect(database_url.rpartition("/")[2]) as connection,
         connection.cursor() as cursor,
     ):
-        sent = [sql for [query] in calls for sql in query.for_mysql(database.engine.dialect)]
-        ordered = [statement for statement in sent if b"ORDER BY" in statement]
+        dialect = database.engine.dialect
+        sent = [sql for [query] in calls for sql in statements(query, dialect, cursor)]
+        ordered = [statement for statement in sent if "ORDER BY" in statement]
         assert len(ordered) >= 3
         for statement in ordered:
             cursor.execute("FLUSH STATUS")

@@ -18,7 +18,7 @@ class SqliteLink:
         self._connection: sqlite3.Connection | None = None
 
     async def run(self, queries: Sequence[Query], *, commit: bool = False) -> Rows:
-        bound = [query.for_sqlite(self._dialect) for query in queries]
+        bound = [query.compile(self._dialect) for query in queries]
         try:
             return await asyncio.wrap_future(self._thread.submit(self._run, bound, commit))
         except asyncio.CancelledError:
