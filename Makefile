@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# The last release. No change to proto/ may break its clients. Move it on with each release.
+RELEASED := 7c37d0db55391eafab56d421c4bf4bc68ce1593b
 BIN := .venv/bin
 # The chat has a rule of its own, which knows when it is out of date.
 PIP := THREADKEEP_BUILD_CHAT=never $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
@@ -15,7 +17,8 @@ VITESS := .tools/vitess/bin/vttestserver
 NPM := $(shell command -v npm)
 ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
 
-.PHONY: run test test-vitess campaign bench lint format generate check-generated tools wheel constraints
+.PHONY: run test test-vitess campaign bench lint format generate check-generated check-breaking
+.PHONY: tools wheel constraints
 
 run: .venv/.run  ## Serve the demo agent and the web chat. Pass flags in ARGS.
 	$(if $(NPM),-@$(MAKE) --silent $(CHAT),@echo 'Without npm there is no web chat.') >&2
@@ -69,6 +72,9 @@ generate: .venv-generate/.done .venv/.dev $(TYPESCRIPT) $(GO_PLUGINS)  ## Write 
 check-generated: generate
 	@test -z "$$(git status --porcelain $(GENERATED) | tee /dev/stderr)" \
 		|| { echo "The stubs are out of date: commit what 'make generate' wrote."; exit 1; }
+
+check-breaking: .venv/.dev  ## Fail if the API would break a client of the last release.
+	git archive $(RELEASED) buf.yaml proto | $(BIN)/buf breaking --against '-#format=tar'
 
 tools:  ## Install MySQL and grpcurl into .tools, unless they are on the path.
 	@.ci/install-tools
