@@ -14,11 +14,15 @@ WEB := clients/web/node_modules/.package-lock.json
 CHAT := server/threadkeep/api/http/chat/index.html
 GO_PLUGINS := .tools/go/bin/protoc-gen-go
 VITESS := .tools/vitess/bin/vttestserver
+AGENTS := tests/frameworks/agents
+FRAMEWORKS := $(patsubst $(AGENTS)/%/,.tools/frameworks/%/.done,$(wildcard $(AGENTS)/*/))
+UV := .tools/frameworks/uv/bin/uv
+NODE_22 := .tools/frameworks/node/bin
 NPM := $(shell command -v npm)
 ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
 
 .PHONY: run test test-vitess campaign bench lint format generate check-generated check-breaking
-.PHONY: tools wheel constraints
+.PHONY: test-frameworks tools wheel constraints framework-pins
 
 run: .venv/.run  ## Serve the demo agent and the web chat. Pass flags in ARGS.
 	$(if $(NPM),-@$(MAKE) --silent $(CHAT),@echo 'Without npm there is no web chat.') >&2
@@ -31,6 +35,9 @@ test-vitess: .venv/.dev $(ORACLE) tools $(VITESS)  ## Run the store's and instan
 	THREADKEEP_TEST_VITESS=1 $(BIN)/pytest tests/integration/test_store.py \
 		tests/integration/test_links.py tests/integration/test_files.py \
 		tests/faults/test_instances.py tests/vitess $(ARGS)
+
+test-frameworks: .venv/.dev $(ORACLE) $(FRAMEWORKS)  ## Run real agent frameworks behind the server.
+	$(BIN)/pytest tests/frameworks $(ARGS)
 
 campaign: .venv/.dev tools  ## Run the long form of the fault campaign.
 	$(BIN)/python -m tests.faults.campaign $(ARGS)
@@ -88,6 +95,10 @@ constraints:  ## Pin the newest versions that pyproject.toml allows.
 	.venv-pins/bin/pip freeze --exclude threadkeep > constraints.txt
 	rm -rf .venv-pins
 
+framework-pins: $(UV)  ## Pin the newest versions of the Python frameworks.
+	for each in $(AGENTS)/*/requirements.in; do $(UV) pip compile --quiet --system-certs --upgrade \
+		--python-version 3.11 --no-header --no-annotate $$each -o $${each%.in}.txt || exit; done
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -112,6 +123,24 @@ $(VITESS): tests/vitess/go.mod | tools
 	cd tests/vitess && GOBIN="$(CURDIR)/$(@D)" go install tool
 	cd tests/vitess && cp -R "$$(go list -m -f '{{.Dir}}' vitess.io/vitess)/config" $(CURDIR)/$(@D)/..
 	chmod -R u+w $(@D)/..
+	@touch $@
+
+$(UV):
+	$(PYTHON) -m venv .tools/frameworks/uv
+	$(@D)/pip install --quiet --disable-pip-version-check uv==0.14.0
+
+.tools/frameworks/%/.done: $(AGENTS)/%/requirements.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(dir $(UV))python $(@D)
+	$(UV) pip sync --quiet --system-certs --python $(@D) $<
+	@touch $@
+
+# Mastra needs a newer Node.js than Debian's.
+$(NODE_22)/node:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D)/.. --override-channels -c conda-forge nodejs=22
+
+.tools/frameworks/mastra/.done: $(wildcard $(AGENTS)/mastra/*.*) | $(NODE_22)/node
+	mkdir -p $(@D) && cp $^ $(@D)
+	cd $(@D) && PATH="$(CURDIR)/$(NODE_22):$$PATH" npm ci --no-audit --no-fund
 	@touch $@
 
 $(GO_PLUGINS): clients/go/go.mod

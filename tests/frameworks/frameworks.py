@@ -1,0 +1,72 @@
+"""The frameworks under test, and the little that a scenario must know of each."""
+
+from dataclasses import dataclass, field
+
+from tests.frameworks.model import calls
+
+
+@dataclass(frozen=True)
+class Framework:
+    name: str
+    title: str
+    # Its directory under agents/, and its path on that program's server.
+    program: str
+    path: str = "/"
+    # What its recipe gives to --agent-reads.
+    reads: str = "messages"
+    # The payload that approves a call.
+    yes: dict = field(default_factory=lambda: {"approved": True})
+    # How many messages it keeps, if it trims them.
+    window: int | None = None
+    # What it does when Threadkeep hangs up: "stops", "finishes the model call" or "runs on".
+    after_stop: str = "stops"
+    # The scenarios that fail even with a client wired straight to it, and why.
+    cannot: dict = field(default_factory=dict)
+
+    def paints(self, colour):
+        """The model's reply that sets the shared state."""
+        if self.program == "mastra":
+            return calls("updateWorkingMemory", {"memory": {"colour": colour}})
+        return calls("paint", {"colour": colour})
+
+    def keeps(self, marks):
+        """What is left of a conversation once the framework has trimmed it."""
+        if self.window is None:
+            return marks
+        newest = marks[-self.window :]
+        return newest[next(index for index, mark in enumerate(newest) if mark[0] == "U") :]
+
+
+_LANGGRAPH = {
+    "program": "langgraph",
+    "yes": {"decisions": [{"type": "approve"}]},
+    "after_stop": "finishes the model call",
+}
+_NO_APPROVALS = dict.fromkeys(
+    ["approval", "abandoned_approval", "queue_behind_approval"],
+    "its adapter cannot pause a tool, and takes `wait_for_event` for the tool's failure",
+)
+
+FRAMEWORKS = {
+    framework.name: framework
+    for framework in [
+        Framework("langgraph", "LangGraph", **_LANGGRAPH),
+        Framework("trimming", "LangGraph, trimming", path="/trimming", window=5, **_LANGGRAPH),
+        Framework("summarising", "LangGraph, summarising", path="/summarising", **_LANGGRAPH),
+        Framework("pydantic-ai", "Pydantic AI", "pydantic-ai"),
+        Framework("adk", "Google ADK", "adk", yes={"confirmed": True}, after_stop="runs on"),
+        Framework("agno", "Agno", "agno", "/agui", reads="last", yes={"accepted": True}),
+        Framework("strands", "Strands", "strands"),
+        Framework("strands-sessions", "Strands with sessions", "strands", "/sessions", "last"),
+        Framework("microsoft", "Microsoft Agent Framework", "microsoft"),
+        Framework(
+            "llamaindex",
+            "LlamaIndex",
+            "llamaindex",
+            "/run",
+            after_stop="runs on",
+            cannot=_NO_APPROVALS,
+        ),
+        Framework("mastra", "Mastra", "mastra"),
+    ]
+}
