@@ -67,7 +67,7 @@ def test_the_sse_reader(parts, size):
 @given(st.binary(max_size=40) | st.text().map(lambda text: f'{{"type":{text}}}'.encode()))
 def test_the_normaliser_on_any_bytes(payload):
     with suppress(Violation):
-        normaliser = Normaliser("r")
+        normaliser = Normaliser("r", lambda _: None)
         assert all(map(codec.encode, normaliser.normalise(normaliser.parse(payload))))
 
 
@@ -84,7 +84,7 @@ def test_an_event_that_is_spared_its_model_would_have_passed_it_unchanged(events
 @example([SEALED | {"subtype": "tool-call", "entityId": "c1", "subagentRunId": "another"}])
 @example([PLAN_DELTA | {"patch": [{"op": "replace", "path": "", "value": 1}]}])
 def test_whatever_is_accepted_can_be_stored_loaded_and_shown(events):
-    feed, normaliser = Feed(2, {}), Normaliser("r")
+    feed, normaliser = Feed(2, {}), Normaliser("r", lambda _: None)
     feed.add(run_started("t", "r", [ev.user("U")]), 0)
     intake = Intake(feed.fold, past_of(*PAST), 2)
     for raw in events:

@@ -147,7 +147,7 @@ async def test_no_poisoned_thread(keep, agent, events, code, named):
 
 async def test_an_agent_that_keeps_its_stream_open_after_finishing(keep, agent):
     agent.by_hand()
-    stream = await keep.start("U1")
+    stream = await keep.start("U1", runId=ev.STARTED["runId"])
     await (await agent.next_call()).send(
         *ev.run(*ev.text("a", "one")), *ev.run(*ev.text("b", "two"))
     )

@@ -11,7 +11,7 @@ from threadkeep.runs.feed import Feed
 
 
 def normalised(*events, **options):
-    normaliser = Normaliser("run", **options)
+    normaliser = Normaliser("run", lambda _: None, **options)
     parsed = (normaliser.parse(json.dumps(each).encode()) for each in events)
     return [out for each in parsed for out in normaliser.normalise(each)]
 
@@ -27,11 +27,19 @@ def play(events, past=None, inputs=(), after_each=lambda feed: None):
     taken = [run_started("t", "run", list(inputs))]
     feed.add(taken[0], 0)
     intake = Intake(feed.fold, past or Past(), 2)
+
+    def take(event):
+        feed.add(event, 0)
+        taken.append(event)
+        after_each(feed)
+
     for event in normalised(*events):
+        for closer in intake.calls.closers_before(event):
+            take(closer)
         if (fitted := intake.fit(event)) is not None:
-            feed.add(fitted, 0)
-            taken.append(fitted)
-            after_each(feed)
+            take(fitted)
+    for closer in intake.calls.closers():
+        take(closer)
     return feed, taken
 
 

@@ -78,6 +78,6 @@ def test_nan_becomes_null():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_event_is_named(payload, named):
-    normaliser = Normaliser("run")
+    normaliser = Normaliser("run", lambda _: None)
     with pytest.raises(Violation, match=named):
         normaliser.normalise(normaliser.parse(payload))

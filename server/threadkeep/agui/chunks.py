@@ -46,6 +46,7 @@ class _Lane(NamedTuple):
 class ChunkExpander:
     def __init__(self) -> None:
         self._lanes: dict[str | None, _Lane] = {}
+        self._tools: dict[str, str] = {}
 
     def expand(self, event: Event) -> list[Event]:
         kind = event["type"]
@@ -68,6 +69,8 @@ class ChunkExpander:
                 if not _agree(chunk, lane.opener, key):
                     raise Violation(f"{chunk['type']}: {key} differs from the first chunk's")
         else:
+            if stream is CALL and stream.key in chunk:
+                chunk = self._with_tool_name(chunk)
             for key in (stream.key, "toolCallName") if stream is CALL else (stream.key,):
                 if key not in chunk:
                     raise Violation(f"{chunk['type']}: the first chunk needs {key}")
@@ -82,6 +85,13 @@ class ChunkExpander:
         identity = pick(lane.opener, stream.key, "subagentRunId")
         delta = {"type": stream.delta, **identity, "delta": chunk.get("delta", "")}
         return [*events, omit(chunk, *_OPENER_KEYS) | delta]
+
+    def _with_tool_name(self, chunk: Event) -> Event:
+        """Where the chunks of calls interleave, only the very first of each may name its tool."""
+        if name := chunk.get("toolCallName") or self._tools.get(chunk["toolCallId"]):
+            self._tools[chunk["toolCallId"]] = name
+            return chunk | {"toolCallName": name}
+        return chunk
 
     def _owner_of(self, stream: Stream, chunk: Event) -> str | None:
         tag: str | None = chunk.get("subagentRunId")

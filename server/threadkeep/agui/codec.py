@@ -36,6 +36,14 @@ def parse(data: bytes | str, *, keep_halves_in: str = "") -> Json:
     return value
 
 
+def is_json(text: str) -> bool:
+    try:
+        parse(text)
+    except Violation:
+        return False
+    return True
+
+
 def has_halves(text: str) -> bool:
     return not text.isascii() and _SURROGATE.search(text) is not None
 

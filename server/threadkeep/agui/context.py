@@ -7,7 +7,6 @@ from threadkeep.agui.events import (
     INSTRUCTION_ROLES,
     Message,
     ToolCall,
-    Violation,
     calls_of,
     is_spoken,
 )
@@ -45,11 +44,7 @@ def is_stand_in(message_id: str) -> bool:
 
 
 def has_whole_arguments(call: ToolCall) -> bool:
-    try:
-        codec.parse(call["function"]["arguments"])
-    except Violation:
-        return False
-    return True
+    return codec.is_json(call["function"]["arguments"])
 
 
 def _first_shown(messages: list[Message], limit: int) -> int:

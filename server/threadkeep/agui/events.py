@@ -7,6 +7,9 @@ Event = dict[str, Any]
 Message = dict[str, Any]
 ToolCall = dict[str, Any]
 
+# What we speak, to agents and to viewers, whatever they declare.
+PROTOCOL_VERSION = "1.0"
+
 # A key that only stored events have. It holds what the fold must know of earlier runs, so that
 # a run's log can be folded by itself. Agents cannot set it and viewers never see it.
 NOTE = "threadkeep.note"
@@ -110,7 +113,7 @@ def text_of(message: Message) -> str:
 
 def run_started(thread_id: str, run_id: str, messages: list[Message] | None = None) -> Event:
     ids = {"threadId": thread_id, "runId": run_id}
-    event: Event = {"type": "RUN_STARTED", **ids}
+    event: Event = {"type": "RUN_STARTED", **ids, "protocolVersion": PROTOCOL_VERSION}
     if messages:
         event["input"] = ids | {"messages": messages} | NO_TOOLS
     return event

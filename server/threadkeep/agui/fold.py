@@ -5,7 +5,6 @@ was sent the events holds. Live runs, history, resuming, stopping and recovery a
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -85,6 +84,8 @@ class Fold:
         self.calls: dict[str, tuple[Message, ToolCall]] = {}
         self.message_stamps: dict[str, Stamp] = {}
         self.call_stamps: dict[str, Stamp] = {}
+        # Why the latest patch that was skipped did not apply, until someone takes that.
+        self.skipped: str | None = None
         self._messages: list[Message] = []
         self._now = 0
 
@@ -229,11 +230,15 @@ class Fold:
     def _patch_activity(self, event: Event) -> None:
         message = _earlier(event) or self.by_id.get(event["messageId"])
         if message is None or message["role"] != "activity":
+            self.skipped = "no activity message has its id"
             return
         _check_subagent(event, message.get("subagentRunId"))
         changes: Message = {}
-        with suppress(patch.PatchFailed):
+        try:
             content = patch.apply(message["content"], event["patch"])
+        except patch.PatchFailed as failure:
+            self.skipped = str(failure)
+        else:
             if not isinstance(content, dict):
                 raise Violation("ACTIVITY_DELTA: the content must stay an object")
             changes = {"content": content, "activityType": event["activityType"]}
@@ -257,8 +262,10 @@ class Fold:
         self.state = event["snapshot"]
 
     def _patch_state(self, event: Event) -> None:
-        with suppress(patch.PatchFailed):
+        try:
             self.state = patch.apply(self.state, event["delta"])
+        except patch.PatchFailed as failure:
+            self.skipped = str(failure)
 
     def _replace_messages(self, event: Event) -> None:
         """Take a snapshot in its stored form: all of this run's messages, and its changes."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from threadkeep.agui import restating
+from threadkeep.agui.calls import Calls
 from threadkeep.agui.context import is_stand_in
 from threadkeep.agui.events import (
     CALL,
@@ -14,15 +15,13 @@ from threadkeep.agui.events import (
     TEXT,
     Event,
     Message,
-    calls_of,
-    copy_message,
     pick,
 )
 from threadkeep.agui.fold import Fold
 from threadkeep.agui.names import Names, Past
 
 _STREAMS = DELTAS | CLOSERS
-_KINDS = {TEXT: "text", REASONING: "reasoning", SPAN: "span", CALL: "call"}
+_KINDS = {TEXT: "text", REASONING: "reasoning", SPAN: "span"}
 
 
 class Intake:
@@ -31,8 +30,7 @@ class Intake:
     def __init__(self, fold: Fold, past: Past, run_number: int) -> None:
         self._fold = fold
         self._names = Names(fold, past, run_number)
-        # The arguments so far of each open call of an earlier run that the agent is repeating.
-        self._repeated: dict[str, list[str]] = {}
+        self.calls = Calls(fold, self._names)
 
     @property
     def past(self) -> Past:
@@ -60,12 +58,15 @@ class Intake:
         return name in self.past.message_ids and name not in self.past.by_id
 
     def fit(self, event: Event) -> Event | None:
-        """The event as the thread has it, or None if it says nothing new."""
+        """The event as the thread has it, or None if it says nothing new.
+
+        Fold `calls.closers_before(event)` first.
+        """
         kind = event["type"]
         if stream := _STREAMS.get(kind):
+            if stream is CALL:
+                return self.calls.go_on(event)
             name = event[stream.key]
-            if stream is CALL and name in self._repeated:
-                return self._repeat_call(event)
             if kind in DELTAS and not event["delta"] and "metadata" not in event:
                 return None
             alias = self._names.find(_KINDS.get(stream, ""), name)
@@ -81,46 +82,7 @@ class Intake:
         return event | {"messageId": self._names.span(event["messageId"])}
 
     def _open_call(self, event: Event) -> Event | None:
-        name = event["toolCallId"]
-        alias = self._names.find("call", name)
-        if alias and (CALL.opener, alias) in self._fold.open:
-            return event | {"toolCallId": alias}  # For the fold to refuse.
-        _, earlier = self.past.calls.get(name, (None, None))
-        if (
-            earlier
-            and earlier["id"] in self.past.open_calls
-            and earlier["function"]["name"] == event["toolCallName"]
-            and not self._is_answered(earlier["id"])
-        ):
-            # Some agents announce a call again once it is approved. It is still the one call.
-            self._repeated[name] = []
-            return None
-        parent = None
-        if event.get("parentMessageId"):
-            event = event | {
-                "parentMessageId": self._names.message("text", event["parentMessageId"])
-            }
-            parent = self._fold.by_id.get(event["parentMessageId"], {"role": "assistant"})
-        names_message = parent is None or parent["role"] != "assistant"
-        return event | {"toolCallId": self._names.new_call(name, names_message=names_message)}
-
-    def _is_answered(self, call_id: str) -> bool:
-        return any(m.get("toolCallId") == call_id for m in self._fold.by_id.values())
-
-    def _repeat_call(self, event: Event) -> Event | None:
-        name = event["toolCallId"]
-        if event["type"] == CALL.delta:
-            self._repeated[name].append(event["delta"])
-            return None
-        arguments = "".join(self._repeated.pop(name))
-        holder, earlier = self.past.calls[name]
-        if arguments in ("", earlier["function"]["arguments"]):
-            return None
-        holder = copy_message(self._fold.edits.get(holder["id"], holder))
-        for call in calls_of(holder):
-            if call["id"] == earlier["id"]:
-                call["function"]["arguments"] = arguments
-        return restating.revise(self._fold, holder)
+        return self.calls.open(event)
 
     def _result(self, event: Event) -> Event | None:
         if is_stand_in(event["messageId"]):

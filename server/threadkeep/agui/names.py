@@ -31,6 +31,7 @@ class Past:
     # Every id in the thread, on any branch.
     message_ids: Container[str] = frozenset()
     call_ids: Container[str] = frozenset()
+    run_ids: Container[str] = frozenset()
     # Calls without a result that this run carries on from, such as one that was just approved.
     open_calls: frozenset[str] = frozenset()
 

@@ -4,6 +4,7 @@ from threadkeep.agui import codec
 from threadkeep.agui.chunks import ChunkExpander
 from threadkeep.agui.events import CLOSERS, DELTAS, NOTE, Event, Stream, Violation
 from threadkeep.agui.shapes import check_event, is_plain
+from threadkeep.agui.unknown import Stripper, Tell
 
 # Retired type: its successor, and which counter numbers its id.
 _THINKING = {
@@ -18,9 +19,10 @@ _THINKING = {
 class Normaliser:
     """Normalises the events of one run, in order."""
 
-    def __init__(self, run_id: str, *, keep_raw: bool = False) -> None:
+    def __init__(self, run_id: str, tell: Tell, *, keep_raw: bool = False) -> None:
         self._run_id = run_id
         self._keep_raw = keep_raw
+        self._stripper = Stripper(tell)
         self._chunks = ChunkExpander()
         self._thoughts = {"span": 0, "message": 0}
         self._halves: dict[tuple[Stream, str], str] = {}
@@ -37,7 +39,9 @@ class Normaliser:
         if event["type"] == "RAW" and not self._keep_raw:
             return []
         if not is_plain(event):
-            event = self._check(event)
+            if (known := self._stripper.event(event)) is None:
+                return []
+            event = self._check(known)
         events = self._chunks.expand(event)
         delta = event.get("delta")
         if self._halves or (type(delta) is str and codec.has_halves(delta)):

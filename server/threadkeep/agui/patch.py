@@ -15,29 +15,30 @@ _FAILURES = (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, Loo
 
 
 class PatchFailed(Exception):
-    """The patch does not fit the document."""
+    """The patch does not fit the document. Its message quotes neither, and so may be logged."""
 
 
 def apply(document: Json, patch: Patch) -> Json:
     """The patched document. Only containers on the patch's paths are copied."""
     box = {"": document}  # In a box, the root is a member like any other.
     copied = 0
-    try:
-        for operation in patch:
+    for number, operation in enumerate(patch, 1):
+        unfit = f"operation {number} ({operation['op']}) does not fit"
+        try:
             paths = {key: f"/{operation[key]}" for key in _path_keys(operation)}
             if operation["op"] in ("move", "copy"):
                 # A move is done in two steps, as removing an item shifts the path to the target.
                 value = jsonpointer.resolve_pointer(box, paths["from"])
                 if isinstance(value, jsonpointer.EndOfList):
-                    raise PatchFailed(f"nothing at {operation['from']}")
+                    raise PatchFailed(unfit)
                 if operation["op"] == "move":
                     _apply_one(box, {"op": "remove", "path": paths["from"]})
                 elif (copied := copied + len(codec.encode(value))) > limits.MESSAGE_BYTES:
                     raise limits.exceeded("What one patch copies", limits.MESSAGE_BYTES)
                 operation = {"op": "add", "value": value}
             _apply_one(box, operation | paths)
-    except _FAILURES as error:
-        raise PatchFailed(str(error)) from None
+        except _FAILURES:
+            raise PatchFailed(unfit) from None
     return box.get("")
 
 

@@ -13,6 +13,7 @@ from threadkeep.agui.events import (
     INSTRUCTION_ROLES,
     NO_TOOLS,
     NOTE,
+    PROTOCOL_VERSION,
     Json,
     Message,
     calls_of,
@@ -91,6 +92,7 @@ async def prepare(reading: Reading, request: RunRequest, plan: Plan, settings: S
         **rest,
         "threadId": agent_thread_id(change.thread),
         "runId": request.run_id,
+        "protocolVersion": PROTOCOL_VERSION,
         "messages": context.shown(earlier + inputs, settings.context_messages, past.open_calls),
         "state": feed.fold.state,
         "forwardedProps": _forwarded_props(key, rest.get("forwardedProps", {})),
@@ -111,6 +113,7 @@ async def recall(reading: Reading, parent: int, prelude: list[Message], spoken: 
         whole=not numbers or not reading.thread.tree.parent(numbers[0]),
         message_ids=_Either(index.messages, {message["id"] for message in prelude}),
         call_ids=_Either(index.calls, {c["id"] for m in prelude for c in calls_of(m)}),
+        run_ids=index.runs,
     )
 
 
