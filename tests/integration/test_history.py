@@ -30,7 +30,8 @@ async def streaming(keep, agent, *events, message="U1"):
 
 async def test_an_unknown_thread_is_an_empty_snapshot(keep, agent):
     ids = {"threadId": "t", "runId": "mine"}
-    empty = [{"type": "RUN_STARTED", **ids}, ev.snapshot(), {"type": "RUN_FINISHED", **ids}]
+    opening = {"type": "RUN_STARTED", **ids, "protocolVersion": "1.0"}
+    empty = [opening, ev.snapshot(), {"type": "RUN_FINISHED", **ids}]
     assert await keep.history({"runId": "mine"}) == empty
     assert (await keep.history({"state": {"left": "over"}}))[2] == ev.state({})
     assert agent.inputs == []

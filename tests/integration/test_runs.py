@@ -33,7 +33,7 @@ async def test_viewers_get_the_deltas_as_they_came(keep, agent):
     events = await keep.say("U1", runId="r")
     ids = {"threadId": "t", "runId": "r"}
     brought = ids | {"messages": [ev.user("U1")], "tools": [], "context": []}
-    opening = {"type": "RUN_STARTED", **ids, "input": brought}
+    opening = {"type": "RUN_STARTED", **ids, "protocolVersion": "1.0", "input": brought}
     assert events == [opening, *body, {"type": "RUN_FINISHED", **ids}]
     stored = (await keep.ListRunEvents(run_id="r")).entries
     assert [entry.position for entry in stored] == [0, 1, 2, 12, 13]

@@ -119,7 +119,7 @@ class Intake:
             return event
         return event | {"messageId": self._names.new_message("activity", name)}
 
-    def _encrypted_value(self, event: Event) -> Event:
+    def _encrypted_value(self, event: Event) -> Event | None:
         name = event["entityId"]
         if event["subtype"] == "tool-call":
             holder, _ = self.past.calls.get(name, (None, None))
@@ -131,6 +131,8 @@ class Intake:
             if alias := self._names.find(kind, name):
                 return event | {"entityId": alias}
         message = self.past.by_id.get(name)
+        if (message or self._fold.by_id.get(name, {})).get("role") == "user":
+            return None  # An agent does not write in the user's messages.
         return self._aim(event, "entityId", message["id"], message) if message else event
 
     def _aim(self, event: Event, key: str, target: str, holder: Message | None) -> Event:
