@@ -156,6 +156,27 @@ async def test_an_interrupt_is_answered_once_after_a_restart(host, agent, capsys
     assert ev.said(await say(keep, "U2")) == "re: U2"
 
 
+@pytest.mark.parametrize(
+    ("second", "announced"),
+    [
+        ({"status": "resolved", "payload": {"approved": True}}, 2),
+        ({"status": "resolved", "payload": {"approved": False}}, 1),
+        ({"status": "cancelled"}, 1),
+    ],
+    ids=["approved", "declined", "cancelled"],
+)
+async def test_two_approvals_in_one_turn_are_each_acted_on(keep, capsys, second, announced):
+    *_, ending = await say(keep, "announce twice")
+    questions = sorted(ending["outcome"]["interrupts"], key=lambda each: each["message"])
+    answers = [{"status": "resolved", "payload": {"approved": True}}, second]
+    resume = [a | {"interruptId": q["id"]} for q, a in zip(questions, answers, strict=True)]
+    assert ev.said(await say(keep, resume=resume)) == "Done."
+    printed = sorted(
+        line for line in capsys.readouterr().out.splitlines() if "Announcement" in line
+    )
+    assert printed == ["Announcement: 'news'", "Announcement: 'weather'"][:announced]
+
+
 async def test_a_new_message_instead_of_an_answer_is_heard(keep, capsys):
     await say(keep, "announce")
     assert ev.said(await say(keep, "U2")) == "re: U2"

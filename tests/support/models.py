@@ -1,6 +1,7 @@
 """The frameworks' own test models, set to obey the last message and note what they see.
 
-"wait" and "announce" call the examples' tools of those names. Anything else is echoed.
+"wait" and "announce" call the examples' tools of those names, and "announce twice" makes two calls
+in one answer. Anything else is echoed.
 """
 
 import json
@@ -11,7 +12,12 @@ from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
-CALLS = {"wait": {"seconds": 600}, "wait a little": {"seconds": 0}, "announce": {"text": "news"}}
+CALLS = {
+    "wait": [{"seconds": 600}],
+    "wait a little": [{"seconds": 0}],
+    "announce": [{"text": "news"}],
+    "announce twice": [{"text": "news"}, {"text": "weather"}],
+}
 
 
 class Brain:
@@ -20,14 +26,14 @@ class Brain:
         self.seen = []
 
     def think(self, seen):
-        """A reply's text, or else a tool's name and arguments. Refuses what providers refuse."""
+        """A reply's text, and each call's name and arguments. Refuses what providers refuse."""
         self.seen = seen
         calls = [text for role, text in seen if role == "call"]
         assert sorted(calls) == sorted(text for role, text in seen if role == "result"), seen
         role, text = seen[-1]
         if role == "user" and text in CALLS:
-            return "", text.split()[0], json.dumps(CALLS[text])
-        return ("Done." if role == "result" else f"re: {text}"), None, None
+            return "", [(text.split()[0], json.dumps(each)) for each in CALLS[text]]
+        return ("Done." if role == "result" else f"re: {text}"), []
 
     def heard(self):
         return [text for role, text in self.seen if role == "user"]
@@ -44,9 +50,9 @@ def pydantic_ai_model(brain):
     async def stream(messages, info):
         parts = [part for message in messages for part in message.parts if part.part_kind in roles]
         seen = [(roles[p.part_kind], getattr(p, "tool_call_id", None) or p.content) for p in parts]
-        text, name, arguments = brain.think(seen)
-        if name:
-            yield {0: DeltaToolCall(name, arguments, tool_call_id=str(uuid4()))}
+        text, calls = brain.think(seen)
+        for index, (name, arguments) in enumerate(calls):
+            yield {index: DeltaToolCall(name, arguments, tool_call_id=str(uuid4()))}
         for character in text:
             yield character
 
@@ -66,12 +72,12 @@ def langchain_model(brain):
                 elif message.type != "system":
                     seen.append(("user" if message.type == "human" else "assistant", message.text))
                     seen += [("call", call["id"]) for call in getattr(message, "tool_calls", [])]
-            text, name, arguments = brain.think(seen)
-            if name:
+            text, calls = brain.think(seen)
+            for index, (name, arguments) in enumerate(calls):
                 for chunk in ({"name": name, "id": str(uuid4()), "args": ""}, {"args": arguments}):
-                    message = AIMessageChunk("", tool_call_chunks=[chunk | {"index": 0}])
+                    message = AIMessageChunk("", tool_call_chunks=[chunk | {"index": index}])
                     yield ChatGenerationChunk(message=message)
-            else:
+            if text:
                 self.messages = iter([text])
                 yield from super()._stream(messages, stop, run_manager, **options)
 
