@@ -5,19 +5,21 @@ console.warn = console.error = () => {};
 const clients = new Map();
 const reply = (message) => process.stdout.write(`${JSON.stringify(message)}\n`);
 
-async function run({ id, client, version, url, threadId, add, state, parameters, headers }) {
+async function run(command) {
+  const { id, client, version, url, threadId, add, state, parameters, headers, records } = command;
   const { HttpAgent } = await import(`client-${version}`);
   if (!clients.has(client)) clients.set(client, new HttpAgent({ url, threadId, headers }));
   const agent = clients.get(client);
   agent.url = url;
   agent.messages = [...agent.messages, ...add];
   if (state) agent.state = state;
-  const result = {};
+  const result = records ? { events: [] } : {};
   const noteEnding = ({ event }) => {
     result.ending = event;
   };
   try {
     await agent.runAgent(parameters, {
+      onEvent: ({ event }) => void result.events?.push(event),
       onRunStartedEvent: () => void reply({ id, joined: true }),
       onRunErrorEvent: noteEnding,
       onRunFinishedEvent: noteEnding,

@@ -35,9 +35,10 @@ class Run:
 class StockClient:
     """One `HttpAgent`, which keeps its messages and state from run to run."""
 
-    def __init__(self, oracle, version, thread_id, headers):
+    def __init__(self, oracle, version, thread_id, headers, records):
         self._oracle, self._name = oracle, next(oracle.numbers)
         self._fixed = {"version": version, "threadId": thread_id, "headers": headers}
+        self._fixed["records"] = records
 
     def start(self, url, *add, state=None, **parameters):
         number = next(self._oracle.numbers)
@@ -58,8 +59,9 @@ class Oracle:
         self._child = child
         self.numbers, self.runs = count(1), {}
 
-    def client(self, version="newest", thread_id="t", headers=None):
-        return StockClient(self, version, thread_id, headers or {})
+    def client(self, version="newest", thread_id="t", headers=None, records=False):
+        """With `records`, each result also has the `events` that the application was given."""
+        return StockClient(self, version, thread_id, headers or {}, records)
 
     def send(self, command):
         self._child.stdin.write(json.dumps(command).encode() + b"\n")

@@ -15,6 +15,13 @@ def test_thinking_becomes_reasoning_with_an_id_for_each_thought():
     assert len({each["messageId"] for each in events}) == 4
 
 
+def test_only_an_agent_from_before_1_0_may_call_its_reasoning_the_assistants():
+    opener = event("REASONING_MESSAGE_START", messageId="r", role="assistant")
+    assert normalised(ev.STARTED, opener)[1]["role"] == "reasoning"
+    with pytest.raises(Violation, match="REASONING_MESSAGE_START: role"):
+        normalised(ev.STARTED | {"protocolVersion": "1.0"}, opener)
+
+
 def test_nulls_are_dropped_and_times_rounded_but_unknown_fields_stay():
     sent = ev.start("a", name=None, role=None, timestamp=1.6, future=None)
     assert normalised(sent) == [

@@ -23,6 +23,7 @@ class Normaliser:
         self._run_id = run_id
         self._keep_raw = keep_raw
         self._stripper = Stripper(tell)
+        self._is_legacy = True
         self._chunks = ChunkExpander()
         self._thoughts = {"span": 0, "message": 0}
         self._halves: dict[tuple[Stream, str], str] = {}
@@ -42,6 +43,8 @@ class Normaliser:
             if (known := self._stripper.event(event)) is None:
                 return []
             event = self._check(known)
+        if event["type"] == "RUN_STARTED":
+            self._is_legacy = "protocolVersion" not in event
         events = self._chunks.expand(event)
         delta = event.get("delta")
         if self._halves or (type(delta) is str and codec.has_halves(delta)):
@@ -57,6 +60,8 @@ class Normaliser:
             self._thoughts[counter] += kind.endswith("_START")
             message_id = f"{self._run_id}-thinking-{counter}-{self._thoughts[counter]}"
             event |= {"type": kind, "messageId": message_id}
+        if self._is_legacy and event["type"] == "REASONING_MESSAGE_START":
+            event["role"] = "reasoning"  # Agents older than 1.0 say "assistant".
         return check_event(event)
 
     def _join_halves(self, event: Event) -> list[Event]:

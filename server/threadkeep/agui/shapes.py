@@ -62,9 +62,7 @@ def check_event(event: Event) -> Event:
     event = _upgrade_content(event) if kind == "TOOL_CALL_RESULT" else dict(event)
     if isinstance(event.get("timestamp"), float):
         event["timestamp"] = round(event["timestamp"])
-    if kind == "REASONING_MESSAGE_START":
-        event["role"] = "reasoning"  # Producers older than 1.0 say "assistant".
-    elif kind == "RUN_STARTED":
+    if kind == "RUN_STARTED":
         event.pop("input", None)  # An echo of what the agent was sent. Nothing reads it.
     elif kind == "MESSAGES_SNAPSHOT" and isinstance(event.get("messages"), list):
         event["messages"] = [_upgrade_content(message) for message in event["messages"]]
