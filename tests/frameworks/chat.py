@@ -72,19 +72,19 @@ class Chat:
         made = [call["id"] for message in self.messages for call in message.get("toolCalls", [])]
         return [call_id for call_id in made if call_id not in answered]
 
-    def result(self, content):
-        return ev.tool(self.open_calls[-1], content, uuid4().hex)
+    def results(self, content):
+        return [ev.tool(call_id, content, uuid4().hex) for call_id in self.open_calls]
 
     def start_answer(self, payload):
-        """Answer the agent's interrupts or, if it asked with a bare call, that call."""
+        """Answer the agent's interrupts or, if it asked with bare calls, those."""
         if not self.interrupts:
-            return self.start(self.result(json.dumps(payload)))
+            return self.start(*self.results(json.dumps(payload)))
         entry = {"status": "resolved", "payload": payload}
         return self.start(resume=[entry | {"interruptId": each["id"]} for each in self.interrupts])
 
     async def approve(self, *replies):
         self.model.will(*replies)
-        await self.finish(self.start_answer(self.framework.yes))
+        await self.finish(self.start_answer(self.framework.approves(len(self.open_calls))))
 
     def assert_sent(self, expected):
         """Check the model's latest input against marks, such as "U1 A1 U2"."""

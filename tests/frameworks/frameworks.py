@@ -29,6 +29,10 @@ class Framework:
             return calls("updateWorkingMemory", {"memory": {"colour": colour}})
         return calls("paint", {"colour": colour})
 
+    def approves(self, count):
+        """The payload that approves this many calls. LangChain asks about them all at once."""
+        return {"decisions": [self.yes] * count} if self.program == "langgraph" else self.yes
+
     def keeps(self, marks):
         """What is left of a conversation once the framework has trimmed it."""
         if self.window is None:
@@ -39,13 +43,15 @@ class Framework:
 
 _LANGGRAPH = {
     "program": "langgraph",
-    "yes": {"decisions": [{"type": "approve"}]},
+    "yes": {"type": "approve"},
     "after_stop": "finishes the model call",
 }
 _NO_APPROVALS = dict.fromkeys(
-    ["approval", "abandoned_approval", "queue_behind_approval"],
+    ["approval", "two_approvals", "abandoned_approval", "queue_behind_approval"],
     "its adapter cannot pause a tool, and takes `wait_for_event` for the tool's failure",
 )
+_ONLY_THE_LAST = {"two_approvals": "its adapter runs only the last of the approved calls"}
+_STRAY_RESULT = {"two_approvals": "its adapter sends the model a result that has no call"}
 
 FRAMEWORKS = {
     framework.name: framework
@@ -54,11 +60,11 @@ FRAMEWORKS = {
         Framework("trimming", "LangGraph, trimming", path="/trimming", window=5, **_LANGGRAPH),
         Framework("summarising", "LangGraph, summarising", path="/summarising", **_LANGGRAPH),
         Framework("pydantic-ai", "Pydantic AI", "pydantic-ai"),
-        Framework("adk", "Google ADK", "adk", yes={"confirmed": True}, after_stop="runs on"),
+        Framework("adk", "Google ADK", "adk", after_stop="runs on", cannot=_ONLY_THE_LAST),
         Framework("agno", "Agno", "agno", "/agui", reads="last", yes={"accepted": True}),
         Framework("strands", "Strands", "strands"),
         Framework("strands-sessions", "Strands with sessions", "strands", "/sessions", "last"),
-        Framework("microsoft", "Microsoft Agent Framework", "microsoft"),
+        Framework("microsoft", "Microsoft Agent Framework", "microsoft", cannot=_STRAY_RESULT),
         Framework(
             "llamaindex",
             "LlamaIndex",

@@ -82,6 +82,18 @@ async def test_approval(chat, program):
     await chat.assert_shows("U1 A1 U2 A2b")
 
 
+async def test_two_approvals(chat, model, program):
+    """Two approvals in one turn: each tool runs once, and the model gets both results."""
+    await chat.say("U1", calls("refund", "C1", "C2"))
+    await chat.approve("A1")
+    # Mastra asks about one call at a time.
+    if chat.interrupts:
+        await chat.approve()
+    assert sorted(model.prompts[-1].said) == ["C1", "C2", "R1", "R2", "U1"]
+    assert program.output.count("refunded") == 2
+    await chat.assert_shows("U1 A1")
+
+
 async def test_abandoned_approval(chat, model, program, framework):
     """Abandoned approval: a new message is heard instead, and the tool never runs."""
     await chat.say("U1")
@@ -100,12 +112,35 @@ async def test_frontend_tools(chat, model):
     await chat.say("U1", calls("pick", "C1"))
     await chat.reload()
     model.will("A1")
-    await chat.send(chat.result("R1"))
+    await chat.send(*chat.results("R1"))
     chat.assert_sent("U1 C1 R1")
     await chat.say("U2")
     chat.assert_sent("U1 C1 R1 A1 U2")
     await chat.regenerate("U2", "A2b")
     chat.assert_sent("U1 C1 R1 A1 U2")
+
+
+async def test_late_result(chat, model):
+    """Late result: a frontend tool's result reaches the model also after a side question."""
+    await chat.say("U1", calls("pick", "C1"))
+    results = chat.results("R1")
+    await chat.say("U2")
+    model.will("A3")
+    await chat.send(*results)
+    assert {"U2", "A2", "R1"} <= set(model.prompts[-1].story)
+    await chat.say("U4")
+    assert {"R1", "A3", "U4"} <= set(model.prompts[-1].story)
+
+
+async def test_call_by_the_client(chat, model):
+    """Call by the client: the model gets the result of a frontend tool that the page ran itself."""
+    await chat.say("U1")
+    call_id = uuid4().hex
+    model.will("A2")
+    await chat.send(
+        ev.caller(uuid4().hex, call_id, '{"key": "C1"}', "pick"), ev.tool(call_id, "R1")
+    )
+    assert {"U1", "A1", "R1"} <= set(model.prompts[-1].story)
 
 
 async def test_stop(chat, model):
