@@ -51,6 +51,7 @@ lint: .venv/.dev $(TYPESCRIPT) $(WEB)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	cd clients/typescript && npm run --silent lint
 	cd clients/web && npm run --silent lint
 	cd tests && ../$(BIOME) check --error-on-warnings .

@@ -11,7 +11,8 @@ from typing import Any
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from threadkeep.api.http.app import create_app
-from threadkeep.service import open_service
+from threadkeep.service import Service
+from threadkeep.service.core import open_core
 from threadkeep.settings import Settings
 from threadkeep.tasks import Tasks
 
@@ -26,11 +27,11 @@ class Threadkeep:
     @asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
         tasks = Tasks()
-        async with open_service(self._settings) as service:
-            self._app = create_app(service)
+        async with open_core(self._settings) as core:
+            self._app = create_app(Service(core))
             # A server waits for open streams before it ends the lifespan, and ours end only with
             # the drain. So that has to begin with the signal.
-            with _also_on_exit_signals(lambda: tasks.spawn(service.runs.drain(), "drain")):
+            with _also_on_exit_signals(lambda: tasks.spawn(core.drain(), "drain")):
                 yield
         await tasks.finish()
 

@@ -84,7 +84,7 @@ def _run(command: Callable[[Settings], Coroutine[Any, Any, None]], settings: Set
 
 
 async def _migrate(settings: Settings) -> None:
-    from threadkeep.service import open_database
+    from threadkeep.service.core import open_database
 
     async with open_database(settings) as database:
         click.echo(f"The database {database} is up to date.")

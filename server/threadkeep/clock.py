@@ -2,5 +2,5 @@ import time
 
 
 def now() -> int:
-    """Milliseconds since the Unix epoch. Times are for people; nothing is ordered by them."""
+    """Milliseconds since the Unix epoch. Runs and events are ordered by number, not by this."""
     return time.time_ns() // 1_000_000

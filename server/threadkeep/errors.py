@@ -114,6 +114,22 @@ def too_many(who: str, limit: int, things: str) -> Error:
     return Error(Reason.TOO_MANY, f"{who} is at the limit of {limit} {things}.")
 
 
+def shutting_down() -> Error:
+    return Error(Reason.SHUTTING_DOWN, "This instance is shutting down. Try again.")
+
+
+def unknown_thread(thread_id: str) -> Error:
+    return Error(Reason.THREAD_NOT_FOUND, f"There is no thread {thread_id!r}.")
+
+
+def unknown_run(run_id: str) -> Error:
+    return Error(Reason.RUN_NOT_FOUND, f"The thread has no run {run_id!r}.")
+
+
+def unknown_message(message_id: str) -> Error:
+    return Error(Reason.MESSAGE_NOT_FOUND, f"The current branch has no message {message_id!r}.")
+
+
 @contextmanager
 def internal_errors(route: str) -> Iterator[None]:
     """Log a bug, and tell the caller no more than that there was one."""

@@ -13,6 +13,8 @@ ID_BYTES = 512
 TITLE_BYTES = 1024
 METADATA_BYTES = 16 * 1024
 QUEUE_ITEMS = 100
+# One call to a workspace.
+WORKSPACE_SECONDS = 60
 
 
 def exceeded(what: str, limit: int) -> Error:

@@ -5,7 +5,7 @@ import logging
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-from threadkeep.store.records import ThreadKey
+from threadkeep.model.keys import ThreadKey
 
 _subject: ContextVar[dict[str, str] | None] = ContextVar("subject", default=None)
 

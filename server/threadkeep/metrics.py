@@ -19,6 +19,12 @@ class Metrics:
         endings = Counter(
             "threadkeep_endings", "Runs that were ended here.", ["status"], registry=registry
         )
+        failures = Counter(
+            "threadkeep_task_failures",
+            "Background work that failed, and is tried again.",
+            ["task"],
+            registry=registry,
+        )
         self.flush_lag = Histogram(
             "threadkeep_flush_lag_seconds",
             "From the receipt of a batch's oldest event to its commit.",
@@ -34,3 +40,4 @@ class Metrics:
         )
         # Finding a series by its labels costs more than adding to it.
         self.endings, self.latency = cache(endings.labels), cache(latency.labels)
+        self.task_failures = failures.labels

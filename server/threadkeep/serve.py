@@ -8,12 +8,13 @@ from typing import NamedTuple
 from threadkeep.api.grpc.server import serve_grpc
 from threadkeep.api.http.server import serve_http
 from threadkeep.errors import SetupError
-from threadkeep.service import Service, open_service
+from threadkeep.service import Service
+from threadkeep.service.core import Core, open_core
 from threadkeep.settings import Address, Settings, is_loopback
 
 
 class Instance(NamedTuple):
-    service: Service
+    core: Core
     http: Address
     grpc: Address
 
@@ -30,14 +31,14 @@ async def serve(settings: Settings) -> AsyncIterator[Instance]:
             )
     _check_certificate(settings)
     async with (
-        open_service(settings) as service,
-        serve_http(service) as http,
+        open_core(settings) as core,
+        serve_http(service := Service(core)) as http,
         serve_grpc(service) as grpc,
     ):
         try:
-            yield Instance(service, http, grpc)
+            yield Instance(core, http, grpc)
         finally:
-            await service.runs.drain()
+            await core.drain()
 
 
 def _check_certificate(settings: Settings) -> None:

@@ -211,6 +211,9 @@ class Settings:
     jwt_user_claim: str = option("The claim that names the user.", "sub")
     jwt_apps_claim: str = option("The claim that lists the apps that the user may use.", "apps")
     auth_resolver: Any = option("module:attribute of a function from a request to (app, user).")
+    private_state: Sequence[str] = repeated(
+        "A key of the state that end users can neither see nor change."
+    )
     tls_cert: Path | None = option("A PEM certificate chain. Both ports then use TLS.", None, Path)
     tls_key: Path | None = option("The certificate's PEM private key.", None, Path)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -17,13 +17,13 @@ class Tasks:
 
     def spawn(self, work: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
         """Start work whose result nobody waits for. If it fails, that is a bug, and is logged."""
-        task = self._start(work, name)
+        task = self.start(work, name)
         task.add_done_callback(_log_failure)
         return task
 
     async def shield(self, work: Coroutine[Any, Any, T], name: str) -> T:
         """Await work that must not be left half done when its caller is cancelled."""
-        task = self._start(work, name)
+        task = self.start(work, name)
         # Unlike asyncio.shield, this logs nothing if the work fails after its caller has gone.
         done = asyncio.Event()
         task.add_done_callback(lambda _: done.set())
@@ -45,7 +45,8 @@ class Tasks:
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=1)
 
-    def _start(self, work: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
+    def start(self, work: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
+        """Start work whose result, or failure, is for its caller to take."""
         task = asyncio.create_task(work, name=name)
         self._tasks.add(task)
         task.add_done_callback(self._forget)
@@ -55,6 +56,19 @@ class Tasks:
         self._tasks.discard(task)
         if not task.cancelled():
             task.exception()  # Marks it as seen, in case its caller has gone.
+
+
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], at_once: int) -> None:
+    """Work on several items at a time. A worker that fails takes no more, and all are awaited."""
+    pending = iter(items)
+
+    async def worker() -> None:
+        for item in pending:
+            await work(item)
+
+    outcomes = await asyncio.gather(*(worker() for _ in range(at_once)), return_exceptions=True)
+    if error := next(filter(None, outcomes), None):
+        raise error
 
 
 async def breathe() -> None:

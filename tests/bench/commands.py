@@ -10,7 +10,9 @@ from tests.bench.interfaces import Grpc
 from tests.bench.scripts import words
 from tests.support import events as ev
 from tests.support.store import open_writer
-from threadkeep.store.records import Change, Thread, ThreadKey
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.thread import Thread
+from threadkeep.store.records import Change
 
 SAMPLES = 25
 

@@ -15,6 +15,7 @@ from tests.support.programs import ROOT
 from tests.support.tokens import AUTH, SERVICE_KEY, bearer, signed
 from threadkeep.api.handlers.methods import METHODS
 from threadkeep.api.http.app import route_table
+from threadkeep.service import Service
 
 PUBLIC = {("GET", path) for path in ("/", "/assets/{name}", "/healthz", "/metrics")}
 STRANGERS = [
@@ -30,7 +31,7 @@ STRANGERS = [
 
 def bridge_paths(keep):
     rpcs = {method.path for method in METHODS}
-    routes = route_table(keep.service)
+    routes = route_table(Service(keep.core))
     examples = {"app": "default", "thread_id": "t"}
     private = {(min(route.methods), route.path_format) for route in routes} - PUBLIC
     return [(path.format(**examples), verb) for verb, path in sorted(private) if path not in rpcs]

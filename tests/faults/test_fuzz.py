@@ -18,13 +18,13 @@ from threadkeep.agui.normalise import Normaliser
 from threadkeep.agui.shapes import check_event, check_message, is_plain
 from threadkeep.api.handlers import mapping
 from threadkeep.errors import Error
+from threadkeep.model.cursor import Cursor
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.run import Run
 from threadkeep.model.summary import summarise
-from threadkeep.runs.feed import Feed
 from threadkeep.store import formats
-from threadkeep.store.records import ThreadKey
 from threadkeep.threads.replay import Replay
 from threadkeep.v1.events_pb2 import Event
-from threadkeep.views.cursor import Cursor
 
 SAMPLES = [event for events in VARIED.values() for event in events]
 KEYS = sorted({key for event in SAMPLES for key in event} | {"timestamp", "role", "metadata"})
@@ -84,24 +84,24 @@ def test_an_event_that_is_spared_its_model_would_have_passed_it_unchanged(events
 @example([SEALED | {"subtype": "tool-call", "entityId": "c1", "subagentRunId": "another"}])
 @example([PLAN_DELTA | {"patch": [{"op": "replace", "path": "", "value": 1}]}])
 def test_whatever_is_accepted_can_be_stored_loaded_and_shown(events):
-    feed, normaliser = Feed(2, {}), Normaliser("r", lambda _: None)
-    feed.add(run_started("t", "r", [ev.user("U")]), 0)
-    intake = Intake(feed.fold, past_of(*PAST), 2)
+    run, normaliser = Run(2, {}), Normaliser("r", lambda _: None)
+    run.record(run_started("t", "r", [ev.user("U")]), 0)
+    intake = Intake(run.fold, past_of(*PAST), 2)
     for raw in events:
         with suppress(Violation):
             for event in normaliser.normalise(normaliser.parse(json.dumps(raw).encode())):
                 if event["type"][:4] != "RUN_" and (fitted := intake.fit(event)):
-                    feed.add(fitted, 0)
+                    run.record(fitted, 0)
                     Event(**mapping.event_to_fields(codec.decode(codec.encode(fitted))))
 
-    replay = Replay(ThreadKey.of("a", "u", "t"), Feed(2, {}), best_effort=False)
-    replay.take(formats.dump_log(2, feed.log.since(0)))
-    assert (replay.feed.damage, held(replay.feed.fold)) == (None, held(feed.fold))
-    reopen.openers(feed.fold)
-    for closer in [*reopen.closers(feed.fold), ev.FINISHED]:
-        feed.add(closer, 0)
-    assert formats.dump(summarise(feed.fold, "u", ev.FINISHED, 0, 0))
-    pieces = [transcript.Piece(body=transcript.body_of(PAST)), transcript.Piece.of(feed.fold)]
+    replay = Replay(ThreadKey.of("a", "u", "t"), Run(2, {}), best_effort=False)
+    replay.take(formats.dump_log(2, run.log.since(0)))
+    assert (replay.run.damage, held(replay.run.fold)) == (None, held(run.fold))
+    reopen.openers(run.fold)
+    for closer in [*reopen.closers(run.fold), ev.FINISHED]:
+        run.record(closer, 0)
+    assert formats.dump(summarise(run.fold, "u", ev.FINISHED, 0, 0))
+    pieces = [transcript.Piece(body=transcript.body_of(PAST)), transcript.Piece.of(run.fold)]
     messages = transcript.messages_in(transcript.join(pieces))
     assert len(set(ev.ids(messages))) == len(messages)
     assert messages[0] == PAST[0]

@@ -141,7 +141,7 @@ async def test_an_agent_waits_while_earlier_turns_are_read_for_it(host, agent, m
         answer.send(ev.STARTED, *ev.text("b", "before"), ev.result("slow"), ev.start("c"))
         await stream.until_said("before")
         answer.finish(*(ev.delta("c", text) for text in LONG), ev.end("c"))
-        [connection] = keep.service.agents.get("default")._session.connector._acquired
+        [connection] = keep.core.agents.get("default")._session.connector._acquired
         await until(lambda: not connection.transport.is_reading())
         for _ in range(10):  # Each takes many turns, in which reading could resume.
             await keep.GetThread()

@@ -63,7 +63,7 @@ async def test_history_of_1000_messages_takes_at_most_3_statements(host, mysql, 
 async def test_the_newest_page_is_read_in_index_order(keep, mysql, database_url):
     messages = conversation(1250, lambda turn: 1_000_000 if turn % 50 == 47 else 100)
     await keep.say(*messages)
-    database = keep.service.database
+    database = keep.core.database
     calls = overhear(*database._links)
     page = await keep.messages(limit=20)
     assert page[:-1] == messages[-19:]
@@ -93,7 +93,7 @@ async def test_abandoned_reads_leave_the_pool_sound(host):
     keep = await host(pool_size=2)
     await keep.say(*conversation(200, lambda _: 5000))
     await keep.say("other", threadId="other")
-    idle = keep.service.database.idle
+    idle = keep.core.database.idle
     for _ in range(50):
         reads = [keep.Snapshot() for _ in range(4)]
         await until(lambda: idle.qsize() < 2, pause=0)

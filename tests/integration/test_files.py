@@ -278,7 +278,7 @@ async def test_deleting_a_thread_frees_what_only_it_used(keep, agent):
 
     async def rows():
         return [
-            len(await keep.service.database.execute(select(t)))
+            len(await keep.core.database.execute(select(t)))
             for t in (tables.blobs, tables.edits, tables.runs)
         ]
 

@@ -41,7 +41,7 @@ async def test_a_join_during_a_slow_read_has_no_gap_and_no_repeat(host, agent, m
     keep = await host(flush_interval=3600, flush_events=1000)
     await keep.say("U1")
     viewer, call = await streaming(keep, agent, *counting(1, 100), message="U2")
-    [live] = keep.service.runs.live.values()
+    [live] = keep.core.registry.live.values()
     await call.send(ev.result("flushes"), *counting(101, 150))
     await viewer.until_said("150")
 
@@ -221,7 +221,7 @@ async def test_a_viewer_that_stops_reading_costs_little_and_catches_up(keep, age
     stalled = await (await keep.join() if transport == "sse" else keep.Snapshot()).until(
         "TEXT_MESSAGE_START"
     )
-    [live] = keep.service.runs.live.values()
+    [live] = keep.core.registry.live.values()
     # Long ids make the events far larger than any socket's buffers.
     names = ["a" * 400, "b" * 400]
     await call.send(ev.end("a"), *map(ev.start, names))

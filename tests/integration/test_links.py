@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, insert, select
 
 from tests.support.proxy import database_proxy
 from threadkeep.limits import MIB
-from threadkeep.service import open_database
+from threadkeep.service.core import open_database
 from threadkeep.settings import Settings
 from threadkeep.store import mysql
 from threadkeep.store.database import Database

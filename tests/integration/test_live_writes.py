@@ -13,6 +13,7 @@ from tests.support.waiting import until
 from threadkeep.api.grpc.server import _handler
 from threadkeep.api.handlers.methods import METHODS
 from threadkeep.runs.feed import Tap
+from threadkeep.service import Service
 
 DOORS = ["sse", "Snapshot", "WatchThread"]
 
@@ -31,7 +32,7 @@ async def stall(keep, agent, door):
     """Write to a viewer who reads nothing, until it is dropped from the push."""
     sender, call = await mid_text(keep, agent)
     viewer = await join(keep, door)
-    [live] = keep.service.runs.live.values()
+    [live] = keep.core.registry.live.values()
     tokens = []
     while not any(tap._is_behind for tap in live.feed.taps):
         # In messages of their own, as a viewer may need more than one can hold to fall behind.
@@ -65,7 +66,9 @@ async def test_a_grpc_write_that_does_not_suspend_does_not_hang_its_viewer(keep,
     [method] = [each for each in METHODS if each.name == "Snapshot"]
     request = method.request_type(thread_id="t")
     context = SimpleNamespace(write=write, invocation_metadata=tuple)
-    viewer = asyncio.create_task(_handler(method, keep.service).unary_stream(request, context))
+    viewer = asyncio.create_task(
+        _handler(method, Service(keep.core)).unary_stream(request, context)
+    )
     await until(lambda: events)
     for token in "abc":
         await call.send(ev.delta("a", token))
@@ -87,7 +90,7 @@ async def test_a_viewer_who_stalls_misses_nothing(keep, agent, door):
 @pytest.mark.parametrize("door", DOORS)
 async def test_a_viewer_may_leave_in_the_middle_of_a_write(keep, agent, caplog, door):
     sender, call, viewer, _ = await stall(keep, agent, door)
-    [live] = keep.service.runs.live.values()
+    [live] = keep.core.registry.live.values()
     viewer.drop()
     await until(lambda: len(live.feed.taps) == 1)
     await call.finish(ev.end("a"))

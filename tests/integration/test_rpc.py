@@ -31,7 +31,7 @@ async def test_health_is_serving_until_the_drain(keep):
         return not await is_serving()
 
     assert all([await is_serving(name) for name in ("", *SERVICE_NAMES)])
-    await keep.service.runs.drain()
+    await keep.core.drain()
     await until(has_stopped)
     with refused("SHUTTING_DOWN", "UNAVAILABLE"):
         await keep.Run(text="hi").rest()
@@ -104,4 +104,4 @@ async def test_a_connect_watcher_gets_heartbeats_and_is_let_go(host):
         [{}, {}],
     )
     await stream.aclose()
-    await until(lambda: not keep.service.threads.signals)
+    await until(lambda: not keep.core.threads.signals.watched)

@@ -10,7 +10,7 @@ from tests.support.client import refused
 from tests.support.waiting import until
 from threadkeep.agents.pacing import CROWD
 from threadkeep.agui.context import INTERRUPTED
-from threadkeep.store.records import ThreadKey
+from threadkeep.model.keys import ThreadKey
 
 RULES = {"id": "rules", "role": "system", "content": "Be brief."}
 
@@ -46,7 +46,7 @@ async def test_a_run_goes_on_when_its_only_viewer_leaves(keep, agent):
     call = await agent.next_call()
     await call.send(ev.STARTED, *ev.call("c", "{}"))
     (await viewer.until("TOOL_CALL_END")).drop()
-    [live] = keep.service.runs.live.values()
+    [live] = keep.core.registry.live.values()
     await until(lambda: not live.feed.taps)
     await call.finish(ev.result("c", "found"), *ev.text("a", "answer"))
     await keep.history()
@@ -269,10 +269,10 @@ async def test_streams_that_wait_in_line_lose_nothing_and_can_be_stopped(keep, a
     for token in range(20):
         await asyncio.gather(*(call.send(ev.delta("a", f"{token} ")) for call in calls))
         await streams[0].until_said(f"{token} ")
-    line = keep.service.agents.get("default")._pacer._line
+    line = keep.core.agents.get("default")._pacer._line
     await asyncio.gather(*(call.send(ev.delta("a", "end")) for call in calls))
     await until(lambda: line, pause=0)
-    await keep.service.runs.stop(ThreadKey.of("default", "anonymous", f"t{len(calls) - 1}"))
+    await keep.core.stopper.stop(ThreadKey.of("default", "anonymous", f"t{len(calls) - 1}"))
     await asyncio.gather(*(call.finish(ev.end("a")) for call in calls[:-1]))
     whole = "".join(f"{token} " for token in range(20)) + "end"
     assert {ev.said(await stream.rest()) for stream in streams[:-1]} == {whole}

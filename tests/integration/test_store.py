@@ -14,13 +14,15 @@ from tests.support.store import open_writer, overhear
 from tests.support.waiting import until
 from threadkeep.agui.log import Log
 from threadkeep.errors import SetupError
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.thread import Standing, Thread
 from threadkeep.model.tree import Tree
 from threadkeep.store import formats, tables
 from threadkeep.store.buffer import Buffer
 from threadkeep.store.database import Unavailable
 from threadkeep.store.migrate import migrate
 from threadkeep.store.queries import Queries
-from threadkeep.store.records import Change, RunRow, Standing, Thread, ThreadKey
+from threadkeep.store.records import Change, RunRow
 from threadkeep.store.writer import Stale
 
 KEY = ThreadKey.of("app", "alice", "t")

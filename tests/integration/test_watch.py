@@ -66,7 +66,7 @@ async def test_a_watcher_resumes_where_it_left(keep, tab):
 
 async def test_a_watcher_is_told_to_go_elsewhere_on_shutdown(keep):
     watch = await keep.WatchThread().until("RUN_FINISHED")
-    await keep.service.runs.drain()
+    await keep.core.drain()
     with refused("SHUTTING_DOWN", "UNAVAILABLE"):
         await watch.rest()
 

@@ -18,7 +18,7 @@ class Hosted(Client):
         stack = AsyncExitStack()
         instance = await stack.enter_async_context(serve(Settings(**options)))
         hosted = cls(instance.http, instance.grpc, ca)
-        hosted.service, hosted._stack = instance.service, stack
+        hosted.core, hosted._stack = instance.core, stack
         return hosted
 
     async def stop(self):

@@ -7,7 +7,7 @@ from threadkeep.agui.events import calls_of, run_started
 from threadkeep.agui.intake import Intake
 from threadkeep.agui.names import Past
 from threadkeep.agui.normalise import Normaliser
-from threadkeep.runs.feed import Feed
+from threadkeep.model.run import Run
 
 
 def normalised(*events, **options):
@@ -21,17 +21,17 @@ def past_of(*messages, **fields):
     return Past(list(messages), message_ids=set(ev.ids(messages)), call_ids=calls, **fields)
 
 
-def play(events, past=None, inputs=(), after_each=lambda feed: None):
-    """The feed of run 2 after these events, and the events as it took them."""
-    feed = Feed(2, {})
+def play(events, past=None, inputs=(), after_each=lambda run: None):
+    """Run 2 after these events, and the events as it took them."""
+    run = Run(2, {})
     taken = [run_started("t", "run", list(inputs))]
-    feed.add(taken[0], 0)
-    intake = Intake(feed.fold, past or Past(), 2)
+    run.record(taken[0], 0)
+    intake = Intake(run.fold, past or Past(), 2)
 
     def take(event):
-        feed.add(event, 0)
+        run.record(event, 0)
         taken.append(event)
-        after_each(feed)
+        after_each(run)
 
     for event in normalised(*events):
         for closer in intake.calls.closers_before(event):
@@ -40,7 +40,7 @@ def play(events, past=None, inputs=(), after_each=lambda feed: None):
             take(fitted)
     for closer in intake.calls.closers():
         take(closer)
-    return feed, taken
+    return run, taken
 
 
 def held(fold):

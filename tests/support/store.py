@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 from threadkeep.metrics import Metrics
-from threadkeep.service import open_database
+from threadkeep.service.core import open_database
 from threadkeep.settings import Settings
 from threadkeep.store.spool import Spool
 from threadkeep.store.writer import Writer

@@ -10,10 +10,10 @@ from threadkeep.agui import reopen
 from threadkeep.agui.events import DELTAS, NOTE
 from threadkeep.agui.fold import Fold
 from threadkeep.agui.log import Log, merged
-from threadkeep.runs.feed import Feed
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.run import Run
 from threadkeep.store import formats
 from threadkeep.store.buffer import Buffer
-from threadkeep.store.records import ThreadKey
 from threadkeep.threads.replay import Replay
 
 KEY = ThreadKey.of("app", "user", "t")
@@ -27,51 +27,51 @@ def fold_of(events):
 
 
 def replayed(rows):
-    replay = Replay(KEY, Feed(2, {}), best_effort=False)
+    replay = Replay(KEY, Run(2, {}), best_effort=False)
     replay.take(rows)
-    assert replay.feed.damage is None
-    return replay.feed
+    assert replay.run.damage is None
+    return replay.run
 
 
 @given(run_bodies(), st.randoms(use_true_random=False))
 def test_merging_in_any_way_changes_nothing(body, random):
-    feed, events = play(body)
+    run, events = play(body)
     log = Log()
     for event in events:
         log.append(event, 0)
         if random.random() < 0.3:
             log.since(log.end)  # Reading ends a merge.
-    assert log.end == feed.log.end
-    assert held(fold_of(entry.event for entry in log.since(0))) == held(feed.fold)
-    assert held(fold_of(entry.event for entry in merged(log.since(0)))) == held(feed.fold)
+    assert log.end == run.log.end
+    assert held(fold_of(entry.event for entry in log.since(0))) == held(run.fold)
+    assert held(fold_of(entry.event for entry in merged(log.since(0)))) == held(run.fold)
 
 
 @given(run_bodies(), st.randoms(use_true_random=False))
 def test_flushing_at_any_point_changes_nothing(body, random):
     buffer = Buffer(KEY, 2, Log())
 
-    def maybe_flush(feed):
-        buffer.log = feed.log
+    def maybe_flush(run):
+        buffer.log = run.log
         if random.random() < 0.4:
             buffer.cut()
-            assert held(replayed(buffer.rows).fold) == held(feed.fold)
+            assert held(replayed(buffer.rows).fold) == held(run.fold)
 
-    feed, _ = play(body, after_each=maybe_flush)
-    buffer.log = feed.log
+    run, _ = play(body, after_each=maybe_flush)
+    buffer.log = run.log
     buffer.cut()
     compacted = [
         row._replace(events=formats._compress(row.events))
-        for row in formats.dump_log(2, merged(feed.log.since(0)))
+        for row in formats.dump_log(2, merged(run.log.since(0)))
     ]
     for rows in (buffer.rows, compacted):
-        assert held(replayed(rows).fold) == held(feed.fold)
-        assert replayed(rows).log.end == feed.log.end
+        assert held(replayed(rows).fold) == held(run.fold)
+        assert replayed(rows).log.end == run.log.end
 
 
 @given(run_bodies())
 def test_resuming_from_any_cursor_changes_nothing(body):
-    feed, events = play(body)
-    stored = replayed(formats.dump_log(2, merged(feed.log.since(0)))).log
+    run, events = play(body)
+    stored = replayed(formats.dump_log(2, merged(run.log.since(0)))).log
     # One event for each position, so that a cursor can fall anywhere within a delta.
     atoms = [
         atom
@@ -83,19 +83,19 @@ def test_resuming_from_any_cursor_changes_nothing(body):
     assert len(atoms) == stored.end
     for position in range(stored.end + 1):
         rest = [entry.event for entry in stored.since(position)]
-        assert held(fold_of(atoms[:position] + rest)) == held(feed.fold)
+        assert held(fold_of(atoms[:position] + rest)) == held(run.fold)
 
 
 @given(run_bodies())
 def test_joining_after_any_event_changes_nothing(body):
-    feed, events = play(body)
+    run, events = play(body)
     for seen in range(1, len(events)):
         then = fold_of(events[:seen])
         restated = ev.snapshot(*reopen.messages_to_join(then)) | {NOTE: {"late": [], "edits": []}}
         joiner = Fold(then.state)
         for event in [restated, *reopen.openers(then), *events[seen:]]:
             joiner.apply(event)
-        assert held(joiner) == held(feed.fold)
+        assert held(joiner) == held(run.fold)
 
 
 @given(run_bodies())

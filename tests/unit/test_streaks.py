@@ -11,6 +11,8 @@ from tests.support.pure import held, past_of
 from tests.support.strategies import run_bodies
 from threadkeep.agui.events import run_started
 from threadkeep.agui.normalise import Normaliser
+from threadkeep.auth.policy import Policy
+from threadkeep.model.run import Run
 from threadkeep.runs.feed import Feed, Tap
 from threadkeep.runs.listener import Listener
 from threadkeep.settings import Settings
@@ -22,10 +24,12 @@ def payloads(events):
 
 async def outcome(reads):
     """What a viewer is sent, what is logged and held, and how the run ends."""
-    feed = Feed(2, {})
+    feed = Feed(Run(2, {}))
     feed.add(run_started("t", "r"), 0)
-    tap = Tap(feed, feed.log.end)
-    listener = Listener(feed, past_of(ev.assistant("taken", "")), Settings())
+    tap = Tap(feed, feed.run.log.end, Policy.of("backend", ()))
+    listener = Listener(
+        feed, past_of(ev.assistant("taken", "")), Settings(), has_private_input=False
+    )
 
     async def connect(hear):
         for events in [[ev.STARTED], *reads]:
@@ -33,8 +37,8 @@ async def outcome(reads):
 
     await listener.listen(connect, None, lambda is_urgent: None)
     feed.add(await listener.ending, 0)
-    logged = [(entry.position, entry.event) for entry in feed.log.since(0)]
-    return await tap.take(), logged, held(feed.fold)
+    logged = [(entry.position, entry.event) for entry in feed.run.log.since(0)]
+    return await tap.take(), logged, held(feed.run.fold)
 
 
 async def check(events):

@@ -9,8 +9,8 @@ from tests.support import events as ev
 from tests.support.agent import mid_text
 from tests.support.vitess import IS_VITESS
 from tests.support.waiting import until
+from threadkeep.model.keys import ThreadKey, digest
 from threadkeep.store.database import Unavailable
-from threadkeep.store.records import ThreadKey, digest
 from threadkeep.store.tables import threads
 
 pytestmark = pytest.mark.skipif(not IS_VITESS, reason="run `make test-vitess`")
@@ -82,7 +82,7 @@ async def test_a_shard_that_fails_takes_no_read_from_the_other(mysql, keep):
     users = [user_on("-80"), user_on("80-")]
     for user in users:
         await keep.say("U", forwardedProps={"userId": user})
-    reads = [keep.service.threads.read(ThreadKey.of("default", user, "t")) for user in users]
+    reads = [keep.core.threads.read(ThreadKey.of("default", user, "t")) for user in users]
     table, aside = "`vt_threadkeep_80-`.threads", "`vt_threadkeep_80-`.aside"
     mysql.beneath(f"RENAME TABLE {table} TO {aside}")
     try:
@@ -96,7 +96,7 @@ async def test_a_shard_that_fails_takes_no_read_from_the_other(mysql, keep):
 async def test_a_read_sees_a_commit_although_the_same_query_began_before_it(mysql, keep):
     await keep.say("U")
     slow = select(threads.c.version).where(func.sleep(1) == 0)
-    database = keep.service.database
+    database = keep.core.database
     earlier = asyncio.create_task(database.execute(slow))
     sleeping = "SELECT 1 FROM performance_schema.processlist WHERE state = 'User sleep'"
     await until(lambda: mysql.beneath(sleeping))

@@ -1,11 +1,7 @@
 """Which agent answers for which app."""
 
-import pkgutil
 import re
-import sys
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 from yarl import URL
 
@@ -14,10 +10,10 @@ from threadkeep.agents.http import HttpAgent
 from threadkeep.agents.local import AgentFunction, LocalAgent
 from threadkeep.agents.pacing import Pacer
 from threadkeep.errors import Error, Reason, SetupError
+from threadkeep.loading import IMPORT_PATH, load_object
 from threadkeep.settings import Header
 
 _NAMED = re.compile(r"([^=:/]+)=(.+)")
-IMPORT_PATH = re.compile(r"[\w.]+:[^\W\d][\w.]*")
 
 
 class Agents:
@@ -59,16 +55,6 @@ class Agents:
     async def close(self) -> None:
         for agent in self._agents.values():
             await agent.close()
-
-
-def load_object(path: str, flag: str) -> Any:
-    """What `module:attribute` names. The working directory is searched too, as uvicorn does."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        return pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise SetupError(f"{flag}: cannot load {path}: {error}") from None
 
 
 def _headers_for(app: str | None, headers: list[Header]) -> dict[str, str]:

@@ -71,21 +71,6 @@ def public(event: Event) -> Event:
     return omit(event, NOTE) if NOTE in event else event
 
 
-def without_instructions(event: Event) -> Event:
-    """An event less the system and developer messages in it."""
-    if event["type"] == "RUN_STARTED" and "input" in event:
-        return event | {
-            "input": event["input"] | {"messages": no_instructions(event["input"]["messages"])}
-        }
-    if event["type"] == "MESSAGES_SNAPSHOT":
-        return event | {"messages": no_instructions(event["messages"])}
-    return event
-
-
-def no_instructions(messages: list[Message]) -> list[Message]:
-    return [message for message in messages if message["role"] not in INSTRUCTION_ROLES]
-
-
 def calls_of(message: Message) -> list[ToolCall]:
     calls: list[ToolCall] = message.get("toolCalls", []) if message["role"] == "assistant" else []
     return calls

@@ -67,6 +67,14 @@ def diff(old: Json, new: Json, path: str = "") -> Patch:
     return [{"op": "replace", "path": path, "value": new}]
 
 
+def parts_of(path: str) -> list[str]:
+    """The keys on a path. One that is no JSON Pointer has none."""
+    try:
+        return list(jsonpointer.JsonPointer(path).parts)
+    except jsonpointer.JsonPointerException:
+        return []
+
+
 def _path_keys(operation: dict[str, Json]) -> tuple[str, ...]:
     return ("path", "from") if operation["op"] in ("move", "copy") else ("path",)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from threadkeep.agui import codec
-from threadkeep.agui.events import Message, is_spoken, no_instructions
+from threadkeep.agui.events import Message, is_spoken
 from threadkeep.agui.fold import Fold
 
 
@@ -45,13 +45,6 @@ def body_of(messages: Sequence[Message]) -> bytes:
 def messages_in(bodies: Iterable[bytes]) -> list[Message]:
     messages: list[Message] = codec.decode(b"[%b]" % b",".join(filter(None, bodies)))
     return messages
-
-
-def without_instructions(body: bytes) -> bytes:
-    # Bodies are our own encoding, so most can be passed on unread.
-    if b'"role":"system"' in body or b'"role":"developer"' in body:
-        return body_of(no_instructions(messages_in([body])))
-    return body
 
 
 def join(pieces: Sequence[Piece], later: Sequence[Piece] = ()) -> list[bytes]:

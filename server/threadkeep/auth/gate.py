@@ -8,12 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from threadkeep.agents.registry import load_object
 from threadkeep.agui.events import Json
+from threadkeep.auth.caller import Caller
 from threadkeep.auth.jwt import Verifier
+from threadkeep.auth.policy import Policy
 from threadkeep.errors import Error, Reason, SetupError, invalid, too_many
+from threadkeep.loading import load_object
 from threadkeep.metrics import Metrics
-from threadkeep.runs.request import Caller, check_id
+from threadkeep.model.keys import check_id
 from threadkeep.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -91,8 +93,8 @@ class Gate:
         return Caller(
             check_id(app, "app"),
             check_id(user.user_id if user else user_id, "user_id"),
+            Policy.of("end user" if user else "backend", self._settings.private_state),
             {name: headers[name] for name in names if name in headers},
-            is_trusted=user is None,
             expires_at=user.expires_at if user else None,
         )
 
@@ -102,7 +104,10 @@ class Gate:
         settings, user = self._settings, (caller.app, caller.user_id)
         if self._viewers >= settings.max_viewers:
             raise too_many("This instance", settings.max_viewers, "open streams")
-        if not caller.is_trusted and self._viewers_by_user[user] >= settings.max_user_viewers:
+        if (
+            not caller.policy.is_trusted
+            and self._viewers_by_user[user] >= settings.max_user_viewers
+        ):
             raise too_many("The user", settings.max_user_viewers, "open streams")
         self._viewers += 1
         self._viewers_by_user[user] += 1

@@ -1,16 +1,15 @@
 """Decides what a request means for its thread. The server owns the history, so a request that
 resends all of it and one that brings a single message come to the same thing."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from threadkeep.agui import patch, transcript
+from threadkeep.agui import transcript
 from threadkeep.agui.events import INSTRUCTION_ROLES, Json, Message
 from threadkeep.agui.fold import Fold
 from threadkeep.commands import interrupts
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.model.summary import Opening
-from threadkeep.runs.request import RunRequest
+from threadkeep.runs.request import Plan, RunRequest
 from threadkeep.threads.index import Index
 from threadkeep.threads.reading import Reading
 
@@ -20,26 +19,6 @@ class Again:
     """The request has been made before: its run or queue item has this id."""
 
     run_id: str
-
-
-@dataclass
-class Plan:
-    """A run to start."""
-
-    parent: int
-    messages: list[Message]
-    # The state to start from, if not the parent's.
-    state: Json = None
-    # Whether it answers what its parent waits for, and the calls that it carries on from.
-    answers: bool = False
-    open_calls: Sequence[str] = ()
-    # Whether the caller shows a conversation other than the one that the run follows.
-    is_stale: bool = False
-    is_redo: bool = False
-
-    @property
-    def can_queue(self) -> bool:
-        return not self.is_redo and any(message["role"] == "user" for message in self.messages)
 
 
 async def admit(reading: Reading, request: RunRequest, live: Fold | None) -> Again | Plan:
@@ -65,7 +44,7 @@ class _Admission:
 
     async def decide(self) -> Again | Plan:
         request, thread = self._request, self._thread
-        if not thread.tree.size and request.caller.is_trusted:
+        if not thread.tree.size and request.caller.policy.is_trusted:
             interrupts.check_answer(None, request, [], has_message=True)
             messages = list(self._unseen.values())
             return Plan(0, messages, request.rest.get("state") or None)
@@ -82,7 +61,7 @@ class _Admission:
 
         results = self._results()
         answers = interrupts.check_answer(thread.standing, request, results, has_message=bool(said))
-        allowed = INSTRUCTION_ROLES if request.caller.is_trusted else ()
+        allowed = request.caller.policy.instruction_roles
         instructions = [message for message in self._unseen.values() if message["role"] in allowed]
         added = [*results, *instructions, *said]
         last = next((m for m in reversed(request.messages) if not _is_aside(m)), None)
@@ -101,7 +80,7 @@ class _Admission:
             raise Error(Reason.STALE_REQUEST, message)
         state = None if is_stale else request.rest.get("state") or None
         open_calls = thread.standing.open_calls if answers and thread.standing and not said else ()
-        return Plan(thread.head, added, state, answers, open_calls, is_stale)
+        return Plan(thread.head, added, state, (), answers, open_calls, is_stale)
 
     def _is_seen(self, name: str) -> bool:
         return bool(self._runs_with(name)) or name in self._queued or name in self._dropped
@@ -119,15 +98,16 @@ class _Admission:
             elif not (_is_aside(message) or (message["role"] == "tool" and not said)):
                 break
         # A tab left open on a deleted thread may still hold messages that were never answered.
-        is_deleted = self._thread.tree.first > self._thread.tree.size
-        return said[-1:] if is_deleted else said
+        return said[-1:] if self._thread.was_deleted else said
 
     def _results(self) -> list[Message]:
         if not (standing := self._thread.standing):
             return []
         # An end user's result for any other call would pass for the work of the agent's own tool.
         open_calls = (
-            standing.open_calls if self._request.caller.is_trusted else standing.frontend_calls
+            standing.open_calls
+            if self._request.caller.policy.is_trusted
+            else standing.frontend_calls
         )
         results: dict[str, Message] = {}
         for message in self._unseen.values():
@@ -159,12 +139,13 @@ class _Admission:
             sent = stored
 
         parent = thread.tree.parent(number)
-        state = self._request.rest.get("state")
-        if not state or await self._is_behind(thread.head, instructions):
-            opening = Opening.of((await reading.replay(number, rows=1)).fold)
-            state = patch.apply(await reading.state(parent), list(opening.state))
+        is_behind = await self._is_behind(thread.head, instructions)
+        state = None if is_behind else self._request.rest.get("state") or None
+        began_with = Opening.of((await reading.replay(number, rows=1)).fold).state
         is_stale = await self._is_behind(parent, [*instructions, sent])
-        return Plan(parent, [*instructions, sent], state, is_stale=is_stale, is_redo=True)
+        return Plan(
+            parent, [*instructions, sent], state, began_with, is_stale=is_stale, is_redo=True
+        )
 
     async def _inputs(self, number: int) -> list[Message]:
         if self._live and number == self._thread.live:

@@ -9,16 +9,18 @@ from msgspec.structs import replace
 from threadkeep import clock
 from threadkeep.agui import transcript
 from threadkeep.agui.transcript import Piece
-from threadkeep.errors import Error, Reason, invalid
-from threadkeep.files import moves
+from threadkeep.errors import Error, Reason, invalid, unknown_message, unknown_run, unknown_thread
 from threadkeep.files.ledger import FileChange
-from threadkeep.runs.registry import Busy, Runs
+from threadkeep.model import transitions
+from threadkeep.model.keys import ThreadKey, receipt
+from threadkeep.model.thread import Thread
+from threadkeep.runs.feeds import Feeds
+from threadkeep.runs.stop import Busy, Stopper
 from threadkeep.store import formats
-from threadkeep.store.records import Change, Standing, Thread, ThreadKey
+from threadkeep.store.records import Change
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.restores import Restores
-from threadkeep.threads.threads import Threads, not_found, receipt
-from threadkeep.views.page import unknown_message
+from threadkeep.threads.threads import Threads
 
 _UNDO_DEPTH = 50
 
@@ -39,8 +41,11 @@ class Moved(NamedTuple):
 
 
 class Branches:
-    def __init__(self, threads: Threads, runs: Runs, restores: Restores) -> None:
-        self._threads, self._runs, self._restores = threads, runs, restores
+    def __init__(
+        self, threads: Threads, stopper: Stopper, feeds: Feeds, restores: Restores
+    ) -> None:
+        self._threads, self._stopper = threads, stopper
+        self._feeds, self._restores = feeds, restores
 
     async def rollback(self, key: ThreadKey, message_id: str, how: How) -> Moved:
         async def choose(reading: Reading) -> _Move:
@@ -81,23 +86,20 @@ class Branches:
         async def decide(reading: Reading) -> Change | None:
             thread = reading.thread
             if not thread.exists:
-                raise not_found(key)
+                raise unknown_thread(key.thread_id)
             head, undo = await choose(reading)
             if head == thread.head and (thread.live or list(undo) == list(thread.undo)):
                 return None
             if thread.live and not how.preview:
                 raise Busy
             change = None if how.preview else await _moving(reading, head, undo)
-            access = self._restores.access
-            file_changes[:] = await moves.plan(
-                access, key, thread, head, force=how.force, change=change
-            )
+            file_changes[:] = await self._restores.plan(reading, head, change, force=how.force)
             if change and change.edits:  # So that the user's other runs know of company.
                 change.thread = replace(change.thread, updated_at=clock.now())
             return change
 
         done = receipt(name, how.request_id)
-        thread = await self._runs.stopping_first(
+        thread = await self._stopper.stopping_first(
             key, lambda: self._threads.change(key, decide, done)
         )
         if not how.preview:
@@ -105,7 +107,7 @@ class Branches:
         return Moved(thread, file_changes)
 
     async def _runs_with(self, reading: Reading, message_id: str) -> list[int]:
-        live = await self._runs.peek(reading)
+        live = await self._feeds.peek(reading)
         runs = [
             n
             for n in (await reading.index()).messages.get(message_id, ())
@@ -118,40 +120,14 @@ class Branches:
         number = next((run for run in runs if run in reading.branch), None)
         if number is None:
             raise unknown_message(message_id)
-        live = await self._runs.peek(reading) if number == reading.thread.live else None
+        live = await self._feeds.peek(reading) if number == reading.thread.live else None
         piece = Piece.of(live.fold) if live else (await reading.pieces([number]))[0]
         if not piece.opens_turn or transcript.messages_in([piece.body])[0]["id"] != message_id:
             raise invalid("message_id", "a rollback goes to a message that the user sent")
         return number
 
 
-def unknown_run(run_id: str) -> Error:
-    return Error(Reason.RUN_NOT_FOUND, f"The thread has no run {run_id!r}.")
-
-
 async def _moving(reading: Reading, head: int, undo: Sequence[int]) -> Change:
-    thread = reading.thread
-    moved = replace(
-        thread,
-        head=head,
-        standing=await _standing_at(reading, head),
-        trail=await reading.trail(head),
-        queue=replace(thread.queue, due_at=None, urgent=None),
-        undo=undo,
-        moves=thread.moves + 1,
-    )
+    standing = (await reading.summaries([head]))[0].standing if head else None
+    moved = transitions.move_head(reading.thread, head, standing, await reading.trail(head), undo)
     return Change(reading.key, moved, state=formats.dump(await reading.state(head)))
-
-
-async def _standing_at(reading: Reading, head: int) -> Standing | None:
-    if not head:
-        return None
-    [summary] = await reading.summaries([head])
-    standing = summary.standing
-    if not reading.thread.tree.children(head):
-        return standing
-    # What it waited for has been answered or abandoned since, and that happens only once.
-    status = "succeeded" if standing.status == "waiting" else standing.status
-    return replace(
-        standing, status=status, open_calls=(), frontend_calls=(), outcome=None, questions=()
-    )

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from threadkeep.agui.events import Json, Message
 from threadkeep.errors import Error, Reason, invalid
+from threadkeep.model.thread import Standing
 from threadkeep.runs.request import RunRequest
-from threadkeep.store.records import Standing
 
 
 def check_answer(
@@ -17,7 +17,7 @@ def check_answer(
     # The stock client sends no message until it has cancelled every interrupt that it knows of.
     if has_message and all(entry["status"] == "cancelled" for entry in entries):
         entries = []
-    has_command = command_answer(request.rest) is not None
+    has_command = request.command_answer is not None
     if not (entries or has_command or results):
         return False
 
@@ -48,12 +48,6 @@ def check_none_open(standing: Standing | None) -> None:
         outcome = standing.outcome or {}
         names = [each["id"] for each in outcome.get("interrupts", [])]
         raise _still_open(names or outcome.get("pendingToolCallIds") or ["on_interrupt"])
-
-
-def command_answer(run_input: dict[str, Json]) -> Json:
-    """The answer to LangGraph's `on_interrupt`, if the input has one."""
-    command = run_input.get("forwardedProps", {}).get("command")
-    return command.get("resume") if isinstance(command, dict) else None
 
 
 def _check_entries(entries: list[Json], interrupts: dict[str, Json]) -> None:

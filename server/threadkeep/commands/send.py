@@ -1,106 +1,97 @@
-"""Takes a request for a run: starts it, queues it or finds it, and streams it to its caller."""
-
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+"""Takes a request for a run: starts it, queues it, or finds that it was made before."""
 
 import msgspec
 
 from threadkeep.agents.registry import Agents
 from threadkeep.commands.admission import Again, admit
-from threadkeep.commands.queue import Queued, Queues
+from threadkeep.commands.dispatch import Dispatcher
+from threadkeep.commands.queue import Queues
 from threadkeep.errors import Error, Reason
 from threadkeep.runs.feed import Tap
-from threadkeep.runs.registry import Busy, Runs
+from threadkeep.runs.feeds import Feeds
 from threadkeep.runs.request import RunRequest
-from threadkeep.store.records import Thread, ThreadKey
+from threadkeep.runs.start import Starter
+from threadkeep.runs.stop import Busy, Stopper
+from threadkeep.threads.items import Queued, read_items
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.threads import Threads
-from threadkeep.views.cursor import Cursor
-from threadkeep.views.history import History
-from threadkeep.views.viewer import Frame, View, Viewer
 
 
 class Sent(msgspec.Struct, frozen=True):
     """What became of a request."""
 
     run_id: str
+    reading: Reading
     # Set if this very request started the run.
-    started: tuple[Reading, Tap] | None = None
+    tap: Tap | None = None
     is_stale: bool = False
     # Set if this very request was queued.
-    queued: tuple[Thread, Queued] | None = None
+    queued: Queued | None = None
+
+
+class Enqueued(msgspec.Struct, frozen=True):
+    item_id: str
+    # None once it has left the queue.
+    queued: Queued | None
+    is_sent: bool
 
 
 class Sending:
     def __init__(
-        self, threads: Threads, runs: Runs, queues: Queues, history: History, agents: Agents
+        self,
+        threads: Threads,
+        starter: Starter,
+        stopper: Stopper,
+        feeds: Feeds,
+        queues: Queues,
+        dispatcher: Dispatcher,
+        agents: Agents,
     ) -> None:
-        self._threads, self._runs, self._queues = threads, runs, queues
-        self._history, self._agents = history, agents
+        self._threads, self._starter, self._stopper, self._feeds = threads, starter, stopper, feeds
+        self._queues, self._dispatcher, self._agents = queues, dispatcher, agents
 
     async def send(self, request: RunRequest) -> Sent:
         """Returns once the request is stored. The run goes on whether or not it is streamed."""
-        key, runs = request.key, self._runs
+        key = request.key
         self._agents.get(key.app)
 
         async def act(reading: Reading) -> Sent:
-            thread, live = reading.thread, await runs.peek(reading)
+            thread, live = reading.thread, await self._feeds.peek(reading)
             plan = await admit(reading, request, live.fold if live else None)
             if isinstance(plan, Again):
-                return Sent(plan.run_id)
+                return Sent(plan.run_id, reading)
             is_waiting = bool(thread.standing and thread.standing.status == "waiting")
             must_queue = is_waiting and not plan.answers and request.if_busy == "enqueue"
             if plan.can_queue and (must_queue or (thread.is_busy and request.if_busy != "reject")):
                 is_urgent = request.if_busy == "interrupt"
                 queued = await self._queues.add(reading, request, plan, urgent=is_urgent)
-                return Sent(request.run_id, queued=(reading.thread, queued))
+                return Sent(request.run_id, reading, queued=queued)
             if thread.is_busy:
                 raise Busy if request.if_busy == "interrupt" else _busy(reading)
-            runs.check_room(request.caller, key)
-            return Sent(
-                request.run_id, (reading, await runs.start(reading, request, plan)), plan.is_stale
-            )
+            feed = await self._starter.start(reading, request, plan)
+            return Sent(request.run_id, reading, Tap(feed, 0, request.caller.policy), plan.is_stale)
 
-        sent = await runs.stopping_first(
-            key, lambda: self._threads.command(key, act, *runs.start_reads(key))
+        sent = await self._stopper.stopping_first(
+            key, lambda: self._threads.command(key, act, *self._starter.reads(key))
         )
         if sent.queued and request.if_busy == "interrupt":
-            await self._queues.make_way(key, sent.queued[0], sent.run_id)
+            await self._dispatcher.make_way(key, sent.reading.thread, sent.run_id)
         return sent
 
-    def stream(
-        self, key: ThreadKey, sent: Sent, view: View, cursor: Cursor | None = None
-    ) -> AsyncGenerator[Frame]:
-        if sent.started:
-            return Viewer(view).from_start(*sent.started, is_stale=sent.is_stale)
-        return self._once_sent(key, sent.run_id, Viewer(view), cursor)
+    async def enqueue(self, request: RunRequest) -> Enqueued:
+        """Send a request for a caller who does not watch its run."""
+        sent = await self.send(request)
+        if sent.tap:
+            sent.tap.close()
+        if sent.tap or sent.queued:
+            return Enqueued(sent.run_id, sent.queued, is_sent=not sent.queued)
 
-    async def _once_sent(
-        self, key: ThreadKey, run_id: str, viewer: Viewer, cursor: Cursor | None
-    ) -> AsyncGenerator[Frame]:
-        with self._threads.signal(key) as signal:
-            reading = await self._threads.reread(key, signal)
-            if reading.thread.queue.find(run_id):
-                yield Frame([], item_id=run_id)
-            while (number := await _number_once_sent(reading, run_id)) is None:
-                await signal.changed.wait()
-                reading = await self._threads.reread(key, signal)
-        async with aclosing(self._history.replay(reading, number, viewer, cursor)) as frames:
-            async for frame in frames:
-                yield frame
+        async def find(reading: Reading) -> Enqueued:
+            queued = await read_items(reading, request.caller.policy, sent.run_id)
+            is_sent = await reading.find_run(sent.run_id) is not None
+            return Enqueued(sent.run_id, next(iter(queued), None), is_sent)
 
-
-async def _number_once_sent(reading: Reading, item_id: str) -> int | None:
-    thread = reading.thread
-    if thread.queue.find(item_id):
-        if thread.is_busy:
-            return None
-        message = f"The queue is held, and the item {item_id!r} stays in it."
-        raise Error(Reason.ITEM_HELD, message, item_id=item_id)
-    if number := await reading.find_run(item_id):
-        return number
-    message = f"The item {item_id!r} was removed from the queue."
-    raise Error(Reason.ITEM_REMOVED, message, item_id=item_id)
+        return await self._threads.command(request.key, find)
 
 
 def _busy(reading: Reading) -> Error:

@@ -8,14 +8,16 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from threadkeep.agents.registry import IMPORT_PATH, load_object
 from threadkeep.errors import Error, Reason, SetupError
+from threadkeep.files.deadlines import open_folder
 from threadkeep.files.shadow import Shadows
 from threadkeep.limits import MIB
+from threadkeep.loading import IMPORT_PATH, load_object
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.thread import Thread
 from threadkeep.settings import Settings
 from threadkeep.store.blobs import Blobs
 from threadkeep.store.database import Database
-from threadkeep.store.records import Thread, ThreadKey
 from threadkeep.workspaces import Folder, Workspace, check_path
 from threadkeep.workspaces.local import LocalWorkspace
 
@@ -45,7 +47,7 @@ class Access:
         return Blobs(self._database, key, thread)
 
     async def open(self, key: ThreadKey) -> Folder | None:
-        return await self._workspace.open(key.app, key.user_id) if self._workspace else None
+        return await open_folder(self._workspace, key.app, key.user_id) if self._workspace else None
 
     def _is_ignored(self, path: str) -> bool:
         """Also true of what a sandbox may list but is no path of ours, such as "../x"."""

@@ -4,10 +4,8 @@ The plan is committed with the head, and carried out afterwards. Carrying it out
 so whoever takes over after a crash finishes it.
 """
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterator
-from itertools import starmap
 
 from msgspec.structs import replace
 
@@ -16,9 +14,12 @@ from threadkeep.files import ledger
 from threadkeep.files.access import Access, reaching
 from threadkeep.files.ledger import FileChange
 from threadkeep.limits import MIB
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.thread import Thread
 from threadkeep.store import formats
 from threadkeep.store.blobs import Blobs
-from threadkeep.store.records import Change, Edit, Edits, Thread, ThreadKey
+from threadkeep.store.records import Change, Edit, Edits
+from threadkeep.tasks import for_each
 from threadkeep.workspaces import Folder
 
 logger = logging.getLogger(__name__)
@@ -36,8 +37,6 @@ async def plan(
     moves = {path: edit for path, edit in moves.items() if not access.is_ignored(path)}
     if not moves or not access.has_workspace:
         return ledger.file_changes(moves, None, is_new=False, force=True)
-    if change:
-        await finish(access, key, thread)
     with reaching(), access.shadows.hold(key.user_key) as shadow:
         folder = await access.open(key)
         assert folder is not None
@@ -76,25 +75,20 @@ async def finish(access: Access, key: ThreadKey, thread: Thread) -> None:
 
 
 async def apply(folder: Folder, blobs: Blobs, edits: Edits) -> None:
-    limit = asyncio.Semaphore(_WRITES_AT_ONCE)
-
     async def put(path: str, data: bytes | None) -> None:
         after = edits[path].after
-        async with limit:
-            try:
-                if after is None:
-                    await folder.delete(path)
-                elif data is None:
-                    raise Error(Reason.HISTORY_DAMAGED, "its stored contents are damaged")
-                else:
-                    await folder.write(path, data, after.is_executable)
-            except (Error, PermissionError) as error:  # Trying again would not help.
-                logger.warning("the file %r was left as it is: %s", path, error)
+        try:
+            if after is None:
+                await folder.delete(path)
+            elif data is None:
+                raise Error(Reason.HISTORY_DAMAGED, "its stored contents are damaged")
+            else:
+                await folder.write(path, data, after.is_executable)
+        except (Error, PermissionError) as error:  # Trying again would not help.
+            logger.warning("the file %r was left as it is: %s", path, error)
 
     async def put_all(contents: dict[str, bytes | None]) -> None:
-        outcomes = await asyncio.gather(*starmap(put, contents.items()), return_exceptions=True)
-        if error := next(filter(None, outcomes), None):
-            raise error
+        await for_each(contents, lambda path: put(path, contents[path]), _WRITES_AT_ONCE)
 
     # Deletions go first, since a file may be where a folder has to go.
     await put_all({path: None for path, edit in edits.items() if edit.after is None})

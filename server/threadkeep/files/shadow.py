@@ -20,6 +20,7 @@ from threadkeep.files.ledger import Files
 from threadkeep.limits import MIB
 from threadkeep.store.blobs import hash_of
 from threadkeep.store.records import Version
+from threadkeep.tasks import for_each
 from threadkeep.workspaces import Folder, Stat
 
 # Idle copies are dropped, oldest first, beyond this many bytes. Each file counts for some more.
@@ -47,22 +48,14 @@ class Shadow:
             changed = await asyncio.to_thread(self._changed, known, stats)
             if changed:
                 files = dict(self._files)
-                pending = iter(changed)
 
-                async def work() -> None:
-                    for path in pending:
-                        if before := files.pop(path, None):
-                            self._superseded.add(before.hash)
-                        if path in stats and (
-                            version := await self._copy(folder, path, stats[path])
-                        ):
-                            files[path] = version
+                async def update(path: str) -> None:
+                    if before := files.pop(path, None):
+                        self._superseded.add(before.hash)
+                    if path in stats and (version := await self._copy(folder, path, stats[path])):
+                        files[path] = version
 
-                outcomes = await asyncio.gather(
-                    *(work() for _ in range(_READS_AT_ONCE)), return_exceptions=True
-                )
-                if error := next(filter(None, outcomes), None):
-                    raise error
+                await for_each(changed, update, _READS_AT_ONCE)
                 self._files = files
                 self.size = sum(v.size + _BYTES_PER_FILE for v in files.values() if v.hash)
             self._identity, self._stats = folder.identity, stats

@@ -13,10 +13,12 @@ from threadkeep.files.access import Access, reaching
 from threadkeep.files.declared import declared_files
 from threadkeep.files.ledger import Files
 from threadkeep.files.shadow import Shadow
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.thread import Thread
 from threadkeep.store import formats
 from threadkeep.store.blobs import hash_of
 from threadkeep.store.database import Unavailable
-from threadkeep.store.records import Change, Edit, Edits, Thread, ThreadKey, Version
+from threadkeep.store.records import Change, Edit, Edits, Version
 
 # The run's ending waits for the comparison, but not for a workspace that hangs.
 _END_SECONDS = 120

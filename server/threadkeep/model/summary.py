@@ -7,7 +7,7 @@ import msgspec
 from threadkeep.agui.events import INSTRUCTION_ROLES, NOTE, Event, Json
 from threadkeep.agui.fold import Fold
 from threadkeep.errors import Reason
-from threadkeep.store.records import Ids, Standing, Status, Summary
+from threadkeep.model.thread import Sender, Standing, StateTrail, Status
 
 
 class Opening(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -24,10 +24,39 @@ class Opening(msgspec.Struct, frozen=True, omit_defaults=True):
     resume: Json = None
     forwarded_props: Json = None
     imported: bool = False
+    sender: Sender = ""
 
     @classmethod
     def of(cls, fold: Fold) -> "Opening":
         return msgspec.convert(fold.opening.get(NOTE, {}), cls)
+
+
+class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
+    """All that is known of an ended run besides its messages and state."""
+
+    standing: Standing
+    started_at: int
+    ended_at: int
+    ending: Event | None
+    # Whether it only holds messages that a caller brought, and no agent was called.
+    imported: bool = False
+    forwarded_props: Json = None
+    resume: Json = None
+    # When each message and call appeared, and its author if that is not the app.
+    messages: dict[str, tuple[int, str | None]] = {}
+    calls: dict[str, tuple[int, str | None]] = {}
+    trail: StateTrail | None = None
+    sender: Sender = ""
+
+
+class Ids(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """The ids that a run brought into its thread, and those of the messages that it changed."""
+
+    run_id: str
+    messages: Sequence[str]
+    calls: Sequence[str]
+    changed: Sequence[str]
+    has_instructions: bool
 
 
 def summarise(fold: Fold, user_id: str, ending: Event | None, time: int, end: int) -> Summary:
@@ -46,6 +75,7 @@ def summarise(fold: Fold, user_id: str, ending: Event | None, time: int, end: in
         imported=opening.imported,
         forwarded_props=opening.forwarded_props,
         resume=opening.resume,
+        sender=opening.sender,
         messages={
             name: (stamp.time, user_id if name in brought else stamp.subagent)
             for name, stamp in fold.message_stamps.items()

@@ -41,6 +41,17 @@ class Tree(msgspec.Struct, frozen=True, omit_defaults=True):
     def __contains__(self, number: int) -> bool:
         return self.first <= number <= self.size
 
+    @property
+    def is_sound(self) -> bool:
+        starts = list(self.forks)
+        return (
+            0 < self.first <= self.size + 1
+            and starts == sorted(starts)
+            and all(
+                run in self and (not at or self.first <= at < run) for run, at in self.forks.items()
+            )
+        )
+
     def parent(self, number: int) -> int:
         return self.forks.get(number, 0 if number == self.first else number - 1)
 

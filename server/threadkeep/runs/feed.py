@@ -1,24 +1,17 @@
-"""A run as its viewers get it, whether it is live here, live elsewhere or over."""
+"""Fans a run's events out to its viewers, whether it is live here, live elsewhere or over."""
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from threadkeep.agui import codec
-from threadkeep.agui.events import (
-    INSTRUCTION_ROLES,
-    TEXT,
-    Event,
-    Json,
-    public,
-    without_instructions,
-)
-from threadkeep.agui.fold import Fold
-from threadkeep.agui.log import Entry, Log, shrink
+from threadkeep.agui.events import Event, public
+from threadkeep.auth.policy import Policy, is_public
 from threadkeep.errors import Error
 from threadkeep.limits import MIB
+from threadkeep.model.run import Run
 
-# An event's JSON, or an event that each viewer must complete for itself; and the position after.
+# An event's JSON, or an event that the viewer must complete for itself; and the position after.
 Delivery = tuple[bytes | Event, int]
 # One of the deltas that an event stands for: its JSON, and the length of its text.
 Part = tuple[bytes, int]
@@ -31,22 +24,16 @@ _VIEWERS_AT_ONCE = 32
 
 
 class Feed:
-    def __init__(self, number: int, state: Json) -> None:
-        self.number = number
-        self.fold = Fold(state)
-        self.state_before = self.fold.state
-        self.log = Log()
-        # False once positions here may differ from those in the store.
-        self.is_exact = True
-        self.damage: str | None = None
+    def __init__(self, run: Run) -> None:
+        self.run = run
         self.ended = asyncio.Event()
         self.taps: set[Tap] = set()
-        # The ids of system and developer messages that the agent streamed.
-        self.instructions: set[str] = set()
         self.error: Error | None = None
         # The taps that have something new, in the order in which they came to.
         self.due: deque[Tap] = deque()
         self._is_telling = False
+        if run.has_ended:
+            self.ended.set()
 
     def add(self, event: Event, time: int) -> None:
         self.record(event, time)
@@ -55,28 +42,26 @@ class Feed:
     def record(
         self, event: Event, time: int, encoded: bytes | None = None, parts: Sequence[Part] = ()
     ) -> None:
-        """Fold an event, log it and keep it for the next `tell`. Raises `Violation`.
+        """Add an event to the run, and keep it for the next `tell`. Raises `Violation`.
 
         If it stands for several deltas, viewers get those `parts`, as they came.
         """
-        state = self.fold.state
-        self.fold.apply(event, time)
-        self.log.append(shrink(event, state) if event["type"] == "STATE_SNAPSHOT" else event, time)
-        if event["type"] == TEXT.opener and event.get("role") in INSTRUCTION_ROLES:
-            self.instructions.add(event["messageId"])
+        run = self.run
+        run.record(event, time)
         if self.taps:
-            ready = self.ready(event, encoded)
-            deliveries, size = [(ready, self.log.end)], len(ready)
-            if parts and type(ready) is bytes:
-                deliveries = _apart(parts, self.log.end - len(event["delta"]))
+            end, ready = run.log.end, _ready(event, encoded)
+            deliveries, size = [(ready, end)], len(ready)
+            if parts:
+                deliveries = _apart(parts, end - len(event["delta"]))
                 size = sum([len(each) for each, _ in deliveries])
+            is_for_all = is_public(event, run)
             for tap in self.taps:
-                tap.push(deliveries, size)
-        if self.fold.ending is not None:
+                tap.push(deliveries if is_for_all or tap.sees_all else [(event, end)], size)
+        if run.fold.ending is not None:
             self.ended.set()
 
     def tell(self) -> None:
-        """Serve a few viewers each iteration, so that a crowd holds up neither runs nor tokens."""
+        """Serve a few viewers at a time, so that a crowd holds up neither runs nor tokens."""
         if self._is_telling:
             return
         for _ in range(_VIEWERS_AT_ONCE):
@@ -90,26 +75,10 @@ class Feed:
         self._is_telling = False
         self.tell()
 
-    def ready(self, event: Event, encoded: bytes | None = None) -> bytes | Event:
-        """The event as JSON, if that is the same for all viewers."""
-        if event["type"] in _PER_VIEWER or (self.instructions and self._is_instruction(event)):
-            return event
-        return encoded or codec.encode(public(event))
-
-    def show(self, event: Event, is_trusted: bool) -> Event | None:
-        """The event as a caller may see it. End users are not shown the agent's instructions."""
-        if is_trusted:
-            return public(event)
-        return None if self._is_instruction(event) else without_instructions(public(event))
-
-    def _is_instruction(self, event: Event) -> bool:
-        is_text = event["type"] in (TEXT.opener, TEXT.delta, TEXT.closer)
-        return is_text and event["messageId"] in self.instructions
-
     def cut_off(self, error: Event, time: int) -> None:
         """End the viewers' streams with an error that is not the run's stored ending."""
-        if self.fold.ending is None:
-            self.is_exact = False
+        if not self.run.has_ended:
+            self.run.is_exact = False
             self.add(error, time)
 
     def dismiss(self, error: Error) -> None:
@@ -135,11 +104,14 @@ class Tap:
         "feed",
         "outlet",
         "position",
+        "sees_all",
     )
 
-    def __init__(self, feed: Feed, position: int) -> None:
+    def __init__(self, feed: Feed, position: int, policy: Policy) -> None:
         self.feed = feed
         self.position = position
+        # If not, it gets JSON only for public events, and has to screen the others.
+        self.sees_all = policy.is_trusted
         # Offered what comes while the viewer waits in `take`. It says whether it has sent that.
         self.outlet: Callable[[list[Delivery]], bool] | None = None
         self._backlog: list[Delivery] = []
@@ -166,8 +138,13 @@ class Tap:
         backlog, waiter = self._backlog, self._waiter
         if waiter is None or waiter.done() or not (backlog or self._is_behind):
             return
-        is_routine = backlog and self._bytes < _OUTLET_BYTES and self.feed.fold.ending is None
-        if is_routine and self.outlet and self.outlet(backlog):
+        is_routine = backlog and self._bytes < _OUTLET_BYTES and self.feed.run.fold.ending is None
+        try:
+            is_sent = is_routine and self.outlet and self.outlet(backlog)
+        except Exception as error:  # This is the run's task, and the failure is the viewer's.
+            waiter.set_exception(error)
+            return
+        if is_sent:
             self.position, self._backlog, self._bytes = backlog[-1][1], [], 0
         else:
             waiter.set_result(None)
@@ -179,7 +156,7 @@ class Tap:
     async def take(self) -> list[Delivery] | None:
         """All that is ready, which is nothing after a bare `wake`, or None when it is over."""
         if not self._backlog and not self._is_behind:
-            if self.feed.fold.ending is not None:
+            if self.feed.run.has_ended:
                 return None
             if self.feed.error:
                 raise self.feed.error
@@ -197,19 +174,22 @@ class Tap:
         self.outlet = None
 
     def _fill(self) -> None:
-        log = self.feed.log
-        self._backlog = list(_deliveries(self.feed, log.since(self.position, _CATCH_UP_ENTRIES)))
-        self._is_behind = bool(self._backlog) and self._backlog[-1][1] < log.end
+        self._backlog = list(self._from_log())
+        self._is_behind = bool(self._backlog) and self._backlog[-1][1] < self.feed.run.log.end
+
+    def _from_log(self) -> Iterator[Delivery]:
+        run, size = self.feed.run, 0
+        for entry in run.log.since(self.position, _CATCH_UP_ENTRIES):
+            ready = _ready(entry.event)
+            yield ready if self.sees_all or is_public(entry.event, run) else entry.event, entry.end
+            if (size := size + len(ready)) > _BACKLOG_BYTES:
+                return
+
+
+def _ready(event: Event, encoded: bytes | None = None) -> bytes | Event:
+    """The event as JSON, if that is the same for all viewers who see everything."""
+    return event if event["type"] in _PER_VIEWER else encoded or codec.encode(public(event))
 
 
 def _apart(parts: Sequence[Part], at: int) -> list[Delivery]:
     return [(encoded, at := at + length) for encoded, length in parts]
-
-
-def _deliveries(feed: Feed, entries: list[Entry]) -> Iterable[Delivery]:
-    size = 0
-    for entry in entries:
-        ready = feed.ready(entry.event)
-        yield ready, entry.end
-        if (size := size + len(ready)) > _BACKLOG_BYTES:
-            return

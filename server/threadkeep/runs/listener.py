@@ -17,6 +17,7 @@ from threadkeep.agui.normalise import Normaliser
 from threadkeep.agui.replays import Replays
 from threadkeep.agui.shapes import EVENT_TYPES
 from threadkeep.agui.streaks import Streak
+from threadkeep.auth.policy import withhold_if_error
 from threadkeep.errors import Error, Reason
 from threadkeep.runs.budget import Budget
 from threadkeep.runs.feed import Feed
@@ -54,16 +55,19 @@ class _Warnings:
 
 
 class Listener:
-    def __init__(self, feed: Feed, past: Past, settings: Settings) -> None:
+    def __init__(
+        self, feed: Feed, past: Past, settings: Settings, *, has_private_input: bool
+    ) -> None:
         self._loop = asyncio.get_running_loop()
         self._feed = feed
         self._settings = settings
-        self._run_id = run_id = feed.fold.opening["runId"]
+        self._has_private_input = has_private_input
+        self._run_id = run_id = feed.run.id
         self._warn = warn = _Warnings()
         self._normaliser = Normaliser(run_id, warn.of_unknown, keep_raw=settings.keep_raw)
         self._replays = Replays(past.run_ids, run_id)
-        self._intake = Intake(feed.fold, past, feed.number)
-        self._budget = Budget(feed.fold)
+        self._intake = Intake(feed.run.fold, past, feed.run.number)
+        self._budget = Budget(feed.run.fold)
         self._streak: Streak | None = None
         self._has_result = False
         # The id of the agent's latest run, and its ending, which holds unless more follows.
@@ -177,6 +181,8 @@ class Listener:
     def _take(self, event: Event, time: int) -> Event | None:
         """Returns what was recorded of it."""
         kind = event["type"]
+        if self._has_private_input:
+            event = withhold_if_error(event)
         if kind == "RUN_STARTED":
             self._start(event, time)
         elif kind == "RUN_ERROR" and not self._failure:
@@ -199,14 +205,14 @@ class Listener:
         if self._failure:  # It ended all that was open.
             for closer in self._intake.calls.closers():
                 self._record(closer, time)
-            for closer in reopen.closers(self._feed.fold):
+            for closer in reopen.closers(self._feed.run.fold):
                 self._record(closer, time)
         self._agent_run, self._ended = event["runId"], None
         if (version := event.get("protocolVersion", PROTOCOL_VERSION)) != PROTOCOL_VERSION:
             self._warn(f"the agent speaks AG-UI {version[:40]!r}, and we {PROTOCOL_VERSION}")
 
     def _take_within_run(self, event: Event, time: int) -> Event | None:
-        kind, fold = event["type"], self._feed.fold
+        kind, fold = event["type"], self._feed.run.fold
         for closer in self._intake.calls.closers_before(event):
             self._record(closer, time)
         if (fitted := self._intake.fit(event)) is None:

@@ -12,17 +12,21 @@ from threadkeep.agui.log import Entry
 from threadkeep.agui.names import Past
 from threadkeep.errors import Error, Reason
 from threadkeep.files.tracking import Tracker
-from threadkeep.runs import endings
-from threadkeep.runs import start as starts
+from threadkeep.model import transitions
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.thread import Thread
+from threadkeep.runs.ending import end_run
 from threadkeep.runs.feed import Feed
 from threadkeep.runs.listener import Connect, Listener
+from threadkeep.runs.opening import Opened
+from threadkeep.runs.past import recall
 from threadkeep.settings import Settings
 from threadkeep.store.buffer import Buffer
 from threadkeep.store.database import Unavailable
-from threadkeep.store.records import Change, Thread, ThreadKey
+from threadkeep.store.records import Change
 from threadkeep.store.spool import SpoolFull
 from threadkeep.store.writer import RETRY_DELAYS, Stale, Writer
-from threadkeep.threads.threads import Threads, with_receipts
+from threadkeep.threads.threads import Threads
 
 logger = logging.getLogger(__name__)
 
@@ -36,58 +40,63 @@ _REPLACED = run_error(
 class LiveRun:
     def __init__(
         self,
-        start: starts.Start,
+        opened: Opened,
         threads: Threads,
         writer: Writer,
         tracker: Tracker,
         settings: Settings,
     ) -> None:
-        self.key = start.change.key
-        self.feed = start.feed
-        self.run_id: str = self.feed.fold.opening["runId"]
+        self.key, self.run = opened.change.key, opened.run
+        self.feed = Feed(self.run)
         # The latest version known here, which usually spares the ending a read.
-        self.thread: Thread = start.change.thread
+        self.thread: Thread = opened.change.thread
         self.is_running = False
         # Set when the ending is stored, or the first attempt to store it has failed.
         self.attempted = asyncio.Event()
         self._threads, self._writer, self._settings = threads, writer, settings
         # The receipt of each request to stop, to be stored with the ending.
         self._stops: list[str] = []
-        self.tracker = tracker
+        self._is_storing = False
+        self._tracker = tracker
         # No part refers back to this object, so a run's memory is freed as soon as it ends.
-        self.listener = Listener(self.feed, start.past, settings)
+        self.listener = Listener(
+            self.feed, opened.past, settings, has_private_input=opened.has_private_input
+        )
         # Halts the agent, as another instance has ended the run.
         self.give_up = partial(self.listener.end, _REPLACED)
         overflow = partial(_overflow, self.key, self.feed, self.listener)
-        self._buffer = Buffer(self.key, self.feed.number, self.feed.log, self.give_up, overflow)
+        self._buffer = Buffer(self.key, self.run.number, self.run.log, self.give_up, overflow)
 
-    def stop(self, receipt: str = "") -> None:
+    def stop(self, receipt: str = "") -> bool:
+        """Whether the ending is sure to say so. It is not once its commit has been put together."""
         self._stops.append(receipt)
-        self.listener.end(run_finished(self.key.thread_id, self.run_id, {"type": "cancelled"}))
+        self.listener.end(run_finished(self.key.thread_id, self.run.id, {"type": "cancelled"}))
+        return not self._is_storing
 
     def listen(self, connect: Connect) -> asyncio.Task[None]:
-        logs.bind(self.key, self.run_id)
+        logs.bind(self.key, self.run.id)
         listen = self.listener.listen(
             connect, self._recall_all, partial(self._writer.touch, self._buffer)
         )
-        return self._threads.tasks.spawn(listen, f"agent {self.run_id}")
+        return self._threads.tasks.spawn(listen, f"agent {self.run.id}")
 
-    async def run(self, listening: asyncio.Task[None]) -> None:
+    async def finish(self, listening: asyncio.Task[None]) -> None:
+        """Wait for the ending, and store it."""
         try:
             ending = await self.listener.ending
             if not listening.done():
                 self._writer.touch(self._buffer)
                 listening.cancel()
                 await asyncio.wait([listening], timeout=_HALT_SECONDS)
-            await self.tracker.end()
+            await self._tracker.end()
             time = clock.now()
             if ending["type"] == "RUN_FINISHED":
-                for closer in reopen.closers(self.feed.fold):
+                for closer in reopen.closers(self.run.fold):
                     self.feed.add(closer, time)
             await self._store(ending, time)
-            self._writer.spool.discard(self.key, self.feed.number)
+            self._writer.spool.discard(self.key, self.run.number)
         finally:
-            self.tracker.close()
+            self._tracker.close()
             self._writer.close_buffer(self._buffer)
             self.feed.cut_off(
                 run_error(Reason.INTERNAL.name, "The run's ending was not stored."), 0
@@ -109,21 +118,27 @@ class LiveRun:
                             return
             except Unavailable:
                 if not self.attempted.is_set() and ending is not _REPLACED:
-                    self._buffer.spool(self._writer.spool, Entry(self.feed.log.end, time, ending))
+                    self._buffer.spool(self._writer.spool, Entry(self.run.log.end, time, ending))
                 self.attempted.set()
                 await asyncio.sleep(delay)
 
     async def _commit(self, ending: Event, time: int) -> bool:
-        if self.thread.live != self.feed.number:
+        if self.thread.live != self.run.number:
             return False
-        change = Change(self.key, with_receipts(self.thread, *self._stops))
-        await self.tracker.record(change, self.feed.fold)
+        self._is_storing = True
+        change = Change(self.key, transitions.with_receipts(self.thread, *self._stops))
+        await end_run(
+            change,
+            self.run,
+            ending,
+            time,
+            self._tracker,
+            was_stopped=bool(self._stops),
+            queue_delay=self._settings.queue_delay,
+        )
         self._writer.close_buffer(self._buffer)
-        change.compacts = self.feed.number if self._buffer.has_flushed else None
-        endings.compact_log(change, self.feed, ending, time)
-        was_stopped = bool(self._stops) or self.thread.stopping
-        endings.end_run(change, self.feed, ending, time)
-        endings.release_queue(change, self._settings.queue_delay, was_stopped=was_stopped)
+        if not self._buffer.has_flushed:
+            change.compacts = None  # There is nothing to replace, which spares a statement.
         try:
             await self._threads.commit(change)
         except Stale:
@@ -133,7 +148,7 @@ class LiveRun:
     async def _has_ended(self, ending: Event, time: int) -> bool:
         """Read the thread again. If the run is over, tell the viewers how."""
         reading = await self._threads.read(self.key)
-        self.thread, number = reading.thread, self.feed.number
+        self.thread, number = reading.thread, self.run.number
         if self.thread.live == number:
             return False
         stored = await reading.summaries([number]) if number in self.thread.tree else []
@@ -145,13 +160,13 @@ class LiveRun:
 
     async def _recall_all(self) -> Past:
         reading = await self._threads.read(self.key, ("piece",))
-        return await starts.recall(reading, self.thread.tree.parent(self.feed.number), [], 0)
+        return await recall(reading, self.thread.tree.parent(self.run.number), [], 0)
 
 
 def _overflow(key: ThreadKey, feed: Feed, listener: Listener, cause: SpoolFull) -> None:
     """Fail the run. Its ending has to wait for the database, but its viewers are told now."""
     if not listener.ending.done():
         message = f"The database is unavailable, and the spool takes no more: {cause}."
-        logger.error("%s", message, extra=logs.about(key, feed.fold.opening["runId"]))
+        logger.error("%s", message, extra=logs.about(key, feed.run.id))
         listener.fail(Reason.SPOOL_FULL, message)
         feed.dismiss(Error(Reason.SPOOL_FULL, message))

@@ -1,44 +1,69 @@
-"""Ends a run whose instance has died. It is not run again, since its tools have had effects."""
+"""Takes over one thread from an owner that is gone.
+
+Its live run is ended with all that was kept of it. It is not run again: its tools had effects.
+"""
 
 from threadkeep import clock
-from threadkeep.agui.events import ENDINGS, run_error
-from threadkeep.agui.log import Entry
+from threadkeep.agui.events import ENDINGS, Event, run_error
 from threadkeep.errors import Reason
+from threadkeep.files.access import Access
 from threadkeep.files.tracking import Tracker
-from threadkeep.runs import endings
-from threadkeep.runs.feed import Feed
+from threadkeep.model import transitions
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.run import Run
+from threadkeep.runs.ending import end_run
+from threadkeep.runs.registry import Registry
 from threadkeep.store import formats
+from threadkeep.store.queries import Queries
 from threadkeep.store.records import Change, LogRow
+from threadkeep.store.spool import Spooled
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.replay import Replay
+from threadkeep.threads.threads import Threads
 
 _LOST = run_error(Reason.INSTANCE_LOST.name, "The server that had this run was lost.")
 
 
-async def end_orphan(
-    reading: Reading, change: Change, stored: list[LogRow], spooled: LogRow | None, tracker: Tracker
-) -> None:
-    """Keep all that was stored or spooled. A run that had ended in an outage keeps its ending."""
-    number, time, ending = reading.thread.head, clock.now(), _LOST
-    replay = Replay(reading.key, Feed(number, await reading.state()), best_effort=True)
-    replay.take(stored)
-    feed = replay.feed
-    for entry in formats.load_log(spooled) if spooled and not feed.damage else ():
-        if entry is None or entry.position > feed.log.end:
+class Recovery:
+    def __init__(
+        self, threads: Threads, registry: Registry, queries: Queries, access: Access
+    ) -> None:
+        self._threads, self._registry = threads, registry
+        self._queries, self._access = queries, access
+
+    async def recover(self, key: ThreadKey, owner: str, spooled: Spooled | None = None) -> None:
+        """The commit makes the thread's chores ours. Spooled events are removed once stored."""
+
+        async def act(reading: Reading) -> None:
+            thread = reading.thread
+            if thread.owner != owner or self._registry.find(key, thread):
+                return
+            change, name = Change(key, transitions.disown(thread)), (key.thread_key, thread.head)
+            if thread.live:
+                await self._end(reading, change, (spooled or {}).get(name))
+            await self._threads.commit(change)
+            (spooled or {}).pop(name, None)
+
+        await self._threads.command(key, act)
+
+    async def _end(self, reading: Reading, change: Change, spooled: LogRow | None) -> None:
+        key, thread = reading.key, reading.thread
+        run = Run(thread.head, await reading.state())
+        Replay(key, run, best_effort=True).take(await self._queries.log(key, run.number))
+        ending = _add_spooled(run, spooled) if spooled and not run.damage else _LOST
+        if thread.standing:
+            run.fold.opening = run.fold.opening or {"runId": thread.standing.run_id}
+        tracker = Tracker(self._access, key)
+        await end_run(change, run, ending, clock.now(), tracker, was_stopped=False, queue_delay=0)
+
+
+def _add_spooled(run: Run, spooled: LogRow) -> Event:
+    """Returns the ending. A run that had ended in an outage keeps its own."""
+    for entry in formats.load_log(spooled):
+        if entry is None or entry.position > run.log.end:
             break  # The disk was full. What follows the gap would not fit on.
         if entry.event["type"] in ENDINGS:
-            ending = entry.event
-        elif entry.position == feed.log.end:
-            feed.add(entry.event, entry.time)
-
-    if reading.thread.standing:
-        feed.fold.opening = feed.fold.opening or {"runId": reading.thread.standing.run_id}
-    if feed.damage:  # The log stays as it is, for each reader to deal with as it was asked to.
-        change.logs = formats.dump_log(number, [Entry(replay.position, time, ending)])
-    else:
-        change.compacts = number
-        endings.compact_log(change, feed, ending, time)
-    await tracker.record(change, feed.fold)
-    was_stopped = reading.thread.stopping
-    endings.end_run(change, feed, ending, time)
-    endings.release_queue(change, 0, was_stopped=was_stopped)
+            return entry.event
+        if entry.position == run.log.end:
+            run.record(entry.event, entry.time)
+    return _LOST

@@ -1,36 +1,22 @@
-"""A caller's request for a run, checked as far as it can be without its thread."""
+"""A caller's request for a run, checked as far as it can be without its thread, and its plan."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, get_args
-from uuid import UUID, uuid4
+from uuid import uuid4
 
 import msgspec
 
 from threadkeep import limits
 from threadkeep.agui import codec, shapes
 from threadkeep.agui.events import INSTRUCTION_ROLES, Json, Message, Violation, omit
+from threadkeep.auth.caller import Caller
 from threadkeep.errors import Error, Reason, invalid
-from threadkeep.store.records import ThreadKey, digest
+from threadkeep.model.keys import ThreadKey, check_id, derived_id
+from threadkeep.model.thread import Sender
 
 IfBusy = Literal["reject", "enqueue", "interrupt"]
 _IF_BUSY = get_args(IfBusy)
-
-
-@dataclass(frozen=True)
-class Caller:
-    """Who is asking, and the headers that go on to the agent."""
-
-    app: str
-    user_id: str
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    # An end user may only say things as the user, and is not shown the agent's instructions.
-    is_trusted: bool = True
-    # When the credential lapses, in seconds since the Unix epoch.
-    expires_at: float | None = None
-
-    def key(self, thread_id: Json, field: str = "thread_id") -> ThreadKey:
-        return ThreadKey.of(self.app, self.user_id, check_id(thread_id, field))
 
 
 class RunRequest(msgspec.Struct, frozen=True):
@@ -41,6 +27,7 @@ class RunRequest(msgspec.Struct, frozen=True):
     messages: list[Message]
     # The run input less its ids and messages.
     rest: dict[str, Json]
+    sender: Sender
     if_busy: IfBusy = "reject"
 
     @classmethod
@@ -62,8 +49,15 @@ class RunRequest(msgspec.Struct, frozen=True):
         if not isinstance(given.get("messages"), list):
             raise invalid("messages", "expected a list of messages")
         messages = [_identify(each, index, run_id) for index, each in enumerate(given["messages"])]
-        rest = omit(rest, "threadId", "runId")
-        return cls(caller, key, run_id, messages, rest, if_busy)  # type: ignore[arg-type]
+        rest = caller.policy.accept_input(omit(rest, "threadId", "runId"))
+        sender = caller.policy.sender
+        return cls(caller, key, run_id, messages, rest, sender, if_busy)  # type: ignore[arg-type]
+
+    @property
+    def command_answer(self) -> Json:
+        """The answer to LangGraph's `on_interrupt`, if it has one."""
+        command = self.rest.get("forwardedProps", {}).get("command")
+        return command.get("resume") if isinstance(command, dict) else None
 
     def checked(self, index: int) -> Message:
         path = f"messages[{index}]"
@@ -77,22 +71,31 @@ class RunRequest(msgspec.Struct, frozen=True):
         return message
 
 
-def check_id(value: Json, field: str) -> str:
-    if not isinstance(value, str) or not value:
-        raise invalid(field, "expected a string that is not empty")
-    if len(value.encode()) > limits.ID_BYTES:
-        raise limits.exceeded(field, limits.ID_BYTES)
-    return value
+@dataclass
+class Plan:
+    """A run to start."""
+
+    parent: int
+    messages: list[Message]
+    # The state that the caller brought, if that counts.
+    state: Json = None
+    # From the parent's state to the one that a repeated turn began with.
+    state_patch: Sequence[Json] = ()
+    # Whether it answers what its parent waits for, and the calls that it carries on from.
+    answers: bool = False
+    open_calls: Sequence[str] = ()
+    # Whether the caller shows a conversation other than the one that the run follows.
+    is_stale: bool = False
+    is_redo: bool = False
+
+    @property
+    def can_queue(self) -> bool:
+        return not self.is_redo and any(message["role"] == "user" for message in self.messages)
 
 
 def refusal(violation: Violation) -> Error:
     field, _, _ = str(violation).partition(": ")
     return Error(Reason.INVALID_ARGUMENT, str(violation), field=field)
-
-
-def derived_id(*names: str) -> str:
-    """An id that looks like any other, but is the same whenever the names are."""
-    return str(UUID(bytes=digest(*names), version=4))
 
 
 def _identify(message: Json, index: int, run_id: str) -> Message:

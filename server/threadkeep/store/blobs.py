@@ -9,10 +9,12 @@ from sqlalchemy import Integer, bindparam, delete, or_, select
 
 from threadkeep.errors import Error, Reason
 from threadkeep.limits import MIB
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.thread import Thread
 from threadkeep.store import formats
 from threadkeep.store.database import Database
 from threadkeep.store.queries import bind, of_thread
-from threadkeep.store.records import Edits, Thread, ThreadKey
+from threadkeep.store.records import Edits
 from threadkeep.store.tables import blobs, edits, threads
 from threadkeep.store.writes import insert_if_absent
 

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from threadkeep.agui.log import Entry, Log
+from threadkeep.model.keys import ThreadKey
 from threadkeep.store import formats
-from threadkeep.store.records import LogRow, ThreadKey
+from threadkeep.store.records import LogRow
 from threadkeep.store.spool import Spool, SpoolFull
 
 

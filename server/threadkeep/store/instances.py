@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 
 from sqlalchemy import bindparam, delete, or_, select, text
 
+from threadkeep.model.keys import ThreadKey
 from threadkeep.store.database import Database
-from threadkeep.store.records import ThreadKey
 from threadkeep.store.sql import Rows
 from threadkeep.store.tables import instances, threads
 from threadkeep.store.writes import upsert
@@ -65,4 +65,4 @@ class Instances:
 
 
 def _keys(rows: Rows) -> list[ThreadKey]:
-    return [ThreadKey.of(*(name.decode() for name in row[:3])) for row in rows]
+    return [ThreadKey.of(*(name.decode(errors="replace") for name in row[:3])) for row in rows]

@@ -1,16 +1,17 @@
 """Every read. Each is one statement in autocommit, built once."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
-import msgspec
 from sqlalchemy import (
     ClauseElement,
     ColumnElement,
     Table,
     and_,
     bindparam,
+    func,
     literal_column,
     null,
     or_,
@@ -19,16 +20,18 @@ from sqlalchemy import (
     union_all,
 )
 
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.thread import Thread
+from threadkeep.store import thread_record
 from threadkeep.store.database import Database
 from threadkeep.store.gathering import Gathering
-from threadkeep.store.records import LogRow, Thread, ThreadKey
+from threadkeep.store.records import LogRow
 from threadkeep.store.sql import Query
 from threadkeep.store.tables import items, logs, runs, threads
 
 RunColumn = Literal["piece", "ids", "summary", "state"]
 Cells = dict[RunColumn, dict[int, bytes | None]]
 
-_decode_thread = msgspec.json.Decoder(Thread).decode
 _ALL = 2**31 - 1
 _LONGEST_LIST = 64
 
@@ -61,6 +64,14 @@ class Head(NamedTuple):
     cells: Cells
 
 
+class ListedThread(NamedTuple):
+    thread_id: str
+    # None if its record is damaged.
+    thread: Thread | None
+    updated_at: int
+    thread_key: bytes
+
+
 class Queries:
     def __init__(self, database: Database) -> None:
         self._execute = database.execute
@@ -71,13 +82,13 @@ class Queries:
         """With all runs, or the newest `most` up to the tip. Some may be of other branches."""
         if not columns:
             record, state = await self._rows.get(key) or (None, None)
-            return Head(_decode_thread(record) if record else Thread(), state, {})
+            return Head(Thread() if record is None else thread_record.load(record), state, {})
         statement = _head(columns, self._dialect, is_whole=not most)
         rows = await self._execute(statement, bind(key, most=most))
         first, second = {row[0]: row[1] for row in rows}, {row[0]: row[2] for row in rows}
         if 0 not in first:
             return Head(Thread(), None, {})
-        thread, state = _decode_thread(first.pop(0)), second.pop(0)
+        thread, state = thread_record.load(first.pop(0)), second.pop(0)
         return Head(thread, state, dict(zip(columns, (first, second), strict=False)))
 
     async def runs(
@@ -113,12 +124,18 @@ class Queries:
 
     async def threads(
         self, user_key: bytes, most: int, before: tuple[int, bytes] | None
-    ) -> list[tuple[str, Thread]]:
-        """A user's threads by id, newest first, from before an (updated_at, thread key)."""
+    ) -> list[ListedThread]:
+        """A user's threads, newest first, from before an (updated_at, thread key)."""
         time, thread_key = before or (2**62, b"")
         values = {"user": user_key, "time": time, "thread": thread_key, "most": most}
         rows = await self._execute(_THREADS, values)
-        return [(thread_id.decode(), _decode_thread(record)) for thread_id, record in rows]
+        return [_listed(*row) for row in rows]
+
+    async def remains(self, key: ThreadKey) -> tuple[int, int, list[int]]:
+        """Without its record: a thread's version, its last run's number, and its items' numbers."""
+        [(version,)] = await self._execute(_VERSION, bind(key))
+        [(last,)] = await self._execute(_LAST_RUN, bind(key))
+        return version, last or 0, [n for (n,) in await self._execute(_ITEM_NUMBERS, bind(key))]
 
     async def versions(self, keys: Sequence[ThreadKey]) -> dict[bytes, tuple[int, int | None]]:
         """The version and the live run of each thread, by thread key."""
@@ -127,6 +144,13 @@ class Queries:
             rows = await self._execute(_VERSIONS, bind_all(keys[start : start + 1000]))
             found |= {thread_key: (version, live) for thread_key, version, live in rows}
         return found
+
+
+def _listed(thread_id: bytes, record: bytes, updated_at: int, thread_key: bytes) -> ListedThread:
+    thread = None
+    with suppress(thread_record.DamagedThread):
+        thread = thread_record.load(record)
+    return ListedThread(thread_id.decode(errors="replace"), thread, updated_at, thread_key)
 
 
 async def _read_rows(
@@ -139,8 +163,11 @@ async def _read_rows(
 
 _ROWS = select(*threads.c["thread_key", "record", "state"]).where(of_threads(threads))
 _VERSIONS = select(*threads.c["thread_key", "version", "live"]).where(of_threads(threads))
+_VERSION = select(threads.c.version).where(of_thread(threads))
+_LAST_RUN = select(func.max(logs.c.number)).where(of_thread(logs))
+_ITEM_NUMBERS = select(items.c.number).where(of_thread(items))
 _THREADS = (
-    select(*threads.c["thread_id", "record"])
+    select(*threads.c["thread_id", "record", "updated_at", "thread_key"])
     .where(
         threads.c.user_key == bindparam("user"),
         threads.c.updated_at <= bindparam("time"),

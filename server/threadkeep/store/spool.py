@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from threadkeep.store.records import LogRow, ThreadKey
+from threadkeep.model.keys import ThreadKey
+from threadkeep.store.records import LogRow
 
 # The rows of each run, by thread key and run number.
 Spooled = dict[tuple[bytes, int], LogRow]

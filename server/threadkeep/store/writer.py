@@ -16,12 +16,13 @@ from msgspec.structs import replace
 from threadkeep import logs
 from threadkeep.limits import MIB
 from threadkeep.metrics import Metrics
+from threadkeep.model.keys import ThreadKey
 from threadkeep.settings import Settings
 from threadkeep.store import formats, writes
 from threadkeep.store.buffer import Buffer
 from threadkeep.store.database import Database, Unavailable
 from threadkeep.store.link import PING_SECONDS, TIMEOUT, Lost, Refused
-from threadkeep.store.records import Change, ThreadKey
+from threadkeep.store.records import Change
 from threadkeep.store.spool import Spool
 from threadkeep.tasks import Tasks
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import msgspec
 from sqlalchemy import (
     ClauseElement,
     Table,
@@ -22,9 +21,11 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import mysql, sqlite
 
+from threadkeep.model.keys import ThreadKey
+from threadkeep.store import thread_record
 from threadkeep.store.database import Database
 from threadkeep.store.queries import bind, bind_all, of_thread, of_threads
-from threadkeep.store.records import Change, LogRow, ThreadKey
+from threadkeep.store.records import Change, LogRow
 from threadkeep.store.sql import Query, Rows
 from threadkeep.store.tables import edits, items, logs, runs, threads
 
@@ -81,7 +82,7 @@ def _thread_row(change: Change) -> tuple[Any, ...]:
         *(*key.digests, key.app.encode(), key.user_id.encode(), key.thread_id.encode()),
         *(thread.version, thread.updated_at or None, thread.tip, thread.live),
         *(thread.owner and bytes.fromhex(thread.owner), thread.stopping),
-        *(msgspec.json.encode(thread), change.state),
+        *(thread_record.dump(thread), change.state),
     )
 
 

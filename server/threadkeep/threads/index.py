@@ -4,7 +4,9 @@ from collections.abc import Container, Iterable
 
 from cachetools import LRUCache
 
-from threadkeep.store.records import Ids, Thread, ThreadKey
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.summary import Ids
+from threadkeep.model.thread import Thread
 
 _MOST_IDS = 500_000
 

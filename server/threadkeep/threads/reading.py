@@ -9,11 +9,14 @@ from threadkeep.agui import patch
 from threadkeep.agui.events import NO_STATE, Json, run_error
 from threadkeep.agui.transcript import Piece
 from threadkeep.errors import Reason
-from threadkeep.model.summary import ids_of, summarise
-from threadkeep.runs.feed import Feed
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.run import Run
+from threadkeep.model.summary import Ids, Summary, ids_of, summarise
+from threadkeep.model.thread import Item, StateTrail
 from threadkeep.store import formats
 from threadkeep.store.queries import Head, Queries, RunColumn
-from threadkeep.store.records import Change, Ids, StateTrail, Summary, ThreadKey
+from threadkeep.store.records import Change
+from threadkeep.store.writer import Stale
 from threadkeep.tasks import breathe
 from threadkeep.threads.index import Index, Indexes
 from threadkeep.threads.replay import Replay
@@ -74,11 +77,11 @@ class Reading:
 
         return await self._load("summary", numbers, load, self.summary_of)
 
-    def summary_of(self, feed: Feed) -> Summary:
-        fold, ending = feed.fold, feed.fold.ending
-        if ending is None and feed.number != self.thread.live:
+    def summary_of(self, run: Run) -> Summary:
+        fold, ending = run.fold, run.fold.ending
+        if ending is None and run.number != self.thread.live:
             ending = run_error(Reason.HISTORY_DAMAGED.name, "The run's ending was lost.")
-        return summarise(fold, self.key.user_id, ending, fold.ended_at, feed.log.end)
+        return summarise(fold, self.key.user_id, ending, fold.ended_at, run.log.end)
 
     async def index(self) -> Index:
         """The ids of all runs that have ended. It may be ahead of this version of the thread."""
@@ -89,7 +92,7 @@ class Reading:
             def load(data: bytes | None, number: int) -> Ids:
                 return formats.load(data, Ids, number)
 
-            loaded = await self._load("ids", numbers, load, lambda feed: ids_of(feed.fold))
+            loaded = await self._load("ids", numbers, load, lambda run: ids_of(run.fold))
             for number, ids in zip(numbers, loaded, strict=True):
                 index.add(number, ids)
             self._indexes.keep(self.key, thread, index)
@@ -133,25 +136,38 @@ class Reading:
         [summary] = await self.summaries([number])
         return summary.trail or StateTrail(self.thread.tree.first, number)
 
-    async def replay(self, number: int, state: Json = NO_STATE, *, rows: int | None = None) -> Feed:
+    async def replay(self, number: int, state: Json = NO_STATE, *, rows: int | None = None) -> Run:
         """A run's stored log, or its first rows, folded over the state before it."""
-        replay = Replay(self.key, Feed(number, state), best_effort=self.best_effort)
+        replay = Replay(self.key, Run(number, state), best_effort=self.best_effort)
         replay.take(await self._queries.log(self.key, number, most=rows))
         if number != self.thread.live and rows is None:
             replay.expect_ending()
-        return replay.feed
+        return replay.run
 
-    async def requests(self, numbers: Sequence[int]) -> dict[int, Json]:
-        """The requests of queue items, less any that have left the queue since."""
-        rows = await self._queries.items(self.key, numbers)
-        return {number: formats.load(data, dict, number) for number, data in rows.items()}
+    async def requests(self, items: Sequence[Item]) -> list[dict[str, Json] | None]:
+        """The request of each item, or None if it is damaged. Raises `Stale` if one has left."""
+        rows = await self._queries.items(self.key, [item.number for item in items])
+        if len(rows) < len(items) and not await self.is_current():
+            raise Stale
+        return [self._request(item, rows.get(item.number)) for item in items]
+
+    async def is_current(self) -> bool:
+        versions = await self._queries.versions([self.key])
+        return versions.get(self.key.thread_key, (0, None))[0] == self.thread.version
+
+    def _request(self, item: Item, data: bytes | None) -> dict[str, Json] | None:
+        try:
+            return formats.load(data, dict, item.number)
+        except formats.Damaged:
+            logger.warning("the item %r of %r is damaged", item.id, self.key)
+            return None
 
     async def _load(
         self,
         column: RunColumn,
         numbers: Sequence[int],
         load: Callable[[bytes | None, int], T],
-        rebuild: Callable[[Feed], T],
+        rebuild: Callable[[Run], T],
     ) -> list[T]:
         await self._fetch(column, numbers)
         cells, values = self._cells[column], []
@@ -163,10 +179,10 @@ class Reading:
             except formats.Damaged:
                 if cells[number] != b"":
                     logger.warning("rebuilding the %s of run %d of %r", column, number, self.key)
-                feed = await self.replay(number)
-                if feed.damage and column == "piece":
-                    self.damage[number] = feed.damage
-                values.append(rebuild(feed))
+                run = await self.replay(number)
+                if run.damage and column == "piece":
+                    self.damage[number] = run.damage
+                values.append(rebuild(run))
         return values
 
     async def _fetch(self, column: RunColumn, numbers: Sequence[int]) -> None:
@@ -177,5 +193,5 @@ class Reading:
             )
 
 
-def _piece_of(feed: Feed) -> Piece:
-    return Piece.of(feed.fold)
+def _piece_of(run: Run) -> Piece:
+    return Piece.of(run.fold)

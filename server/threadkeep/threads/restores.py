@@ -1,44 +1,62 @@
-"""Sees that each restore of files which was planned is finished."""
+"""Makes a workspace's files follow a thread's head.
+
+A workspace may be slow, or hang. So it is never called while the thread's lock is held.
+"""
+
+import asyncio
 
 from msgspec.structs import replace
 
-from threadkeep.errors import Error
 from threadkeep.files import moves
 from threadkeep.files.access import Access
-from threadkeep.store.records import Change, Thread, ThreadKey
+from threadkeep.files.ledger import FileChange
+from threadkeep.model.facts import RestoreDue
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.thread import Thread
+from threadkeep.store.records import Change
+from threadkeep.store.writer import Stale
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.threads import Threads
 
 
 class Restores:
     def __init__(self, threads: Threads, access: Access) -> None:
-        self.access = access
-        self._threads = threads
-        self._scheduled: set[ThreadKey] = set()
-        threads.on_commit.append(self._schedule)
+        self._threads, self._access = threads, access
+        self._attempts: dict[tuple[ThreadKey, int], asyncio.Task[None]] = {}
+
+    async def plan(
+        self, reading: Reading, head: int, change: Change | None, *, force: bool
+    ) -> list[FileChange]:
+        """Within a command: what moving the head does to the files. A `change` gets the plan."""
+        key, thread = reading.key, reading.thread
+        if not thread.has_files:
+            return []
+        async with self._threads.unlocked(reading):
+            if change and thread.restoring is not None:
+                await self.finish(key, thread)
+                raise Stale
+            return await moves.plan(self._access, key, thread, head, force=force, change=change)
 
     async def finish(self, key: ThreadKey, thread: Thread) -> None:
-        async def decide(reading: Reading) -> Change | None:
-            if reading.thread.restoring is None:
-                return None
-            await moves.finish(self.access, key, reading.thread)
-            return Change(key, replace(reading.thread, restoring=None))
-
+        """Carry out the thread's plan, if it has one."""
         if thread.restoring is not None:
+            await self.restore(key, RestoreDue(thread.restoring))
+
+    async def restore(self, key: ThreadKey, due: RestoreDue) -> None:
+        """All who ask meanwhile share one attempt, which outlives them."""
+        name = key, due.number
+        if (attempt := self._attempts.get(name)) is None:
+            attempt = self._attempts[name] = self._threads.tasks.start(self._try(*name), "restore")
+            attempt.add_done_callback(lambda _: self._attempts.pop(name))
+        await asyncio.wait([attempt])
+        attempt.result()
+
+    async def _try(self, key: ThreadKey, number: int) -> None:
+        async def decide(reading: Reading) -> Change | None:
+            is_pending = reading.thread.restoring == number
+            return Change(key, replace(reading.thread, restoring=None)) if is_pending else None
+
+        thread = (await self._threads.read(key)).thread
+        if thread.restoring == number:
+            await moves.finish(self._access, key, thread)
             await self._threads.change(key, decide)
-
-    def _schedule(self, change: Change) -> None:
-        """For a restore that was taken over, or whose caller has gone."""
-        key, thread = change.key, change.thread
-        is_ours = thread.owner == self._threads.instance
-        if thread.restoring is not None and is_ours and key not in self._scheduled:
-            self._scheduled.add(key)
-            self._threads.tasks.spawn(self._finish_unasked(key, thread), "restore")
-
-    async def _finish_unasked(self, key: ThreadKey, thread: Thread) -> None:
-        try:
-            await self.finish(key, thread)
-        except Error:
-            self._threads.doubt()  # The check of our own threads takes it up again.
-        finally:
-            self._scheduled.discard(key)

@@ -8,14 +8,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from threadkeep import limits
-from threadkeep.commands.branches import unknown_run
-from threadkeep.errors import Error, Reason, invalid
+from threadkeep.errors import Error, Reason, invalid, unknown_run
 from threadkeep.files import ledger
 from threadkeep.files.access import Access, reaching
 from threadkeep.files.ledger import Files
 from threadkeep.files.tracking import versions_declared
-from threadkeep.runs.registry import Runs
-from threadkeep.store.records import ThreadKey, Version
+from threadkeep.model.keys import ThreadKey
+from threadkeep.runs.feeds import Feeds
+from threadkeep.store.records import Version
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.threads import Threads
 from threadkeep.workspaces import Stat, check_path
@@ -30,8 +30,8 @@ class Listed(NamedTuple):
 
 
 class FileReader:
-    def __init__(self, threads: Threads, runs: Runs, access: Access) -> None:
-        self._threads, self._runs, self._access = threads, runs, access
+    def __init__(self, threads: Threads, feeds: Feeds, access: Access) -> None:
+        self._threads, self._feeds, self._access = threads, feeds, access
 
     async def page(
         self, key: ThreadKey, size: int, token: str, *, run_id: str = "", overwritten: bool = False
@@ -91,8 +91,8 @@ class FileReader:
             raise unknown_run(run_id)
         edits = await self._access.blobs(reading.key, thread).edits()
         files, unstored = ledger.files_at(edits, thread.tree.branch(number)), {}
-        if number == thread.live and (feed := await self._runs.peek(reading)):
-            for path, (version, data) in versions_declared(self._access, feed.fold).items():
+        if number == thread.live and (live := await self._feeds.peek(reading)):
+            for path, (version, data) in versions_declared(self._access, live.fold).items():
                 files.pop(path, None)
                 if version:
                     files[path], unstored[version.hash] = version, data

@@ -7,24 +7,26 @@ from contextlib import aclosing, closing, nullcontext, suppress
 from threadkeep import clock
 from threadkeep.agui import codec
 from threadkeep.agui.events import run_started
+from threadkeep.auth.policy import Policy
+from threadkeep.model.cursor import Cursor
+from threadkeep.model.keys import ThreadKey
 from threadkeep.runs.feed import Feed, Tap
-from threadkeep.runs.registry import Runs
-from threadkeep.runs.remote_runs import damage_error
+from threadkeep.runs.feeds import Feeds
 from threadkeep.settings import Settings
 from threadkeep.store.queries import RunColumn
-from threadkeep.store.records import ThreadKey
 from threadkeep.threads.reading import Reading
+from threadkeep.threads.replay import damage_error
 from threadkeep.threads.threads import Threads
-from threadkeep.views.cursor import Cursor
-from threadkeep.views.viewer import Frame, View, Viewer, restate_ending
+from threadkeep.views.view import Frame, View
+from threadkeep.views.viewer import Viewer, restate_ending
 
 # A viewer who has missed more runs than this is better served by a snapshot.
 _MOST_MISSED_RUNS = 16
 
 
 class History:
-    def __init__(self, threads: Threads, runs: Runs, settings: Settings) -> None:
-        self._threads, self._runs = threads, runs
+    def __init__(self, threads: Threads, feeds: Feeds, settings: Settings) -> None:
+        self._threads, self._feeds = threads, feeds
         self._flush_lag = 1 + settings.flush_interval
 
     async def snapshot(
@@ -41,24 +43,25 @@ class History:
             run_id = standing.run_id if standing else key.thread_id
             events = [
                 run_started(key.thread_id, run_id),
-                *restate_ending(key.thread_id, run_id, standing),
+                *restate_ending(key.thread_id, run_id, standing, view.policy),
             ]
             yield Frame([*map(codec.encode, events)], cursor)
 
     async def read(self, key: ThreadKey, view: View, cursor: Cursor | None) -> Reading:
         """Read a thread, with as much as this view is likely to need, in one statement."""
         columns: tuple[RunColumn, ...] = ()
-        if not cursor and not view.before:
-            columns = ("piece", "summary") if view.lifecycle or view.metadata else ("piece",)
-        most = view.limit // 2 + 2 if view.limit else None
-        return await self._threads.read(key, columns, most, best_effort=view.best_effort)
+        asked = view.options
+        if not cursor and not asked.before:
+            columns = ("piece", "summary") if asked.lifecycle or asked.metadata else ("piece",)
+        most = asked.limit // 2 + 2 if asked.limit else None
+        return await self._threads.read(key, columns, most, best_effort=asked.best_effort)
 
     async def tell(
         self, reading: Reading, viewer: Viewer, cursor: Cursor | None
     ) -> AsyncGenerator[Frame]:
         """All that came after a cursor, or a snapshot if that cannot be told exactly."""
         thread = reading.thread
-        async with self._runs.follow(reading) as feed:
+        async with self._feeds.follow(reading) as feed:
             taps = await self._taps_from(reading, feed, cursor, viewer.view) if cursor else None
             if taps is None:
                 frames = viewer.snapshot(reading, feed, thread.head, thread.standing)
@@ -80,22 +83,27 @@ class History:
         self, reading: Reading, number: int, viewer: Viewer, cursor: Cursor | None
     ) -> AsyncGenerator[Frame]:
         """A run that its caller asks for again: live or ended, on any branch."""
-        thread = reading.thread
-        async with self._runs.follow(reading) if number == thread.live else nullcontext() as feed:
+        thread, policy, held = reading.thread, viewer.view.policy, set(viewer.view.client.held)
+        async with self._feeds.follow(reading) if number == thread.live else nullcontext() as feed:
             if feed is None:
-                feed = await reading.replay(number, await reading.state(thread.tree.parent(number)))
-                feed.cut_off(damage_error(feed.damage or ""), clock.now())
-            output = list(feed.fold.message_stamps)[feed.fold.inputs :]
+                feed = await _stored_feed(reading, number)
+                feed.cut_off(damage_error(feed.run.damage or ""), clock.now())
+            run = feed.run
+            output = list(run.fold.message_stamps)[run.fold.inputs :]
             is_in_run = cursor and (cursor.epoch, cursor.number) == (thread.epoch, number)
-            if cursor and is_in_run and await self._can_resume(reading, feed, cursor.position):
-                frames = viewer.follow(reading, Tap(feed, cursor.position))
-            elif cursor or feed.damage or not set(viewer.view.held).isdisjoint(output):
+            if (
+                cursor
+                and is_in_run
+                and await self._can_resume(reading, feed, cursor.position, policy)
+            ):
+                frames = viewer.follow(reading, Tap(feed, cursor.position, policy))
+            elif cursor or run.damage or not held.isdisjoint(output):
                 # A client would append the text to what it has of it.
-                frames = viewer.snapshot(reading, feed, number, reading.summary_of(feed).standing)
+                frames = viewer.snapshot(reading, feed, number, reading.summary_of(run).standing)
             else:
                 # Earlier messages that the client shows may have changed while it waited.
-                is_stale = not set(viewer.view.held) <= feed.fold.by_id.keys()
-                frames = viewer.from_start(reading, Tap(feed, 0), is_stale=is_stale)
+                is_stale = not held <= run.fold.by_id.keys()
+                frames = viewer.from_start(reading, Tap(feed, 0, policy), is_stale=is_stale)
             async with aclosing(frames):
                 async for frame in frames:
                     yield frame
@@ -108,7 +116,7 @@ class History:
         if cursor.number and (cursor.epoch != thread.epoch or cursor.number not in reading.branch):
             return None
         numbers = reading.branch.between(cursor.number, thread.head)
-        if len(numbers) > _MOST_MISSED_RUNS or (live and not view.follow):
+        if len(numbers) > _MOST_MISSED_RUNS or (live and not view.options.follow):
             return None
         standing = thread.standing
         if (
@@ -121,18 +129,26 @@ class History:
         starts: list[tuple[Feed, int]] = []
         for number in numbers:
             position = cursor.position if number == cursor.number else 0
-            feed = live if live and number == thread.live else await reading.replay(number)
-            if not await self._can_resume(reading, feed, position):
+            feed = live if live and number == thread.live else await _stored_feed(reading, number)
+            if not await self._can_resume(reading, feed, position, view.policy):
                 return None
             starts.append((feed, position))
-        return [Tap(feed, position) for feed, position in starts]
+        return [Tap(feed, position, view.policy) for feed, position in starts]
 
-    async def _can_resume(self, reading: Reading, feed: Feed, position: int) -> bool:
-        if position > feed.log.end and not self._runs.local(reading.key, reading.thread):
+    async def _can_resume(
+        self, reading: Reading, feed: Feed, position: int, policy: Policy
+    ) -> bool:
+        run = feed.run
+        if position > run.log.end and not self._feeds.is_local(reading):
             # The viewer may have been with the run's owner, and seen events not yet stored.
-            with suppress(TimeoutError), closing(Tap(feed, feed.log.end)) as tap:
+            with suppress(TimeoutError), closing(Tap(feed, run.log.end, policy)) as tap:
                 async with asyncio.timeout(self._flush_lag):
-                    while feed.log.end < position and await tap.take() is not None:
+                    while run.log.end < position and await tap.take() is not None:
                         pass
-        is_lost = position > 0 and feed.ended.is_set() and reading.summary_of(feed).standing.lost
-        return feed.is_exact and position <= feed.log.end and not is_lost
+        is_lost = position > 0 and run.has_ended and reading.summary_of(run).standing.lost
+        return run.is_exact and position <= run.log.end and not is_lost
+
+
+async def _stored_feed(reading: Reading, number: int) -> Feed:
+    state = await reading.state(reading.thread.tree.parent(number))
+    return Feed(await reading.replay(number, state))

@@ -4,21 +4,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from threadkeep.agui import codec, transcript
-from threadkeep.agui.events import Message, no_instructions
+from threadkeep.agui.events import Message
 from threadkeep.agui.log import Entry
 from threadkeep.agui.transcript import Piece
-from threadkeep.commands.branches import unknown_run
-from threadkeep.errors import Error, Reason
+from threadkeep.auth.policy import Policy, Screen
+from threadkeep.errors import Error, Reason, unknown_run
 from threadkeep.limits import MIB
-from threadkeep.runs.feed import Feed
-from threadkeep.runs.registry import Runs
+from threadkeep.model.cursor import Cursor
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.run import Run
+from threadkeep.model.summary import Summary
+from threadkeep.runs.feeds import Feeds
 from threadkeep.store.queries import RunColumn
-from threadkeep.store.records import Summary, ThreadKey
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.threads import Threads
-from threadkeep.views.cursor import Cursor
-from threadkeep.views.page import newest_turns
-from threadkeep.views.viewer import View
+from threadkeep.threads.turns import newest_turns
+from threadkeep.views.view import View
 
 # A page fits the 4 MiB that a gRPC client takes by default.
 PAGE_BYTES = 3 * MIB
@@ -42,19 +43,19 @@ class ListedMessage:
 class Listing:
     """Pages go from newest to oldest. A token names the last run of the next one."""
 
-    def __init__(self, threads: Threads, runs: Runs) -> None:
-        self._threads, self._runs = threads, runs
+    def __init__(self, threads: Threads, feeds: Feeds) -> None:
+        self._threads, self._feeds = threads, feeds
 
     async def messages(
         self, key: ThreadKey, size: int, token: str, view: View, *, branch_only: bool
     ) -> tuple[list[ListedMessage], list[ListedRun], str]:
         """The newest whole turns within `size` messages, and their runs, oldest first."""
-        best_effort = view.best_effort
+        best_effort = view.options.best_effort
         columns: tuple[RunColumn, ...] = () if token else ("piece", "summary")
         reading = await self._threads.read(key, columns, size // 2 + 2, best_effort=best_effort)
-        thread, feed = reading.thread, await self._runs.peek(reading)
+        thread, run = reading.thread, await self._feeds.peek(reading)
         start = _start(reading, token)
-        live = Piece.of(feed.fold) if feed else None
+        live = Piece.of(run.fold) if run else None
         shown = live if start.number == thread.live else None
 
         def older(number: int) -> Iterable[int]:
@@ -72,18 +73,16 @@ class Listing:
         if (
             damage := None
             if best_effort
-            else next(iter(reading.damage.values()), feed and feed.damage)
+            else next(iter(reading.damage.values()), run and run.damage)
         ):
             raise Error(Reason.HISTORY_DAMAGED, f"The stored history is damaged: {damage}.")
 
-        runs = await _describe(reading, list(bodies), feed)
+        runs = await _describe(reading, list(bodies), run, view.policy)
         listed: list[ListedMessage] = []
         covered: list[ListedRun] = []
         room = PAGE_BYTES
         for number in reversed(bodies):
-            messages = transcript.messages_in([bodies[number]])
-            if not view.is_trusted:
-                messages = no_instructions(messages)
+            messages = view.policy.messages(transcript.messages_in([bodies[number]]))
             if number == start.number and start.position:
                 del messages[start.position :]
             room -= len(codec.encode(runs[number].summary.ending))
@@ -101,12 +100,14 @@ class Listing:
         token = str(Cursor(thread.epoch, following, 0)) if following else ""
         return listed[::-1], covered[::-1], token
 
-    async def runs(self, key: ThreadKey, size: int, token: str) -> tuple[list[ListedRun], str]:
+    async def runs(
+        self, key: ThreadKey, size: int, token: str, policy: Policy
+    ) -> tuple[list[ListedRun], str]:
         """Runs, newest first, less those that only hold instructions or tool results."""
         reading = await self._threads.read(key, () if token else ("summary",), size)
         thread, start = reading.thread, _start(reading, token).number
         numbers = list(range(start, max(start - size, thread.tree.first - 1), -1))
-        runs = await _describe(reading, numbers, await self._runs.peek(reading))
+        runs = await _describe(reading, numbers, await self._feeds.peek(reading), policy)
         imported = [number for number in numbers if runs[number].summary.imported]
         pieces = dict(zip(imported, await reading.pieces(imported), strict=True))
         listed: list[ListedRun] = []
@@ -121,23 +122,26 @@ class Listing:
         return listed, str(Cursor(thread.epoch, following, 0)) if following in thread.tree else ""
 
     async def events(
-        self, key: ThreadKey, run_id: str, size: int, token: str, view: View
+        self, key: ThreadKey, run_id: str, size: int, token: str, policy: Policy
     ) -> tuple[list[Entry], str]:
         """A run's stored log from its start, less any events that are damaged."""
         reading = await self._threads.read(key)
         if not (number := await reading.find_run(run_id)):
             raise unknown_run(run_id)
         cursor = Cursor.parse(token, "page_token")
-        feed = await reading.replay(number)
+        # A patch is screened by what it does, so that takes the state before the run.
+        state = {} if policy.is_trusted else await reading.state(reading.thread.tree.parent(number))
+        run = await reading.replay(number, state)
         listed: list[Entry] = []
         room, end = PAGE_BYTES, cursor.position if cursor else 0
-        for entry in feed.log.since(end, size):
+        screen = Screen(policy, run, end)
+        for entry in run.log.since(end, size):
             if (room := room - len(codec.encode(entry))) < 0 and listed:
                 break
-            if event := feed.show(entry.event, view.is_trusted):
+            if event := screen.show(entry.event, entry.end):
                 listed.append(Entry(entry.position, entry.time, event))
             end = entry.end
-        return listed, str(Cursor(reading.thread.epoch, number, end)) if end < feed.log.end else ""
+        return listed, str(Cursor(reading.thread.epoch, number, end)) if end < run.log.end else ""
 
 
 def _start(reading: Reading, token: str) -> Cursor:
@@ -166,7 +170,7 @@ async def _bodies(
 
 
 async def _describe(
-    reading: Reading, numbers: list[int], live: Feed | None
+    reading: Reading, numbers: list[int], live: Run | None, policy: Policy
 ) -> dict[int, ListedRun]:
     tree = reading.thread.tree
     siblings = {number: tree.children(tree.parent(number)) for number in numbers}
@@ -178,7 +182,7 @@ async def _describe(
     names = {0: ""} | {number: summary.standing.run_id for number, summary in summaries.items()}
     return {
         number: ListedRun(
-            summaries[number],
+            policy.summary(summaries[number]),
             names[tree.parent(number)],
             [names[sibling] for sibling in siblings[number]],
             number in reading.branch,

@@ -1,14 +1,16 @@
 """A stretch of a branch's transcript, in whole turns."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from threadkeep.agui import transcript
 from threadkeep.agui.events import Json, Message, pick
 from threadkeep.agui.transcript import Piece
-from threadkeep.errors import Error, Reason
-from threadkeep.store.records import Summary, ThreadKey
+from threadkeep.errors import unknown_message
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.summary import Summary
 from threadkeep.threads.reading import Reading
+from threadkeep.threads.turns import newest_turns
 
 
 @dataclass
@@ -20,30 +22,6 @@ class Page:
     summaries: list[Summary] = field(default_factory=list)
     # If set, the page stops short at this damage.
     damage: str | None = None
-
-
-async def newest_turns(
-    reading: Reading,
-    runs: Iterable[int],
-    limit: int,
-    size_of: Callable[[Piece], int],
-    *,
-    least: int = 1,
-    live: Piece | None = None,
-) -> list[int]:
-    """Of runs given newest first, those of the whole turns within a limit, oldest first."""
-    kept: list[int] = []
-    turn: list[int] = []
-    size = size_of(live) if live else 0
-    turns = int(bool(live and live.opens_turn))
-    async for number, piece in reading.walk(runs):
-        size += size_of(piece)
-        if size > limit and turns >= least:
-            return kept[::-1]
-        turn.append(number)
-        if piece.opens_turn:
-            kept, turn, turns = kept + turn, [], turns + 1
-    return (kept + turn)[::-1]
 
 
 async def load_page(
@@ -82,11 +60,6 @@ async def run_before(reading: Reading, message_id: str, live: Piece | None, is_l
         if piece.opens_turn:
             return thread.tree.parent(number)
     return 0
-
-
-def unknown_message(message_id: str) -> Error:
-    message = f"The current branch has no message {message_id!r}."
-    return Error(Reason.MESSAGE_NOT_FOUND, message)
 
 
 def with_lifecycle(key: ThreadKey, body: bytes, piece: Piece, summary: Summary) -> bytes:

@@ -6,14 +6,18 @@ from collections.abc import AsyncGenerator
 from contextlib import ExitStack, aclosing
 from dataclasses import dataclass
 
-from threadkeep.commands.queue import Queued, Queues
 from threadkeep.errors import Error, Reason
-from threadkeep.store.records import Thread, ThreadKey
+from threadkeep.model.cursor import Cursor
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.thread import Thread
+from threadkeep.store.writer import Stale
+from threadkeep.threads.items import Queued, read_items
 from threadkeep.threads.reading import Reading
-from threadkeep.threads.threads import Signal, Threads
-from threadkeep.views.cursor import Cursor
+from threadkeep.threads.signals import Signal
+from threadkeep.threads.threads import Threads
 from threadkeep.views.history import History
-from threadkeep.views.viewer import Frame, View, Viewer
+from threadkeep.views.view import Frame, View
+from threadkeep.views.viewer import Viewer
 
 # The most of a history that an idle watcher may keep in memory.
 _KEPT_BYTES = 4096
@@ -29,10 +33,8 @@ class Update:
 class Watch:
     """Tells the thread as it stands, waits for its head to move, and tells what is new."""
 
-    def __init__(
-        self, threads: Threads, history: History, queues: Queues, key: ThreadKey, view: View
-    ) -> None:
-        self._threads, self._history, self._queues = threads, history, queues
+    def __init__(self, threads: Threads, history: History, key: ThreadKey, view: View) -> None:
+        self._threads, self._history = threads, history
         self._key, self._viewer = key, Viewer(view)
         self._latest: Thread | None = None
         # The head and the count of its moves, as of the last messages told.
@@ -42,7 +44,7 @@ class Watch:
         self, cursor: Cursor | None, expires_at: float | None
     ) -> AsyncGenerator[Frame | Update]:
         viewer = self._viewer
-        with self._threads.signal(self._key) as signal, ExitStack() as stack:
+        with self._threads.signals.watch(self._key) as signal, ExitStack() as stack:
             if expires_at:  # This stream never ends, so it must not outlast its credential.
                 lapsed = Error(Reason.UNAUTHENTICATED, "The credential has expired.")
                 loop = asyncio.get_running_loop()
@@ -67,7 +69,7 @@ class Watch:
     ) -> AsyncGenerator[Frame | Update]:
         thread = reading.thread
         if self._latest is None or self._latest.version != thread.version:
-            yield await self._update(reading)
+            yield await self._update(reading, signal)
         if (thread.head, thread.moves) == self._told:
             return
         self._told = (thread.head, thread.moves)
@@ -77,19 +79,23 @@ class Watch:
                 if frame.events:
                     yield (told := frame)
                 while signal.changed.is_set():
-                    yield await self._update(await self._reread(signal))
+                    yield await self._update(await self._reread(signal), signal)
         if told and sum(map(len, told.events)) > _KEPT_BYTES:
             # Each layer down to the socket holds on to the last thing that it passed on.
             yield Frame([])
 
     async def _reread(self, signal: Signal) -> Reading:
         return await self._threads.reread(
-            self._key, signal, best_effort=self._viewer.view.best_effort
+            self._key, signal, best_effort=self._viewer.view.options.best_effort
         )
 
-    async def _update(self, reading: Reading) -> Update:
-        before, self._latest = self._latest, reading.thread
-        is_same = before is not None and list(before.queue.items) == list(
-            reading.thread.queue.items
-        )
-        return Update(reading.thread, None if is_same else await self._queues.contents(reading))
+    async def _update(self, reading: Reading, signal: Signal) -> Update:
+        known = None if self._latest is None else list(self._latest.queue.items)
+        while True:
+            self._latest = thread = reading.thread
+            if known == list(thread.queue.items):
+                return Update(thread, None)
+            try:
+                return Update(thread, await read_items(reading, self._viewer.view.policy))
+            except Stale:
+                reading = await self._reread(signal)

@@ -4,7 +4,8 @@ import asyncio
 import inspect
 import sys
 
-from threadkeep.client import AsyncClient, Client, NotFound
+from threadkeep.client import AsyncClient, NotFound
+from threadkeep.views.view import Client
 
 
 async def value(result):

@@ -75,6 +75,7 @@ class Thread(google.protobuf.message.Message):
     CAN_CANCEL_ROLLBACK_FIELD_NUMBER: builtins.int
     CREATE_TIME_FIELD_NUMBER: builtins.int
     UPDATE_TIME_FIELD_NUMBER: builtins.int
+    DAMAGED_FIELD_NUMBER: builtins.int
     thread_id: builtins.str
     title: builtins.str
     """The start of the first user message, unless one was set."""
@@ -89,6 +90,10 @@ class Thread(google.protobuf.message.Message):
     """Whether the queue has items that will not run until the user acts."""
     can_cancel_rollback: builtins.bool
     """Whether `CancelRollback` has something to undo."""
+    damaged: builtins.bool
+    """Set by `ListThreads` if the thread's stored record cannot be read. It then has only its id and
+    `update_time`, and every call on it but `DeleteThread` fails with `HISTORY_DAMAGED`.
+    """
     @property
     def create_time(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     @property
@@ -108,9 +113,10 @@ class Thread(google.protobuf.message.Message):
         can_cancel_rollback: builtins.bool = ...,
         create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         update_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        damaged: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_metadata_json", b"_metadata_json", "create_time", b"create_time", "metadata_json", b"metadata_json", "update_time", b"update_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_metadata_json", b"_metadata_json", "can_cancel_rollback", b"can_cancel_rollback", "create_time", b"create_time", "head_run_id", b"head_run_id", "metadata_json", b"metadata_json", "queue_held", b"queue_held", "queue_length", b"queue_length", "status", b"status", "thread_id", b"thread_id", "title", b"title", "update_time", b"update_time"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_metadata_json", b"_metadata_json", "can_cancel_rollback", b"can_cancel_rollback", "create_time", b"create_time", "damaged", b"damaged", "head_run_id", b"head_run_id", "metadata_json", b"metadata_json", "queue_held", b"queue_held", "queue_length", b"queue_length", "status", b"status", "thread_id", b"thread_id", "title", b"title", "update_time", b"update_time"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_metadata_json", b"_metadata_json"]) -> typing.Literal["metadata_json"] | None: ...
 
 global___Thread = Thread
@@ -193,12 +199,17 @@ class QueueItem(google.protobuf.message.Message):
     INPUT_FIELD_NUMBER: builtins.int
     TRUNCATED_FIELD_NUMBER: builtins.int
     CREATE_TIME_FIELD_NUMBER: builtins.int
+    DAMAGED_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Becomes the id of the item's run."""
     text: builtins.str
     """The text of its user message."""
     truncated: builtins.bool
     """Set if `input` was left out and `text` cut short, to keep the response within 4 MiB."""
+    damaged: builtins.bool
+    """Set if its stored request cannot be read. It then has no text and no input, and the queue is
+    held when it is next. `EditItem` gives it a new text, and `RemoveItem` removes it.
+    """
     @property
     def input(self) -> threadkeep.v1.messages_pb2.RunAgentInput:
         """All that the item will send: messages with attachments, tools, context and forwarded props.
@@ -215,9 +226,10 @@ class QueueItem(google.protobuf.message.Message):
         input: threadkeep.v1.messages_pb2.RunAgentInput | None = ...,
         truncated: builtins.bool = ...,
         create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        damaged: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["create_time", b"create_time", "input", b"input"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["create_time", b"create_time", "id", b"id", "input", b"input", "text", b"text", "truncated", b"truncated"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["create_time", b"create_time", "damaged", b"damaged", "id", b"id", "input", b"input", "text", b"text", "truncated", b"truncated"]) -> None: ...
 
 global___QueueItem = QueueItem
 

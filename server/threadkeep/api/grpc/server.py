@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from typing import Any, NoReturn
 
 import grpc
@@ -18,7 +19,6 @@ from threadkeep.api.handlers.methods import METHODS, SERVICE_NAMES, Method, erro
 from threadkeep.errors import Error, SetupError
 from threadkeep.service import Service
 from threadkeep.settings import Address
-from threadkeep.tasks import Tasks
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -57,13 +57,11 @@ async def serve_grpc(service: Service) -> AsyncIterator[Address]:
             port = server.add_insecure_port(str(address))
     except RuntimeError:
         raise SetupError(f"--grpc: cannot listen on {address}. Is it in use?") from None
-    tasks = Tasks()
-    tasks.spawn(_report_health(service, checker), "health")
+    service.keep_running(partial(_report_health, service, checker), "health")
     await server.start()
     try:
         yield address._replace(port=port)
     finally:
-        await tasks.finish()
         await server.stop(grace=1)
 
 

@@ -7,13 +7,19 @@ import msgspec
 
 from threadkeep.agui.events import Json
 from threadkeep.api.handlers import mapping, to_proto
-from threadkeep.commands.queue import Queued
 from threadkeep.errors import invalid
-from threadkeep.runs.request import Caller, IfBusy, RunRequest, check_id
-from threadkeep.service import Service
-from threadkeep.store.records import ThreadKey
-from threadkeep.views.listing import PAGE_BYTES
-from threadkeep.views.viewer import View
+from threadkeep.model.keys import ThreadKey, check_id
+from threadkeep.service import (
+    PAGE_BYTES,
+    Caller,
+    Client,
+    IfBusy,
+    Queued,
+    RunRequest,
+    Service,
+    Transport,
+    View,
+)
 
 _PAGE_SIZE = 50
 
@@ -32,11 +38,11 @@ class Call(msgspec.Struct, frozen=True):
         request: Any,
         headers: Mapping[str, str],
     ) -> "Call":
-        identity = await service.gate.authenticate(headers)
+        identity = await service.authenticate(headers)
         has_input = "input" in request.DESCRIPTOR.fields_by_name and request.HasField("input")
         run_input = mapping.to_json(request.input, "input") if has_input else {}
         props = run_input.get("forwardedProps")
-        caller = service.gate.identify(identity, headers, request.app, request.user_id, props)
+        caller = service.identify(identity, headers, request.app, request.user_id, props)
         return cls(service, caller, request, run_input)
 
     @property
@@ -64,10 +70,12 @@ class Call(msgspec.Struct, frozen=True):
     def view(self, **asked: Any) -> View:
         names = ("follow", "lifecycle", "metadata", "best_effort")
         asked = {name: self.optional(name) for name in names} | asked
-        return self.service.view(self.caller, event_bytes=PAGE_BYTES, has_fragments=True, **asked)
+        client = Client(state=self.input.get("state"))
+        transport = Transport(event_bytes=PAGE_BYTES, has_fragments=True)
+        return View(self.caller.policy, self.service.options(**asked), client, transport)
 
     def items(self, queue: Sequence[Queued]) -> list[mapping.Fields]:
-        return to_proto.items(self.key, queue, is_trusted=self.caller.is_trusted)
+        return to_proto.items(self.key, queue)
 
     def run_request(self, if_busy: IfBusy, run_id: str) -> RunRequest:
         if not (self.request.text or self.input):

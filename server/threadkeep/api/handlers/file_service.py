@@ -9,7 +9,7 @@ from threadkeep.limits import MIB
 
 async def list_files(call: Call) -> Fields:
     request = call.request
-    files, token = await call.service.filing.page(
+    files, token = await call.service.list_files(
         call.key,
         call.page_size(),
         request.page_token,
@@ -24,7 +24,7 @@ async def list_files(call: Call) -> Fields:
 
 async def read_file(call: Call) -> AsyncGenerator[Fields]:
     request = call.request
-    data = await call.service.filing.read(
+    data = await call.service.read_file(
         call.key, path=request.path, name=request.hash, run_id=request.run_id
     )
     for start in range(0, len(data) or 1, MIB):

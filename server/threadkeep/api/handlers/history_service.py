@@ -6,12 +6,10 @@ from contextlib import aclosing
 from threadkeep.api.handlers import mapping, to_proto
 from threadkeep.api.handlers.call import Call
 from threadkeep.api.handlers.mapping import Fields
-from threadkeep.commands.branches import How, Moved
 from threadkeep.errors import invalid
-from threadkeep.store.records import Thread
-from threadkeep.views.cursor import Cursor
-from threadkeep.views.viewer import Frame
-from threadkeep.views.watch import Update
+from threadkeep.model.cursor import Cursor
+from threadkeep.model.thread import Thread
+from threadkeep.service import Frame, How, Moved, Update
 
 # With the largest titles, metadata and paths, this many still fit one response.
 _MOST_THREADS = 200
@@ -21,20 +19,18 @@ _MOST_FILES = 2500
 async def snapshot(call: Call) -> AsyncGenerator[Fields]:
     view = call.view(limit=call.count("limit"), before=call.request.before)
     cursor = Cursor.parse(call.request.cursor)
-    if cursor and view.before:
+    if cursor and view.options.before:
         raise invalid("before", "cannot be combined with a cursor")
-    async with aclosing(call.service.history.snapshot(call.key, view, cursor)) as frames:
+    async with aclosing(call.service.snapshot(call.key, view, cursor)) as frames:
         async for frame in frames:
             for response in to_proto.responses(frame):
                 yield response
 
 
 async def watch_thread(call: Call) -> AsyncGenerator[Fields]:
-    key = call.key
-    watch = call.service.watch(key, call.view(follow=True, limit=call.count("limit")))
-    async with aclosing(
-        watch.updates(Cursor.parse(call.request.cursor), call.caller.expires_at)
-    ) as updates:
+    view = call.view(follow=True, limit=call.count("limit"))
+    cursor, expires_at = Cursor.parse(call.request.cursor), call.caller.expires_at
+    async with aclosing(call.service.watch(call.key, view, cursor, expires_at)) as updates:
         async for update in updates:
             for response in _told(call, update):
                 yield response
@@ -48,7 +44,7 @@ def _told(call: Call, update: Frame | Update) -> Iterable[Fields]:
 
 
 async def list_messages(call: Call) -> Fields:
-    messages, runs, token = await call.service.listing.messages(
+    messages, runs, token = await call.service.list_messages(
         call.key,
         call.page_size(),
         call.request.page_token,
@@ -64,17 +60,17 @@ async def list_messages(call: Call) -> Fields:
 
 async def list_threads(call: Call) -> Fields:
     size, token = call.page_size(_MOST_THREADS), call.request.page_token
-    threads, token = await call.service.catalogue.page(call.caller, size, token)
-    return {"threads": [to_proto.thread(*each) for each in threads], "next_page_token": token}
+    threads, token = await call.service.list_threads(call.caller, size, token)
+    return {"threads": [to_proto.listed_thread(each) for each in threads], "next_page_token": token}
 
 
 async def get_thread(call: Call) -> Fields:
-    return _described(call, await call.service.catalogue.get(call.key))
+    return _described(call, await call.service.get_thread(call.key))
 
 
 async def update_thread(call: Call) -> Fields:
     text = call.optional("metadata_json")
-    thread = await call.service.catalogue.update(
+    thread = await call.service.update_thread(
         call.key,
         title=call.optional("title"),
         metadata=None if text is None else mapping.parse_json(text or "{}", "metadata_json"),
@@ -84,23 +80,23 @@ async def update_thread(call: Call) -> Fields:
 
 
 async def delete_thread(call: Call) -> Fields:
-    ids = await call.service.catalogue.delete(call.key, call.request.request_id)
+    ids = await call.service.delete_thread(call.key, call.request.request_id)
     return {"agent_thread_ids": ids}
 
 
 async def rollback(call: Call) -> Fields:
     key, message_id = call.key, call.required("message_id")
-    return _moved(call, await call.service.branches.rollback(key, message_id, _how(call)))
+    return _moved(call, await call.service.rollback(key, message_id, _how(call)))
 
 
 async def cancel_rollback(call: Call) -> Fields:
-    return _moved(call, await call.service.branches.cancel_rollback(call.key, _how(call)))
+    return _moved(call, await call.service.cancel_rollback(call.key, _how(call)))
 
 
 async def switch_branch(call: Call) -> Fields:
     field = call.request.WhichOneof("through") or "run_id"
     through = {field: call.required(field)}
-    return _moved(call, await call.service.branches.switch(call.key, _how(call), **through))
+    return _moved(call, await call.service.switch_branch(call.key, _how(call), **through))
 
 
 def _how(call: Call) -> How:

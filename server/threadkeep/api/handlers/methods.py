@@ -53,7 +53,7 @@ class Method:
         with internal_errors(self.name), ExitStack() as waiting:
             waiting.enter_context(service.handling(self.name))
             call = await Call.of(service, request, headers)
-            with service.gate.viewing(call.caller):
+            with service.viewing(call.caller):
                 async with aclosing(self._handle(call)) as results:
                     async for fields in results:
                         waiting.close()

@@ -7,9 +7,9 @@ from threadkeep.api.handlers import to_proto
 from threadkeep.api.handlers.call import Call
 from threadkeep.api.handlers.mapping import Fields
 from threadkeep.errors import invalid
-from threadkeep.runs.request import IfBusy
+from threadkeep.model.cursor import Cursor
+from threadkeep.service import IfBusy
 from threadkeep.v1 import run_service_pb2 as proto
-from threadkeep.views.cursor import Cursor
 
 _IF_BUSY: dict[int, IfBusy] = {
     proto.IF_BUSY_UNSPECIFIED: "reject",
@@ -23,10 +23,9 @@ async def run(call: Call) -> AsyncGenerator[Fields]:
     if call.request.if_busy not in _IF_BUSY:
         raise invalid("if_busy", "not a value of IfBusy")
     request = call.run_request(_IF_BUSY[call.request.if_busy], call.request.request_id)
-    cursor, sending = Cursor.parse(call.request.cursor), call.service.sending
-    view = call.view(follow=True, lifecycle=False, metadata=False, state=request.rest.get("state"))
-    sent = await sending.send(request)
-    async with aclosing(sending.stream(request.key, sent, view, cursor)) as frames:
+    cursor = Cursor.parse(call.request.cursor)
+    view = call.view(follow=True, lifecycle=False, metadata=False)
+    async with aclosing(await call.service.run(request, view, cursor)) as frames:
         async for frame in frames:
             if frame.item_id:
                 yield {"item_id": frame.item_id}
@@ -36,18 +35,22 @@ async def run(call: Call) -> AsyncGenerator[Fields]:
 
 async def cancel_run(call: Call) -> Fields:
     request = call.request
-    return {"run_id": await call.service.runs.stop(call.key, request.run_id, request.request_id)}
+    return {"run_id": await call.service.stop(call.key, request.run_id, request.request_id)}
 
 
 async def list_runs(call: Call) -> Fields:
-    runs, token = await call.service.listing.runs(
-        call.key, call.page_size(), call.request.page_token
+    runs, token = await call.service.list_runs(
+        call.key, call.page_size(), call.request.page_token, call.caller.policy
     )
     return {"runs": [to_proto.run(each) for each in runs], "next_page_token": token}
 
 
 async def list_run_events(call: Call) -> Fields:
-    entries, token = await call.service.listing.events(
-        call.key, call.required("run_id"), call.page_size(), call.request.page_token, call.view()
+    entries, token = await call.service.list_run_events(
+        call.key,
+        call.required("run_id"),
+        call.page_size(),
+        call.request.page_token,
+        call.caller.policy,
     )
     return {"entries": [to_proto.entry(each) for each in entries], "next_page_token": token}

@@ -1,17 +1,23 @@
-"""The core's results as the fields of responses, each of which fits a default gRPC client."""
+"""The service's results as the fields of responses, each of which fits a default gRPC client."""
 
 from collections.abc import Iterator, Sequence
 
 from threadkeep.agui import codec
-from threadkeep.agui.events import Json, no_instructions, pick, text_of
+from threadkeep.agui.events import Json, pick, text_of
 from threadkeep.agui.log import Entry
 from threadkeep.api.handlers.mapping import Fields, event_to_fields, to_fields
-from threadkeep.commands.queue import Queued
-from threadkeep.files.ledger import FileChange
-from threadkeep.store.records import Thread, ThreadKey
+from threadkeep.model.keys import ThreadKey
+from threadkeep.model.thread import Thread
+from threadkeep.service import (
+    PAGE_BYTES,
+    FileChange,
+    Frame,
+    ListedMessage,
+    ListedRun,
+    ListedThread,
+    Queued,
+)
 from threadkeep.v1 import events_pb2, messages_pb2
-from threadkeep.views.listing import PAGE_BYTES, ListedMessage, ListedRun
-from threadkeep.views.viewer import Frame
 
 # A snapshot is divided at PAGE_BYTES, and this leaves room for its wrapping.
 RESPONSE_BYTES = PAGE_BYTES + PAGE_BYTES // 6
@@ -62,11 +68,17 @@ def thread(thread_id: str, record: Thread) -> Fields:
         "status": standing and _status(standing.status),
         "head_run_id": standing and standing.run_id,
         "queue_length": len(record.queue.items),
-        "queue_held": record.is_held,
+        "queue_held": record.phase == "held",
         "can_cancel_rollback": bool(record.undo),
         "create_time": _time(record.created_at),
         "update_time": _time(record.updated_at),
     }
+
+
+def listed_thread(listed: ListedThread) -> Fields:
+    if listed.thread:
+        return thread(listed.thread_id, listed.thread)
+    return {"thread_id": listed.thread_id, "update_time": _time(listed.updated_at), "damaged": True}
 
 
 def run(listed: ListedRun) -> Fields:
@@ -108,17 +120,16 @@ def entry(stored: Entry) -> Fields:
     )
 
 
-def items(key: ThreadKey, queue: Sequence[Queued], *, is_trusted: bool) -> list[Fields]:
+def items(key: ThreadKey, queue: Sequence[Queued]) -> list[Fields]:
     listed, room = [], PAGE_BYTES
-    for queued in queue:
-        item, text = queued.item, text_of(queued.request["messages"][-1])
+    for item, request in queue:
         fields: Fields = {"id": item.id, "create_time": _time(item.created_at)}
-        if (size := len(codec.encode([queued.request, text]))) <= room:
+        text = text_of(request["messages"][-1]) if request else ""
+        if request is None:
+            fields["damaged"] = True
+        elif (size := len(codec.encode([request, text]))) <= room:
             room -= size
-            kept = queued.request
-            if not is_trusted:  # A backend may have queued it, with instructions or credentials.
-                kept = {"messages": no_instructions(kept["messages"])}
-            run_input = kept | {"threadId": key.thread_id, "runId": item.id}
+            run_input = request | {"threadId": key.thread_id, "runId": item.id}
             fields |= {
                 "text": text,
                 "input": to_fields(run_input, messages_pb2.RunAgentInput.DESCRIPTOR),

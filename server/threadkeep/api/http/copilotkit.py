@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse, Response
 
 from threadkeep.api.http.routes import Routes, read_json
 from threadkeep.errors import Error, Reason
-from threadkeep.runs.request import check_id
+from threadkeep.model.keys import check_id
 from threadkeep.service import Service
 
 
@@ -16,27 +16,23 @@ class CopilotKit:
         self._service, self._routes = service, routes
 
     async def info(self, request: Request) -> Response:
-        service = self._service
-        user = await service.gate.authenticate(request.headers)
-        apps = user.apps if user else [service.settings.app, *service.agents.named]
-        agents = {
-            app: {"name": app, "description": ""} for app in apps if service.agents.serves(app)
-        }
+        apps = self._service.apps_of(await self._service.authenticate(request.headers))
+        agents = {app: {"name": app, "description": ""} for app in apps}
         return JSONResponse({"version": version("threadkeep"), "mode": "sse", "agents": agents})
 
     async def connect(self, request: Request) -> Response:
         # It empties its messages first, but for those of reasoning, which then end up on top.
-        return await self._routes.history(request, follow=True, must_reset=True)
+        return await self._routes.history(request, must_reset=True, follow=True)
 
     async def stop(self, request: Request) -> Response:
-        gate, path = self._service.gate, request.path_params
-        caller = gate.identify(
-            await gate.authenticate(request.headers), request.headers, path["app"]
+        service, path = self._service, request.path_params
+        caller = service.identify(
+            await service.authenticate(request.headers), request.headers, path["app"]
         )
         run_id = (await read_json(request)).get("runId")
         key = caller.key(path["thread_id"], "threadId")
         try:
-            await self._service.runs.stop(key, check_id(run_id, "runId") if run_id else "")
+            await self._service.stop(key, check_id(run_id, "runId") if run_id else "")
         except Error as error:
             if error.reason is not Reason.NO_LIVE_RUN:
                 raise

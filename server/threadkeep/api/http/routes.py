@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
@@ -12,13 +12,10 @@ from threadkeep import limits, settings
 from threadkeep.agui import codec
 from threadkeep.agui.events import Json, Violation, run_error
 from threadkeep.api.http.sse import EventStream, Wire
-from threadkeep.errors import Error, invalid
-from threadkeep.runs.request import Caller, RunRequest
-from threadkeep.service import Service
-from threadkeep.store.database import Unavailable
-from threadkeep.store.records import ThreadKey
-from threadkeep.views.cursor import Cursor
-from threadkeep.views.viewer import Frame, View
+from threadkeep.errors import Error, Reason, invalid
+from threadkeep.model.cursor import Cursor
+from threadkeep.model.keys import ThreadKey
+from threadkeep.service import Caller, Client, Frame, RunRequest, Service, Transport, View
 
 _FLAGS = {"true": True, "1": True, "yes": True, "": True, "false": False, "0": False, "no": False}
 # An agent's file is a download, whatever it holds, and no other site may embed it.
@@ -48,12 +45,13 @@ class Routes:
         wire = Wire(request)
         view = self._view(caller, body, wire, follow=True, lifecycle=False, metadata=False)
         with ExitStack() as place:
-            place.enter_context(self._service.gate.viewing(caller))
-            sent = await self._service.sending.send(run)
-            frames = self._service.sending.stream(key, sent, view, cursor)
+            place.enter_context(self._service.viewing(caller))
+            frames = await self._service.run(run, view, cursor)
             return EventStream(frames, wire, self._heartbeat, place.pop_all())
 
-    async def history(self, request: Request, **fixed: bool) -> Response:
+    async def history(
+        self, request: Request, *, must_reset: bool = False, **fixed: bool
+    ) -> Response:
         caller, key, body = await self._read(request)
         query, wire = request.query_params, Wire(request)
         flags = {
@@ -63,36 +61,38 @@ class Routes:
             caller,
             body,
             wire,
+            must_reset=must_reset,
             limit=_limit(query.get("limit")),
             before=query.get("before"),
             **flags | fixed,
         )
         cursor = _cursor(request)
-        frames = self._service.history.snapshot(key, view, cursor)
+        frames = self._service.snapshot(key, view, cursor)
         with ExitStack() as place:
-            place.enter_context(self._service.gate.viewing(caller))
+            place.enter_context(self._service.viewing(caller))
             try:
                 # Awaited first, so that a bad `before` can still be answered with a status.
                 # A resumed stream may have nothing to say for a long time.
                 first = None if cursor else await anext(frames)
-            except Unavailable as error:
-                if "cursor" in query:  # This caller retries.
+            except Error as error:
+                # A caller that asks for cursors also retries.
+                if error.reason is not Reason.STORAGE_UNAVAILABLE or "cursor" in query:
                     raise
                 first = Frame([codec.encode(run_error(error.reason.name, error.message))])
             return EventStream(frames, wire, self._heartbeat, place.pop_all(), first)
 
     async def cancel(self, request: Request) -> Response:
         _, key, _ = await self._read(request)
-        run_id = await self._service.runs.stop(key, request.query_params.get("run_id", ""))
+        run_id = await self._service.stop(key, request.query_params.get("run_id", ""))
         return JSONResponse({"threadId": key.thread_id, "runId": run_id})
 
     async def file(self, request: Request) -> Response:
-        gate, query = self._service.gate, request.query_params
-        caller = gate.identify(
-            await gate.authenticate(request.headers), request.headers, props=dict(query)
+        service, query = self._service, request.query_params
+        caller = service.identify(
+            await service.authenticate(request.headers), request.headers, props=dict(query)
         )
         key, path = caller.key(query.get("threadId"), "threadId"), query.get("path", "")
-        data = await self._service.filing.read(key, path=path, run_id=query.get("runId", ""))
+        data = await self._service.read_file(key, path=path, run_id=query.get("runId", ""))
         name = quote(path.rpartition("/")[2], safe="")
         disposition = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
         return Response(data, headers=_INERT | disposition, media_type="application/octet-stream")
@@ -102,37 +102,45 @@ class Routes:
         return JSONResponse({"ready": is_ready}, 200 if is_ready else 503)
 
     async def metrics(self, request: Request) -> Response:
-        text = generate_latest(self._service.metrics.registry)
+        text = self._service.metrics_text()
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
     async def _read(self, request: Request) -> Asked:
-        gate = self._service.gate
-        identity = await gate.authenticate(request.headers)  # Before a body of any size is read.
+        service = self._service
+        identity = await service.authenticate(request.headers)  # Before a body of any size is read.
         body = await read_json(request)
         props = _field(body, "forwardedProps", "forwarded_props")
         if not isinstance(props, dict | None):
             raise invalid("forwardedProps", "expected an object")
-        caller = gate.identify(
+        caller = service.identify(
             identity, request.headers, request.path_params.get("app", ""), props=props
         )
         return Asked(caller, caller.key(_field(body, "threadId", "thread_id"), "threadId"), body)
 
-    def _view(self, caller: Caller, body: dict[str, Json], wire: Wire, **asked: Any) -> View:
+    def _view(
+        self,
+        caller: Caller,
+        body: dict[str, Json],
+        wire: Wire,
+        *,
+        must_reset: bool = False,
+        **asked: Any,
+    ) -> View:
         messages, run_id = body.get("messages") or [], _field(body, "runId", "run_id")
         if not isinstance(messages, list):
             raise invalid("messages", "expected a list of messages")
         if not isinstance(run_id, str | None):
             raise invalid("runId", "expected a string")
         held = [m for m in messages if isinstance(m, dict) and m.get("role") != "activity"]
-        return self._service.view(
-            caller,
-            run_id=run_id,
+        client = Client(
+            run_id=run_id or "",
             held=[message["id"] for message in held if isinstance(message.get("id"), str)],
             state=body.get("state"),
             is_legacy=not _field(body, "protocolVersion", "protocol_version"),
-            send_now=wire.send_now,
-            **asked,
+            must_reset=must_reset,
         )
+        options = self._service.options(**asked)
+        return View(caller.policy, options, client, Transport(send_now=wire.send_now))
 
 
 async def read_json(request: Request) -> dict[str, Json]:

@@ -12,7 +12,7 @@ from threadkeep.agui import codec
 from threadkeep.agui.events import run_error
 from threadkeep.api.http.shortcut import WRITE_NOW, WriteNow
 from threadkeep.errors import Error, internal_errors
-from threadkeep.views.viewer import Frame, SendFrame
+from threadkeep.service import Frame, SendFrame
 
 # These keep proxies, nginx among them, from compressing a stream or holding it back.
 UNBUFFERED = [(b"cache-control", b"no-store, no-transform"), (b"x-accel-buffering", b"no")]

@@ -107,7 +107,10 @@ type Thread struct {
 	CanCancelRollback bool                   `protobuf:"varint,8,opt,name=can_cancel_rollback,json=canCancelRollback,proto3" json:"can_cancel_rollback,omitempty"`
 	CreateTime        *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	// When a run last started or ended, or the thread's files were last moved.
-	UpdateTime    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	// Set by `ListThreads` if the thread's stored record cannot be read. It then has only its id and
+	// `update_time`, and every call on it but `DeleteThread` fails with `HISTORY_DAMAGED`.
+	Damaged       bool `protobuf:"varint,11,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -210,6 +213,13 @@ func (x *Thread) GetUpdateTime() *timestamppb.Timestamp {
 		return x.UpdateTime
 	}
 	return nil
+}
+
+func (x *Thread) GetDamaged() bool {
+	if x != nil {
+		return x.Damaged
+	}
+	return false
 }
 
 // One call of the agent, and its place in the thread's tree.
@@ -364,8 +374,11 @@ type QueueItem struct {
 	// An end user is shown only the user's messages.
 	Input *RunAgentInput `protobuf:"bytes,3,opt,name=input,proto3" json:"input,omitempty"`
 	// Set if `input` was left out and `text` cut short, to keep the response within 4 MiB.
-	Truncated     bool                   `protobuf:"varint,4,opt,name=truncated,proto3" json:"truncated,omitempty"`
-	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	Truncated  bool                   `protobuf:"varint,4,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// Set if its stored request cannot be read. It then has no text and no input, and the queue is
+	// held when it is next. `EditItem` gives it a new text, and `RemoveItem` removes it.
+	Damaged       bool `protobuf:"varint,6,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,6 +448,13 @@ func (x *QueueItem) GetCreateTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *QueueItem) GetDamaged() bool {
+	if x != nil {
+		return x.Damaged
+	}
+	return false
+}
+
 // The items of a thread's queue, next first.
 type Queue struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -484,7 +504,7 @@ var File_threadkeep_v1_threads_proto protoreflect.FileDescriptor
 
 const file_threadkeep_v1_threads_proto_rawDesc = "" +
 	"\n" +
-	"\x1bthreadkeep/v1/threads.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cthreadkeep/v1/messages.proto\"\xb5\x03\n" +
+	"\x1bthreadkeep/v1/threads.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cthreadkeep/v1/messages.proto\"\xcf\x03\n" +
 	"\x06Thread\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12(\n" +
@@ -499,7 +519,8 @@ const file_threadkeep_v1_threads_proto_rawDesc = "" +
 	"createTime\x12;\n" +
 	"\vupdate_time\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"updateTimeB\x10\n" +
+	"updateTime\x12\x18\n" +
+	"\adamaged\x18\v \x01(\bR\adamagedB\x10\n" +
 	"\x0e_metadata_json\"\xf4\x03\n" +
 	"\x03Run\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x120\n" +
@@ -519,14 +540,15 @@ const file_threadkeep_v1_threads_proto_rawDesc = "" +
 	"\x05usage\x18\v \x03(\v2\x19.threadkeep.v1.TokenUsageR\x05usage\x12$\n" +
 	"\vresume_json\x18\f \x01(\tH\x00R\n" +
 	"resumeJson\x88\x01\x01B\x0e\n" +
-	"\f_resume_json\"\xbe\x01\n" +
+	"\f_resume_json\"\xd8\x01\n" +
 	"\tQueueItem\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x122\n" +
 	"\x05input\x18\x03 \x01(\v2\x1c.threadkeep.v1.RunAgentInputR\x05input\x12\x1c\n" +
 	"\ttruncated\x18\x04 \x01(\bR\ttruncated\x12;\n" +
 	"\vcreate_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"createTime\"7\n" +
+	"createTime\x12\x18\n" +
+	"\adamaged\x18\x06 \x01(\bR\adamaged\"7\n" +
 	"\x05Queue\x12.\n" +
 	"\x05items\x18\x01 \x03(\v2\x18.threadkeep.v1.QueueItemR\x05items*\x9d\x01\n" +
 	"\tRunStatus\x12\x1a\n" +

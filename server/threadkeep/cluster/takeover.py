@@ -1,0 +1,115 @@
+"""Finds the instances that have died, and takes over the threads that they owned."""
+
+import asyncio
+import logging
+from collections.abc import Collection
+
+from threadkeep.cluster.heartbeat import BEAT_SECONDS, Heartbeat
+from threadkeep.errors import Error
+from threadkeep.model.keys import ThreadKey
+from threadkeep.runs.recovery import Recovery
+from threadkeep.runs.registry import Registry
+from threadkeep.runs.remote_runs import RemoteRuns
+from threadkeep.store.instances import Instances
+from threadkeep.store.spool import Spool, Spooled
+from threadkeep.supervisor import Supervisor
+from threadkeep.tasks import for_each
+from threadkeep.threads.threads import Threads
+
+logger = logging.getLogger(__name__)
+
+# Counted in our own successful rounds, not in time, or an outage would kill every live run.
+_MISSED_BEATS = 4
+_THREADS_AT_ONCE = 50
+
+
+class Takeover:
+    def __init__(
+        self,
+        threads: Threads,
+        registry: Registry,
+        recovery: Recovery,
+        remote_runs: RemoteRuns,
+        heartbeat: Heartbeat,
+        instances: Instances,
+        spool: Spool,
+        supervisor: Supervisor,
+    ) -> None:
+        self._threads, self._registry, self._recovery = threads, registry, recovery
+        self._remote_runs, self._heartbeat, self._instances = remote_runs, heartbeat, instances
+        self._spool, self._supervisor = spool, supervisor
+        self._me, self._my_beats, self._my_failures = threads.instance, 0, 0
+        # Each peer's last count of beats, and for how many rounds it has stood still.
+        self._seen: dict[str, tuple[int, int]] = {}
+
+    async def watch_forever(self) -> None:
+        """Apart from the heartbeat, which a long takeover must not hold up."""
+        while True:
+            await asyncio.sleep(BEAT_SECONDS)
+            try:
+                await self.look_around()
+            except Error:
+                self._seen.clear()
+
+    async def look_around(self) -> None:
+        for peer in self._spool.abandoned():
+            if await self._take_over(peer):
+                self._spool.clear(peer)
+
+        beats = await self._instances.beats()
+        # A row that is gone, or has begun counting again, was deleted by a peer that gave us up.
+        mine = beats.pop(self._me, None)
+        if self._registry.live and (not mine or mine < self._my_beats):
+            self._threads.doubt(BEAT_SECONDS)
+        self._my_beats = mine or 0
+
+        self._remote_runs.has_peers = any(beat is not None for beat in beats.values())
+        for peer in self._dead_among(beats):
+            await self._take_over(peer)
+        if self._threads.is_in_doubt:
+            await self._check_own_threads()
+
+    def _dead_among(self, beats: dict[str, int | None]) -> list[str]:
+        # What stopped our own beat may have stopped theirs.
+        before = self._seen if self._my_failures == self._heartbeat.failures else {}
+        self._seen, self._my_failures = {}, self._heartbeat.failures
+        for peer, beat in beats.items():
+            last, missed = before.get(peer, (None, 0))
+            missed = missed + 1 if beat == last else 0
+            if beat is not None and missed < _MISSED_BEATS:
+                self._seen[peer] = (beat, missed)
+        return [peer for peer in beats if peer not in self._seen]
+
+    async def _take_over(self, peer: str) -> bool:
+        """Whether its spool can go. A thread that fails keeps its owner, and so comes up again."""
+        spooled = self._spool.left_by(peer)
+        failed = await self._recover(await self._instances.owned(peer), peer, spooled)
+        await self._instances.leave(peer)
+        if not {key.thread_key for key in failed}.isdisjoint(key for key, _ in spooled):
+            return False
+        if spooled:
+            logger.warning("dropped the spool of %d runs whose threads have moved on", len(spooled))
+        return True
+
+    async def _check_own_threads(self) -> None:
+        running = [live for live in self._registry.live.values() if live.is_running]
+        owned = set(await self._instances.owned(self._me))
+        for live in running:
+            if live.key not in owned:
+                live.give_up()
+        if await self._recover(owned - self._registry.live.keys(), self._me):
+            self._threads.doubt()
+
+    async def _recover(
+        self, keys: Collection[ThreadKey], owner: str, spooled: Spooled | None = None
+    ) -> set[ThreadKey]:
+        """Returns those that failed."""
+        failed = set(keys)
+
+        async def recover(key: ThreadKey) -> None:
+            with self._supervisor.containing("takeover", key):
+                await self._recovery.recover(key, owner, spooled)
+                failed.remove(key)
+
+        await for_each(keys, recover, _THREADS_AT_ONCE)
+        return failed

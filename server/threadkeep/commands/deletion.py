@@ -1,0 +1,115 @@
+"""Deletes a thread, at its user's request or when it expires, and erases its rows."""
+
+import asyncio
+import secrets
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from threadkeep import clock
+from threadkeep.errors import unknown_thread
+from threadkeep.files.access import Access
+from threadkeep.model import memory, transitions
+from threadkeep.model.facts import ErasureDue
+from threadkeep.model.keys import ThreadKey, receipt
+from threadkeep.model.thread import Thread
+from threadkeep.model.tree import Tree
+from threadkeep.runs.stop import Busy, Stopper
+from threadkeep.store import formats
+from threadkeep.store.instances import Instances
+from threadkeep.store.queries import Queries
+from threadkeep.store.records import Change
+from threadkeep.store.thread_record import DamagedThread
+from threadkeep.supervisor import Supervisor
+from threadkeep.threads.reading import Reading
+from threadkeep.threads.threads import Threads
+
+# A deletion erases this many runs itself, and leaves the rest to the background, in batches, so
+# that a long thread holds up neither its caller nor the writes of others.
+_ERASE_AT_ONCE, _ERASE_BATCH = 25, 200
+_EXPIRY_SECONDS = 3600
+
+
+class Deletion:
+    def __init__(
+        self, threads: Threads, stopper: Stopper, queries: Queries, access: Access
+    ) -> None:
+        self._threads, self._stopper = threads, stopper
+        self._queries, self._access = queries, access
+
+    async def delete(self, key: ThreadKey, request_id: str) -> Sequence[str]:
+        """Remove all content, and return the ids under which the agent remembers the thread."""
+
+        async def decide(reading: Reading) -> Change:
+            thread = reading.thread
+            if not thread.exists:
+                raise unknown_thread(key.thread_id)
+            if thread.live:
+                raise Busy
+            return _deletion(key, thread, [item.number for item in thread.queue.items])
+
+        done = receipt("delete", request_id)
+        try:
+            thread = await self._stopper.stopping_first(
+                key, lambda: self._threads.change(key, decide, done)
+            )
+        except DamagedThread:
+            thread = await self._delete_damaged(key, done)
+        return thread.former_memories
+
+    async def erase(self, key: ThreadKey, due: ErasureDue) -> None:
+        """One batch. Its commit makes the next one due."""
+
+        async def decide(reading: Reading) -> Change | None:
+            if not reading.thread.unerased:
+                return None
+            await self._access.blobs(key, reading.thread).erase_earlier_lives()
+            return _erase(Change(key, reading.thread), _ERASE_BATCH)
+
+        await self._threads.change(key, decide)
+
+    async def expire_forever(
+        self, instances: Instances, supervisor: Supervisor, retention: float
+    ) -> None:
+        """Delete each thread that nothing has changed for so many seconds."""
+
+        async def decide(reading: Reading) -> Change | None:
+            thread = reading.thread
+            if not thread.exists or thread.is_busy or thread.changed_at >= deadline:
+                return None
+            return _deletion(reading.key, thread, [item.number for item in thread.queue.items])
+
+        while True:
+            deadline = clock.now() - round(retention * 1000)
+            with supervisor.containing("expiry"):
+                async for key in instances.unused_since(deadline):
+                    with supervisor.containing("expiry", key):
+                        await self._threads.change(key, decide)
+            await asyncio.sleep(min(retention / 4, _EXPIRY_SECONDS))
+
+    async def _delete_damaged(self, key: ThreadKey, done: str) -> Thread:
+        """Without its record, the thread is known by its rows."""
+
+        async def attempt() -> Thread:
+            version, last_run, items = await self._queries.remains(key)
+            stand_in = Thread(version=version, tree=Tree(max(last_run, 1)), has_files=True)
+            change = _deletion(key, stand_in, items)
+            change.thread = transitions.with_receipts(change.thread, done)
+            return await self._threads.commit(change)
+
+        return await self._threads.retrying(key, attempt)
+
+
+def _deletion(key: ThreadKey, thread: Thread, items: list[int]) -> Change:
+    remains = transitions.delete(thread, secrets.token_hex(8), memory.agent_thread_ids(thread))
+    change = Change(key, remains, formats.dump({}), old_items=items)
+    # Files are erased in the background, which only runs while some runs are left to erase.
+    return change if thread.has_files or thread.unerased else _erase(change, _ERASE_AT_ONCE)
+
+
+def _erase(change: Change, most: int) -> Change:
+    first, last = change.thread.unerased or (0, 0)
+    start = max(first, last - most + 1)
+    change.erases = (start, last)
+    change.thread = replace(change.thread, unerased=(first, start - 1) if start > first else None)
+    return change

@@ -1,0 +1,161 @@
+"""A thread's record. It is stored as JSON, so a new field needs a default."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from threadkeep.agui.events import Event, Json
+from threadkeep.model.tree import Tree
+
+Status = Literal["live", "succeeded", "waiting", "stopped", "failed"]
+Phase = Literal["idle", "held", "due", "live", "stopping"]
+# Who made a request. Older records do not say.
+Sender = Literal["backend", "end user", ""]
+
+
+class Standing(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How a run stands, as far as the next request needs to know."""
+
+    run_id: str
+    status: Status
+    # The position after the last event of its log, once it has ended.
+    end: int = 0
+    # Calls without a result, which the next run may supply.
+    open_calls: Sequence[str] = ()
+    # What it waits for: the outcome of its RUN_FINISHED, and LangGraph's `on_interrupt` events.
+    outcome: Json = None
+    questions: Sequence[Event] = ()
+    # Those of the open calls that are of the caller's own tools.
+    frontend_calls: Sequence[str] = ()
+    # Whether it was cut short with a call that has no result.
+    left_a_call: bool = False
+    # Whether the agent's memory may be stuck, so that the next run needs a new one.
+    spoils_memory: bool = False
+    # Whether its instance died, so that viewers may have seen more than its log holds.
+    lost: bool = False
+
+    def passed(self) -> "Standing":
+        """As it stands once another run has followed it: a wait is answered only once."""
+        status = "succeeded" if self.status == "waiting" else self.status
+        return replace(
+            self, status=status, open_calls=(), frontend_calls=(), outcome=None, questions=()
+        )
+
+
+class StateTrail(msgspec.Struct, frozen=True, array_like=True):
+    """Which runs of a branch add up to its state: a whole state in `first`, then patches."""
+
+    first: int = 0
+    last: int = 0
+    patch_bytes: int = 0
+
+
+class Item(msgspec.Struct, frozen=True, array_like=True):
+    """A request in the queue. Its id becomes the id of its run."""
+
+    id: str
+    # Its row in `items`. An edit makes a new one.
+    number: int
+    message_ids: Sequence[str]
+    created_at: int
+    sender: Sender = ""
+
+
+class Queue(msgspec.Struct, frozen=True, omit_defaults=True):
+    items: Sequence[Item] = ()
+    # When the next item runs. With items, no live run and no such time, the queue is held.
+    due_at: int | None = None
+    # The item that runs next however the live run ends.
+    urgent: str | None = None
+    # The latest items to be removed or edited, so that a client's resending cannot revive them.
+    dropped: Sequence[Item] = ()
+
+    @property
+    def next_item(self) -> Item:
+        return self.find(self.urgent) or self.items[0]
+
+    def find(self, item_id: str | None) -> Item | None:
+        return next((item for item in self.items if item.id == item_id), None)
+
+
+class Thread(msgspec.Struct, frozen=True, omit_defaults=True):
+    version: int = 0
+    # Random, and new after a deletion. Cursors and the agent's thread ids derive from it.
+    epoch: str = ""
+    created_at: int = 0
+    # When a run last started or ended, and when anything last changed.
+    updated_at: int = 0
+    changed_at: int = 0
+    tree: Tree = Tree()
+    head: int = 0
+    standing: Standing | None = None
+    trail: StateTrail = StateTrail()
+    # The runs at which the agent was given a new thread id.
+    memories: Sequence[int] = ()
+    # The instance that has the live run, the due item, or the restoring or erasing to do.
+    owner: str | None = None
+    stopping: bool = False
+    queue: Queue = Queue()
+    # The heads that rollbacks left, and a count of all moves of the head other than by a run.
+    undo: Sequence[int] = ()
+    moves: int = 0
+    title: str = ""
+    metadata: Json = None
+    # Digests of the latest request ids that took effect.
+    receipts: Sequence[str] = ()
+    has_files: bool = False
+    # The identity of the workspace that its last run had.
+    workspace: str = ""
+    # The number of the edits that have yet to be made there, after a move of the head.
+    restoring: int | None = None
+    # Set by a deletion: the agent's thread ids until then, and the runs still to be erased.
+    former_memories: Sequence[str] = ()
+    unerased: tuple[int, int] | None = None
+    # Never stored: the record as it was read, if that had fields which this version does not know.
+    as_read: bytes | None = None
+
+    @property
+    def phase(self) -> Phase:
+        if self.live:
+            return "stopping" if self.stopping else "live"
+        return "due" if self.queue.due_at else "held" if self.queue.items else "idle"
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether a stored record is one that transitions could have made."""
+        queue = self.queue
+        return (
+            self.version > 0
+            and self.tree.is_sound
+            and (self.head in self.tree if self.standing else not self.head)
+            and not (queue.due_at and (self.live or not queue.items))
+            and (queue.urgent is None or queue.find(queue.urgent) is not None)
+        )
+
+    @property
+    def was_deleted(self) -> bool:
+        """Whether it was deleted, and has had no run since."""
+        return 0 < self.tree.size < self.tree.first
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.updated_at)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.live or self.queue.due_at)
+
+    @property
+    def needs_owner(self) -> bool:
+        return self.is_busy or bool(self.unerased or self.restoring)
+
+    @property
+    def live(self) -> int | None:
+        return self.head if self.standing and self.standing.status == "live" else None
+
+    @property
+    def tip(self) -> int:
+        """The newest run of the current branch that has ended."""
+        return self.tree.parent(self.head) if self.live else self.head

@@ -1,0 +1,239 @@
+"""Every transition of a thread. Each takes a thread and returns the next one.
+
+A thread is in one of five phases:
+
+    idle       no run is live, and the queue is empty
+    held       no run is live, and the queue's items wait for a run that succeeds
+    due        no run is live, and the first item is about to be sent
+    live       a run is live
+    stopping   a run is live, and its owner has been asked to stop it
+
+`_PHASES` says where each transition may be taken, and where it can lead. Nothing outside this
+module moves the head, or changes a run's status or the queue.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Concatenate, ParamSpec
+
+from msgspec.structs import replace
+
+from threadkeep.model.thread import Item, Phase, Queue, Standing, StateTrail, Thread
+from threadkeep.model.tree import Tree
+
+P = ParamSpec("P")
+
+_AT_REST: set[Phase] = {"idle", "held"}
+_RUNNING: set[Phase] = {"live", "stopping"}
+_WITH_ITEMS: set[Phase] = {"held", "due", *_RUNNING}
+_NOT_RUNNING: set[Phase] = {*_AT_REST, "due"}
+_ANY = _NOT_RUNNING | _RUNNING
+
+# Transition: the phases that it is taken from, and those that it leads to.
+_PHASES: dict[str, tuple[set[Phase], set[Phase]]] = {
+    "start": (_AT_REST, {"live"}),
+    "end": (_RUNNING, _NOT_RUNNING),
+    "end_import": ({"live"}, _AT_REST),
+    "stop": ({"due", *_RUNNING}, {"held", "stopping"}),
+    "hold": (_WITH_ITEMS, {"held", *_RUNNING}),
+    "release": ({"held", "due"}, {"due"}),
+    "enqueue": (_ANY, _WITH_ITEMS),
+    "hurry": (_WITH_ITEMS, {"due", "stopping"}),
+    "take_item": ({"due"}, _AT_REST),
+    "edit_item": (_WITH_ITEMS, _WITH_ITEMS),
+    "move_item": (_WITH_ITEMS, _WITH_ITEMS),
+    "remove_item": (_WITH_ITEMS, _ANY),
+    "move_head": (_NOT_RUNNING, _AT_REST),
+    "delete": (_NOT_RUNNING, {"idle"}),
+}
+
+_DROPPED_ITEMS = 200
+_RECEIPTS = 64
+
+
+class IllegalTransition(Exception):
+    """A bug: commands check a thread's phase, and refuse their callers, before they come here."""
+
+
+def _transition(
+    change: Callable[Concatenate[Thread, P], Thread],
+) -> Callable[Concatenate[Thread, P], Thread]:
+    sources, targets = _PHASES[change.__name__]
+
+    @wraps(change)
+    def checked(thread: Thread, /, *args: P.args, **kwargs: P.kwargs) -> Thread:
+        if thread.phase not in sources:
+            raise IllegalTransition(f"{change.__name__} on a thread that is {thread.phase}")
+        if (after := change(thread, *args, **kwargs)).phase not in targets:
+            raise IllegalTransition(f"{change.__name__} left a thread {after.phase}")
+        return after
+
+    return checked
+
+
+# Runs
+
+
+@_transition
+def start(thread: Thread, run_id: str, parent: int, trail: StateTrail, time: int) -> Thread:
+    """Open a run after `parent`, whose state has this trail. Whoever commits it is its owner."""
+    tree = thread.tree.grow(parent)
+    return replace(
+        thread,
+        tree=tree,
+        head=tree.size,
+        standing=Standing(run_id, "live"),
+        trail=trail,
+        owner=None,
+        created_at=thread.created_at or time,
+        updated_at=time,
+    )
+
+
+@_transition
+def end(
+    thread: Thread,
+    standing: Standing,
+    trail: StateTrail,
+    time: int,
+    *,
+    was_stopped: bool,
+    queue_delay: int,
+) -> Thread:
+    """End the live run. Only a success that nobody tried to stop lets the queue go on."""
+    ended = _closed(thread, standing, trail, time)
+    if thread.queue.urgent:
+        return release(ended, time)
+    goes_on = standing.status == "succeeded" and not (was_stopped or thread.stopping)
+    return release(ended, time + queue_delay) if goes_on and thread.queue.items else ended
+
+
+@_transition
+def end_import(thread: Thread, standing: Standing, trail: StateTrail, time: int) -> Thread:
+    """End a run that only holds what a caller brought. The queue takes no notice of it."""
+    return _closed(thread, standing, trail, time)
+
+
+@_transition
+def stop(thread: Thread) -> Thread:
+    """Ask the live run's owner to stop it, and hold the queue, even an item that was hurried."""
+    held = hold(thread) if thread.queue.items else thread
+    return replace(held, stopping=bool(thread.live))
+
+
+def _closed(thread: Thread, standing: Standing, trail: StateTrail, time: int) -> Thread:
+    return replace(thread, standing=standing, trail=trail, stopping=False, updated_at=time)
+
+
+# The queue
+
+
+@_transition
+def hold(thread: Thread) -> Thread:
+    return _with_queue(thread, due_at=None, urgent=None)
+
+
+@_transition
+def release(thread: Thread, due_at: int) -> Thread:
+    return _with_queue(thread, due_at=due_at)
+
+
+@_transition
+def enqueue(thread: Thread, item: Item) -> Thread:
+    return _with_queue(thread, items=[*thread.queue.items, item])
+
+
+@_transition
+def hurry(thread: Thread, item: Item, time: int) -> Thread:
+    """Put an item first, and have it sent now, or as soon as the live run has been stopped."""
+    first = _with_queue(thread, items=[item, *_others(thread.queue, item)], urgent=item.id)
+    return replace(first, stopping=True) if thread.live else release(first, time)
+
+
+@_transition
+def take_item(thread: Thread, item: Item) -> Thread:
+    """Take out the item whose run is started in the same change."""
+    return _with_queue(hold(thread), items=_others(thread.queue, item))
+
+
+@_transition
+def edit_item(thread: Thread, item: Item, edited: Item) -> Thread:
+    if gone := [name for name in item.message_ids if name not in edited.message_ids]:
+        thread = _noting_dropped(thread, replace(item, message_ids=gone))
+    items = [edited if each.id == item.id else each for each in thread.queue.items]
+    return _with_queue(thread, items=items)
+
+
+@_transition
+def move_item(thread: Thread, item: Item, index: int) -> Thread:
+    others = _others(thread.queue, item)
+    return _with_queue(thread, items=[*others[:index], item, *others[index:]])
+
+
+@_transition
+def remove_item(thread: Thread, item: Item) -> Thread:
+    """If the item was hurried, no other takes its place: the queue is held."""
+    others = _others(thread.queue, item)
+    if thread.queue.urgent == item.id or not others:
+        thread = hold(thread)
+    return _with_queue(_noting_dropped(thread, item), items=others)
+
+
+def _others(queue: Queue, item: Item) -> list[Item]:
+    return [each for each in queue.items if each.id != item.id]
+
+
+def _noting_dropped(thread: Thread, item: Item) -> Thread:
+    return _with_queue(thread, dropped=[*thread.queue.dropped, item][-_DROPPED_ITEMS:])
+
+
+def _with_queue(thread: Thread, **changes: object) -> Thread:
+    return replace(thread, queue=replace(thread.queue, **changes))
+
+
+# The head, and the whole thread
+
+
+@_transition
+def move_head(
+    thread: Thread, head: int, standing: Standing | None, trail: StateTrail, undo: Sequence[int]
+) -> Thread:
+    """Go to another run, which ended with this standing. That holds the queue."""
+    if standing and thread.tree.children(head):
+        standing = standing.passed()
+    held = hold(thread) if thread.queue.items else thread
+    return replace(
+        held, head=head, standing=standing, trail=trail, undo=undo, moves=thread.moves + 1
+    )
+
+
+@_transition
+def delete(thread: Thread, epoch: str, former_memories: Sequence[str]) -> Thread:
+    """Keep only what stops a tab that was left open from bringing the conversation back."""
+    size = thread.tree.size
+    return Thread(
+        version=thread.version,
+        epoch=epoch,
+        tree=Tree(size, first=size + 1),
+        moves=thread.moves + 1,
+        former_memories=former_memories,
+        unerased=((thread.unerased or (thread.tree.first,))[0], size),
+    )
+
+
+# What goes with any transition
+
+
+def with_receipts(thread: Thread, *receipts: str) -> Thread:
+    return replace(thread, receipts=[*thread.receipts, *filter(None, receipts)][-_RECEIPTS:])
+
+
+def disown(thread: Thread) -> Thread:
+    """Whoever commits this takes over what its owner left undone."""
+    return replace(thread, owner=None)
+
+
+def next_version(thread: Thread, instance: str, time: int) -> Thread:
+    """The thread as an instance commits it. While it has work pending, it has an owner."""
+    owner = (thread.owner or instance) if thread.needs_owner else None
+    return replace(thread, version=thread.version + 1, owner=owner, changed_at=time)

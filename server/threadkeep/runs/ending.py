@@ -1,0 +1,99 @@
+"""The change that ends a run: its row, its compacted log, its files, and its thread's standing."""
+
+from msgspec.structs import replace
+
+from threadkeep.agui import codec, patch
+from threadkeep.agui.events import Event, Json, run_finished
+from threadkeep.agui.log import Entry, merged
+from threadkeep.agui.transcript import Piece
+from threadkeep.files.tracking import Tracker
+from threadkeep.model import transitions
+from threadkeep.model.facts import RunEnded
+from threadkeep.model.run import Run
+from threadkeep.model.summary import ids_of, summarise
+from threadkeep.model.thread import Standing, StateTrail
+from threadkeep.store import formats
+from threadkeep.store.records import Change, RunRow
+
+# What passing over one run costs a reader of state, as so many bytes of patch.
+_BYTES_PER_RUN = 100
+
+
+async def end_run(
+    change: Change,
+    run: Run,
+    ending: Event,
+    time: int,
+    tracker: Tracker,
+    *,
+    was_stopped: bool,
+    queue_delay: float,
+) -> None:
+    """End the thread's live run, for its owner or for whoever took it over."""
+    await tracker.record(change, run.fold)
+    if run.damage:  # The log stays as it is, for each reader to deal with as it was asked to.
+        change.logs += formats.dump_log(run.number, [Entry(run.stored_end, time, ending)])
+    else:
+        change.compacts = run.number
+        _add_log(change, run, ending, time, start=1)  # The opening event has a row already.
+    standing, trail = _add_row(change, run, ending, time)
+    change.thread = transitions.end(
+        change.thread,
+        standing,
+        trail,
+        time,
+        was_stopped=was_stopped,
+        queue_delay=round(queue_delay * 1000),
+    )
+    has_failed = ending["type"] == "RUN_ERROR"
+    failure = f"{ending.get('code', 'RUN_ERROR')} {ending['message'][:300]}" if has_failed else ""
+    change.facts.append(RunEnded(standing.run_id, standing.status, failure))
+
+
+def end_import(change: Change, run: Run, time: int) -> None:
+    """End a run that was opened in the same change, and only holds what a caller brought."""
+    ending = run_finished(change.key.thread_id, run.id)
+    _add_log(change, run, ending, time, start=0)
+    change.thread = transitions.end_import(
+        change.thread, *_add_row(change, run, ending, time), time
+    )
+
+
+def _add_log(change: Change, run: Run, ending: Event, time: int, *, start: int) -> None:
+    entries = merged([*run.log.since(start), Entry(run.log.end, time, ending)])
+    change.logs += formats.dump_log(run.number, entries)
+
+
+def _add_row(change: Change, run: Run, ending: Event, time: int) -> tuple[Standing, StateTrail]:
+    thread, number, fold = change.thread, run.number, run.fold
+    trail, state_patch = _extend_trail(thread.trail, number, run.state_before, fold.state)
+    summary = summarise(fold, change.key.user_id, ending, time, run.log.end + 1)
+    # Without a piece, each reader finds the damage and deals with it as it was asked to.
+    piece = b"" if run.damage else formats.dump_piece(Piece.of(fold), number)
+    change.runs.append(
+        RunRow(
+            number=number,
+            parent=thread.tree.parent(number),
+            piece=piece,
+            ids=formats.dump(ids_of(fold), number),
+            summary=formats.dump(replace(summary, trail=trail), number),
+            state=formats.dump_patch(state_patch, number, piece) if state_patch else None,
+        )
+    )
+    if state_patch:
+        change.state = formats.dump(fold.state)
+    return summary.standing, trail
+
+
+def _extend_trail(
+    trail: StateTrail, number: int, before: Json, after: Json
+) -> tuple[StateTrail, patch.Patch]:
+    """Store a patch, or the whole state once reading the patches would cost twice as much."""
+    changes = patch.diff(before, after)
+    if not changes:
+        return trail, changes
+    patch_bytes = trail.patch_bytes + len(codec.encode(changes))
+    cost = patch_bytes + (number - trail.first) * _BYTES_PER_RUN
+    if trail.first and cost < 2 * len(codec.encode(after)):
+        return StateTrail(trail.first, number, patch_bytes), changes
+    return StateTrail(number, number), [{"op": "add", "path": "", "value": after}]

@@ -1,0 +1,163 @@
+"""The change that opens a run, and the input for its agent."""
+
+import secrets
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from threadkeep import clock, limits
+from threadkeep.agui import codec, context, patch
+from threadkeep.agui.events import (
+    NO_TOOLS,
+    NOTE,
+    PROTOCOL_VERSION,
+    Json,
+    Message,
+    omit,
+    run_started,
+    text_of,
+)
+from threadkeep.agui.names import Past
+from threadkeep.auth.policy import has_private_input
+from threadkeep.model import memory, transitions
+from threadkeep.model.keys import ThreadKey, derived_id
+from threadkeep.model.run import Run
+from threadkeep.model.summary import Opening
+from threadkeep.model.thread import Standing
+from threadkeep.runs.ending import end_import
+from threadkeep.runs.past import older_instructions, recall
+from threadkeep.runs.request import Plan, RunRequest
+from threadkeep.settings import Settings
+from threadkeep.store import formats
+from threadkeep.store.records import Change
+from threadkeep.threads.reading import Reading
+
+_TITLE_LENGTH = 80
+
+
+@dataclass
+class Opened:
+    change: Change
+    run: Run
+    past: Past
+    agent_input: dict[str, Json]
+    has_private_input: bool
+
+    def encode_input(self, workspace: str | None) -> bytes:
+        self.agent_input["forwardedProps"]["threadkeep"]["workspace"] = workspace
+        return codec.encode(self.agent_input)
+
+
+async def open_run(
+    reading: Reading, change: Change, request: RunRequest, plan: Plan, settings: Settings
+) -> Opened:
+    """Add the plan's runs to a change of the reading's thread."""
+    key, time, thread = reading.key, clock.now(), change.thread
+    state, trail = await reading.state(plan.parent), await reading.trail(plan.parent)
+    change.thread = replace(
+        memory.with_memory_for(thread, plan.parent, answers=plan.answers),
+        epoch=thread.epoch or secrets.token_hex(8),
+        title=thread.title or _title(plan.messages),
+    )
+    if plan.parent != thread.head:
+        change.state = formats.dump(state)
+
+    *imports, inputs = _split(plan.messages)
+    parent = plan.parent
+    for messages in imports:
+        run_id = derived_id(change.thread.epoch, str(change.thread.tree.size))
+        change.thread = transitions.start(change.thread, run_id, parent, trail, time)
+        end_import(change, _run(change, messages, state, Opening(imported=True), time), time)
+        parent = change.thread.head
+
+    rest = request.rest if plan.answers else omit(request.rest, "resume")
+    opening = _opening(thread.standing, request, rest, plan, state, settings)
+    change.thread = transitions.start(change.thread, request.run_id, parent, trail, time)
+    run = _run(change, inputs, state, opening, time)
+    change.logs += formats.dump_log(run.number, run.log.since(0))
+
+    imported = [message for messages in imports for message in messages]
+    past = await recall(reading, plan.parent, imported, settings.context_messages)
+    past.open_calls = frozenset(opening.open_calls)
+    earlier = [*await older_instructions(reading, plan.parent, past), *past.messages]
+    props = rest.get("forwardedProps", {})
+    agent_input = {
+        **NO_TOOLS,
+        **rest,
+        "threadId": memory.agent_thread_id(change.thread),
+        "runId": request.run_id,
+        "protocolVersion": PROTOCOL_VERSION,
+        "messages": context.shown(earlier + inputs, settings.context_messages, past.open_calls),
+        "state": run.fold.state,
+        "forwardedProps": _forwarded_props(key, props),
+    }
+    is_private = has_private_input(agent_input, props, request.sender, settings.private_state)
+    return Opened(change, run, past, agent_input, is_private)
+
+
+def _opening(
+    before: Standing | None,
+    request: RunRequest,
+    rest: dict[str, Json],
+    plan: Plan,
+    stored_state: Json,
+    settings: Settings,
+) -> Opening:
+    before = before or Standing("", "succeeded")
+    supplied = {message.get("toolCallId") for message in plan.messages}
+    open_calls = [name for name in plan.open_calls if name not in supplied]
+    state = patch.apply(stored_state, list(plan.state_patch))
+    if plan.state is not None:
+        state = request.caller.policy.accept_state(state, plan.state)
+    return Opening(
+        state=patch.diff(stored_state, state),
+        tools=[tool["name"] for tool in rest.get("tools", [])],
+        open_calls=open_calls,
+        frontend_calls=[name for name in before.frontend_calls if name in open_calls],
+        answers=plan.answers,
+        repairs=before.left_a_call,
+        resume=rest.get("resume") or request.command_answer,
+        forwarded_props=rest.get("forwardedProps", {}) if settings.history_metadata else None,
+        sender=request.sender,
+    )
+
+
+def _run(change: Change, messages: list[Message], state: Json, opening: Opening, time: int) -> Run:
+    """The run that a change has just started."""
+    thread = change.thread
+    assert thread.standing is not None
+    run = Run(thread.head, state)
+    started = run_started(change.key.thread_id, thread.standing.run_id, messages)
+    run.record(started | {NOTE: msgspec.to_builtins(opening)}, time)
+    return run
+
+
+def _title(messages: list[Message]) -> str:
+    text = next((text_of(message) for message in messages if message["role"] == "user"), "")
+    return " ".join(text[:1000].split())[:_TITLE_LENGTH]
+
+
+def _split(messages: list[Message]) -> list[list[Message]]:
+    """Group a request's messages into runs, the last of which is the one for the agent.
+
+    Each user message opens a run, so that a rollback can go to just before any of them, and
+    no run's input is larger than one event may be.
+    """
+    runs: list[list[Message]] = [[]]
+    total = 0
+    for message in messages:
+        size = len(codec.encode(message))
+        if runs[-1] and (message["role"] == "user" or total + size > limits.MESSAGE_BYTES):
+            runs.append([])
+            total = 0
+        runs[-1].append(message)
+        total += size
+    return [*runs, []] if any(message["role"] == "assistant" for message in runs[-1]) else runs
+
+
+def _forwarded_props(key: ThreadKey, props: dict[str, Json]) -> dict[str, Json]:
+    """Say who the agent works for, whatever the request claims."""
+    identity = {"userId": key.user_id, "appName": key.app}
+    ours = {"app": key.app, "userId": key.user_id, "threadId": key.thread_id}
+    return props | {k: v for k, v in identity.items() if k in props} | {"threadkeep": ours}

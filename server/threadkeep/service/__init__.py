@@ -1,0 +1,33 @@
+"""The one door between the transports and the rest: `Service`, and the values that pass it."""
+
+from threadkeep.auth.caller import Caller
+from threadkeep.commands.branches import How, Moved
+from threadkeep.files.ledger import FileChange
+from threadkeep.runs.request import IfBusy, RunRequest
+from threadkeep.service.facade import Service
+from threadkeep.store.queries import ListedThread
+from threadkeep.threads.items import Queued
+from threadkeep.views.listing import PAGE_BYTES, ListedMessage, ListedRun
+from threadkeep.views.view import Client, Frame, SendFrame, Transport, View
+from threadkeep.views.watch import Update
+
+__all__ = [
+    "PAGE_BYTES",
+    "Caller",
+    "Client",
+    "FileChange",
+    "Frame",
+    "How",
+    "IfBusy",
+    "ListedMessage",
+    "ListedRun",
+    "ListedThread",
+    "Moved",
+    "Queued",
+    "RunRequest",
+    "SendFrame",
+    "Service",
+    "Transport",
+    "Update",
+    "View",
+]

@@ -1,0 +1,160 @@
+"""Puts the subsystems together, starts them and shuts them down."""
+
+import secrets
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+
+from threadkeep.agents.registry import Agents
+from threadkeep.auth.gate import Gate
+from threadkeep.cluster.heartbeat import Heartbeat
+from threadkeep.cluster.remote_stops import obey_stops_forever
+from threadkeep.cluster.takeover import Takeover
+from threadkeep.commands.branches import Branches
+from threadkeep.commands.deletion import Deletion
+from threadkeep.commands.dispatch import Dispatcher
+from threadkeep.commands.queue import Queues
+from threadkeep.commands.send import Sending
+from threadkeep.errors import SetupError
+from threadkeep.files.access import Access
+from threadkeep.limits import MIB
+from threadkeep.metrics import Metrics
+from threadkeep.model.facts import ErasureDue, ItemDue, RestoreDue
+from threadkeep.runs.drain import Drain
+from threadkeep.runs.feeds import Feeds
+from threadkeep.runs.recovery import Recovery
+from threadkeep.runs.registry import Registry
+from threadkeep.runs.remote_runs import RemoteRuns
+from threadkeep.runs.report import report_endings
+from threadkeep.runs.start import Starter
+from threadkeep.runs.stop import Stopper
+from threadkeep.settings import Settings
+from threadkeep.store.database import Database
+from threadkeep.store.instances import Instances
+from threadkeep.store.migrate import migrate
+from threadkeep.store.queries import Queries
+from threadkeep.store.spool import Spool
+from threadkeep.store.writer import Writer
+from threadkeep.supervisor import Supervisor
+from threadkeep.threads.reconciler import Reconciler
+from threadkeep.threads.restores import Restores
+from threadkeep.threads.threads import Threads
+from threadkeep.views.files import FileReader
+from threadkeep.views.history import History
+from threadkeep.views.listing import Listing
+from threadkeep.views.threads import ThreadReader
+
+
+class Core:
+    """One instance's parts, from the lowest layer up."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        instance: str,
+        database: Database,
+        writer: Writer,
+        agents: Agents,
+        metrics: Metrics,
+    ) -> None:
+        self.settings, self.database, self.agents, self.metrics = (
+            settings,
+            database,
+            agents,
+            metrics,
+        )
+        self.supervisor = supervisor = Supervisor(metrics)
+        self.gate = Gate(settings, metrics)
+        queries, spool = Queries(database), writer.spool
+        self._instances = instances = Instances(database)
+        access = Access(settings, database, spool.folder / "shadows")
+
+        self.threads = threads = Threads(instance, queries, writer)
+        reconciler, restores = Reconciler(instance, supervisor), Restores(threads, access)
+
+        self.registry = registry = Registry(instance, settings)
+        self._remote_runs = remote_runs = RemoteRuns(threads.signals, queries, supervisor)
+        feeds, recovery = Feeds(registry, remote_runs), Recovery(threads, registry, queries, access)
+        starter = Starter(threads, registry, writer, agents, access, restores, settings)
+        self.stopper = stopper = Stopper(threads, registry, feeds, recovery)
+        self.drain = Drain(threads, registry, remote_runs, settings).drain
+
+        self.heartbeat = Heartbeat(threads, instances, spool)
+        self._takeover = Takeover(
+            threads, registry, recovery, remote_runs, self.heartbeat, instances, spool, supervisor
+        )
+
+        dispatcher = Dispatcher(threads, reconciler, registry, starter, stopper, settings)
+        self.queues = Queues(threads, registry, feeds, dispatcher)
+        self.sending = Sending(threads, starter, stopper, feeds, self.queues, dispatcher, agents)
+        self.branches = Branches(threads, stopper, feeds, restores)
+        self.deletion = Deletion(threads, stopper, queries, access)
+
+        self.history, self.listing = History(threads, feeds, settings), Listing(threads, feeds)
+        self.thread_reader = ThreadReader(threads, queries)
+        self.file_reader = FileReader(threads, feeds, access)
+
+        threads.tell_commits_to(registry.hear, reconciler.hear, partial(report_endings, metrics))
+        reconciler.assign(ItemDue, "dispatch", dispatcher.dispatch)
+        reconciler.assign(RestoreDue, "restore", restores.restore)
+        reconciler.assign(ErasureDue, "erasure", self.deletion.erase)
+        metrics.live_runs.set_function(lambda: len(registry.live))
+        metrics.spool_bytes.set_function(lambda: spool.size)
+
+    async def start(self) -> None:
+        """Join the other instances, take over from any that died here, and begin the rounds."""
+        await self.heartbeat.beat()
+        await self._takeover.look_around()
+        keep_running, instances = self.supervisor.keep_running, self._instances
+        keep_running(self.heartbeat.beat_forever, "heartbeat")
+        keep_running(self._takeover.watch_forever, "takeover")
+        keep_running(self._remote_runs.poll_forever, "remote runs")
+        parts = self.threads.instance, instances, self.registry, self._remote_runs
+        keep_running(partial(obey_stops_forever, *parts), "remote stops")
+        if retention := self.settings.retention:
+            expire = partial(self.deletion.expire_forever, instances, self.supervisor, retention)
+            keep_running(expire, "expiry")
+
+
+@asynccontextmanager
+async def open_database(settings: Settings) -> AsyncIterator[Database]:
+    tls = None
+    try:
+        if settings.database_tls or settings.database_ca:
+            tls = ssl.create_default_context(cafile=settings.database_ca)
+    except OSError as error:
+        raise SetupError(f"--database-ca: cannot load it: {error}") from None
+    database = Database(settings.database_url, settings.pool_size, tls)
+    try:
+        await migrate(database, may_change=settings.migrate)
+        yield database
+    finally:
+        await database.close()
+
+
+@asynccontextmanager
+async def open_core(settings: Settings) -> AsyncIterator[Core]:
+    instance, metrics = secrets.token_hex(16), Metrics()
+    async with AsyncExitStack() as stack:
+        agents = Agents(settings.agent, settings.agent_header)
+        stack.push_async_callback(agents.close)
+        try:
+            settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            spool = Spool(settings.data_dir, instance, settings.spool_mib * MIB)
+        except OSError as error:
+            raise SetupError(
+                f"--data-dir: cannot use {settings.data_dir}: {error.strerror}"
+            ) from None
+        stack.callback(spool.close)
+        database = await stack.enter_async_context(open_database(settings))
+        writer = Writer(database, spool, settings, metrics)
+        stack.push_async_callback(writer.close)
+
+        core = Core(settings, instance, database, writer, agents, metrics)
+        stack.push_async_callback(core.heartbeat.leave)
+        stack.push_async_callback(core.threads.tasks.finish, 0.5)
+        stack.push_async_callback(core.supervisor.finish)
+        await core.start()
+        stack.push_async_callback(core.drain)
+        yield core

@@ -1,0 +1,107 @@
+"""All that a transport can call."""
+
+import time
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from prometheus_client import generate_latest
+
+from threadkeep.auth.gate import EndUser
+from threadkeep.commands.update import update_thread
+from threadkeep.errors import Error, internal_errors
+from threadkeep.model.cursor import Cursor
+from threadkeep.model.keys import ThreadKey
+from threadkeep.runs.request import RunRequest
+from threadkeep.service.core import Core
+from threadkeep.views.item_run import run_of_item
+from threadkeep.views.view import Frame, Options, View
+from threadkeep.views.viewer import Viewer
+from threadkeep.views.watch import Update, Watch
+
+
+class Service:
+    """Each operation is the method of the subsystem that owns it, and is described there."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.settings = core.settings
+        self.keep_running = core.supervisor.keep_running
+
+        self.authenticate = core.gate.authenticate
+        self.identify = core.gate.identify
+        self.viewing = core.gate.viewing
+
+        self.stop = core.stopper.stop
+        self.list_runs = core.listing.runs
+        self.list_run_events = core.listing.events
+
+        self.snapshot = core.history.snapshot
+        self.list_messages = core.listing.messages
+        self.list_threads = core.thread_reader.page
+        self.get_thread = core.thread_reader.get
+        self.update_thread = partial(update_thread, core.threads)
+        self.delete_thread = core.deletion.delete
+        self.rollback = core.branches.rollback
+        self.cancel_rollback = core.branches.cancel_rollback
+        self.switch_branch = core.branches.switch
+
+        self.enqueue = core.sending.enqueue
+        self.list_queue = core.thread_reader.queue
+        self.edit_item = core.queues.edit
+        self.move_item = core.queues.move
+        self.remove_item = core.queues.remove
+        self.send_now = core.queues.send_now
+
+        self.list_files = core.file_reader.page
+        self.read_file = core.file_reader.read
+
+    async def run(
+        self, request: RunRequest, view: View, cursor: Cursor | None
+    ) -> AsyncGenerator[Frame]:
+        """Store a request, or refuse it, and then give the stream of its run."""
+        core = self._core
+        sent = await core.sending.send(request)
+        if sent.tap:
+            return Viewer(view).from_start(sent.reading, sent.tap, is_stale=sent.is_stale)
+        return run_of_item(core.threads, core.history, request.key, sent.run_id, view, cursor)
+
+    def watch(
+        self, key: ThreadKey, view: View, cursor: Cursor | None, expires_at: float | None
+    ) -> AsyncGenerator[Frame | Update]:
+        return Watch(self._core.threads, self._core.history, key, view).updates(cursor, expires_at)
+
+    def options(self, **asked: Any) -> Options:
+        """What was asked for, with the server's defaults where that is None."""
+        names = ("follow", "lifecycle", "metadata", "best_effort")
+        defaults = {name: getattr(self.settings, f"history_{name}") for name in names}
+        given = {name: value for name, value in asked.items() if value is not None}
+        return Options(**defaults | given)
+
+    def apps_of(self, user: EndUser | None) -> list[str]:
+        """The apps that a caller may use, and that have an agent."""
+        agents = self._core.agents
+        apps = user.apps if user else [self.settings.app, *agents.named]
+        return [app for app in apps if agents.serves(app)]
+
+    @property
+    def is_ready(self) -> bool:
+        return self._core.heartbeat.is_connected and not self._core.registry.is_draining
+
+    def metrics_text(self) -> bytes:
+        return generate_latest(self._core.metrics.registry)
+
+    @contextmanager
+    def handling(self, method: str) -> Iterator[None]:
+        """Time a request, and see that whatever goes wrong in it is an `Error`."""
+        began, code = time.perf_counter(), "CANCELLED"
+        try:
+            with internal_errors(method):
+                yield
+            code = "OK"
+        except Error as error:
+            code = error.grpc_code
+            raise
+        finally:
+            self._core.metrics.latency(method, code).observe(time.perf_counter() - began)

@@ -1,0 +1,30 @@
+"""Finds the newest whole turns of a branch, reading no more of it than that takes."""
+
+from collections.abc import Callable, Iterable
+
+from threadkeep.agui.transcript import Piece
+from threadkeep.threads.reading import Reading
+
+
+async def newest_turns(
+    reading: Reading,
+    runs: Iterable[int],
+    limit: int,
+    size_of: Callable[[Piece], int],
+    *,
+    least: int = 1,
+    live: Piece | None = None,
+) -> list[int]:
+    """Of runs given newest first, those of the whole turns within a limit, oldest first."""
+    kept: list[int] = []
+    turn: list[int] = []
+    size = size_of(live) if live else 0
+    turns = int(bool(live and live.opens_turn))
+    async for number, piece in reading.walk(runs):
+        size += size_of(piece)
+        if size > limit and turns >= least:
+            return kept[::-1]
+        turn.append(number)
+        if piece.opens_turn:
+            kept, turn, turns = kept + turn, [], turns + 1
+    return (kept + turn)[::-1]
