@@ -19,6 +19,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.mysql import LONGBLOB
 
 KEY = BINARY(16).with_variant(LargeBinary(), "sqlite")
+HASH = BINARY(32).with_variant(LargeBinary(), "sqlite")
 BLOB = LargeBinary().with_variant(LONGBLOB(), "mysql")
 
 metadata = MetaData()
@@ -84,12 +85,30 @@ blobs = Table(
     metadata,
     *_keys(),
     _number("life"),
-    Column("hash", BINARY(32).with_variant(LargeBinary(), "sqlite"), primary_key=True),
+    Column("hash", HASH, primary_key=True),
     _number("part"),
     Column("data", BLOB, nullable=False),
 )
 edits = Table(
     "edits", metadata, *_keys(), _number("life"), _number(), Column("data", BLOB, nullable=False)
+)
+
+# A row is written once all of the attachment's bytes are stored, in `blobs` or in a bucket.
+attachments = Table(
+    "attachments",
+    metadata,
+    *_keys(),
+    _number("life"),
+    Column("hash", HASH, primary_key=True),
+    Column("size", Integer, nullable=False),
+)
+
+# Secrets that all instances share. The first instance to need one makes it.
+signing_keys = Table(
+    "signing_keys",
+    metadata,
+    Column("id", KEY, primary_key=True),
+    Column("secret", LargeBinary, nullable=False),
 )
 
 instances = Table(
