@@ -1,4 +1,7 @@
-"""The bytes in each column. Everything carries a checksum, so damage is never read as data."""
+"""The bytes in each column but a thread's record.
+
+Each value here carries a checksum, so damage to it is never read as data.
+"""
 
 import asyncio
 import zlib
@@ -17,7 +20,7 @@ from threadkeep.store.records import Edits, LogRow
 
 T = TypeVar("T")
 
-# Rows stay far below MySQL's packet limit, even where escaping doubles them.
+# Rows stay far below MySQL's packet limit, even with the third that base64 adds to them.
 _LOG_ROW_BYTES = 4 * MIB
 _PIECE_BYTES = 16 * MIB
 _WORTH_COMPRESSING = 256
