@@ -30,14 +30,13 @@ BAD_RUNS = [
     ({"runId": 7}, "runId"),
     ({"messages": None}, "messages"),
     ({"messages": ["hi"]}, "messages[0]"),
-    (saying(role="robot"), "messages[0]"),
+    (saying(role="robot"), "messages[0].role"),
     (saying(id=7), "messages[0].id"),
     (saying(content=None), "messages[0].content"),
     (saying(content=[{"type": "image"}]), "messages[0].content[0].source"),
     ({"messages": [ev.user("U"), ev.user("U")]}, "messages[1].id"),
     ({"tools": [{"description": ""}]}, "tools[0].name"),
     ({"resume": [{"interruptId": "i", "status": "maybe"}]}, "resume[0].status"),
-    ({"forwardedProps": []}, "forwardedProps"),
     ({"forwardedProps": {"userId": {}}}, "forwardedProps.userId"),
 ]
 

@@ -80,7 +80,8 @@ def _is_first_try(message_id: str) -> bool:
 
 def _add_note(run_input: dict[str, Json], text: str) -> str:
     """Add a line to the notes in a local workspace, or else to those of the last tool result."""
-    line, workspace = f"- {text}\n", run_input["forwardedProps"]["threadkeep"]["workspace"]
+    line, props = f"- {text}\n", run_input["forwardedProps"]
+    workspace = props["threadkeep"]["workspace"] if isinstance(props, dict) else None
     if workspace and Path(workspace).is_dir():
         with Path(workspace, _NOTES).open("a+", encoding="utf-8") as file:
             file.write(line)

@@ -7,6 +7,7 @@ from threadkeep.agui import transcript
 from threadkeep.agui.events import INSTRUCTION_ROLES, Json, Message
 from threadkeep.agui.fold import Fold
 from threadkeep.commands import interrupts
+from threadkeep.commands.resent import with_thread_ids
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.model.summary import Opening
 from threadkeep.runs.request import Plan, RunRequest
@@ -22,6 +23,7 @@ class Again:
 
 
 async def admit(reading: Reading, request: RunRequest, live: Fold | None) -> Again | Plan:
+    request = await with_thread_ids(reading, request, live)
     return await _Admission(reading, request, await reading.index(), live).decide()
 
 

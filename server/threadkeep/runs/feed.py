@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from threadkeep.agui import codec
 from threadkeep.agui.events import Event, public
+from threadkeep.agui.legacy import has_parts
 from threadkeep.auth.policy import Policy, is_public
 from threadkeep.errors import Error
 from threadkeep.limits import MIB
@@ -188,7 +189,9 @@ class Tap:
 
 def _ready(event: Event, encoded: bytes | None = None) -> bytes | Event:
     """The event as JSON, if that is the same for all viewers who see everything."""
-    return event if event["type"] in _PER_VIEWER else encoded or codec.encode(public(event))
+    if event["type"] in _PER_VIEWER or has_parts(event):
+        return event
+    return encoded or codec.encode(public(event))
 
 
 def _apart(parts: Sequence[Part], at: int) -> list[Delivery]:

@@ -45,7 +45,8 @@ class Opened:
     has_private_input: bool
 
     def encode_input(self, workspace: str | None) -> bytes:
-        self.agent_input["forwardedProps"]["threadkeep"]["workspace"] = workspace
+        if isinstance(props := self.agent_input["forwardedProps"], dict):
+            props["threadkeep"]["workspace"] = workspace
         return codec.encode(self.agent_input)
 
 
@@ -156,8 +157,10 @@ def _split(messages: list[Message]) -> list[list[Message]]:
     return [*runs, []] if any(message["role"] == "assistant" for message in runs[-1]) else runs
 
 
-def _forwarded_props(key: ThreadKey, props: dict[str, Json]) -> dict[str, Json]:
-    """Say who the agent works for, whatever the request claims."""
+def _forwarded_props(key: ThreadKey, props: Json) -> Json:
+    """Say who the agent works for, whatever the request claims. Only an object has room for it."""
+    if not isinstance(props, dict):
+        return props
     identity = {"userId": key.user_id, "appName": key.app}
     ours = {"app": key.app, "userId": key.user_id, "threadId": key.thread_id}
     return props | {k: v for k, v in identity.items() if k in props} | {"threadkeep": ours}

@@ -1,5 +1,6 @@
 """A caller's request for a run, checked as far as it can be without its thread, and its plan."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -10,13 +11,17 @@ import msgspec
 from threadkeep import limits
 from threadkeep.agui import codec, shapes
 from threadkeep.agui.events import INSTRUCTION_ROLES, Json, Message, Violation, omit
+from threadkeep.agui.unknown import ROLES, Stripper
 from threadkeep.auth.caller import Caller
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.model.keys import ThreadKey, check_id, derived_id
 from threadkeep.model.thread import Sender
 
+logger = logging.getLogger(__name__)
+
 IfBusy = Literal["reject", "enqueue", "interrupt"]
 _IF_BUSY = get_args(IfBusy)
+_KINDS_LOGGED = 5
 
 
 class RunRequest(msgspec.Struct, frozen=True):
@@ -29,6 +34,8 @@ class RunRequest(msgspec.Struct, frozen=True):
     rest: dict[str, Json]
     sender: Sender
     if_busy: IfBusy = "reject"
+    # The places of the messages that came without an id.
+    unnamed: frozenset[int] = frozenset()
 
     @classmethod
     def of(
@@ -41,22 +48,23 @@ class RunRequest(msgspec.Struct, frozen=True):
             rest = shapes.check_input(omit(given, "threadId", "thread_id"))
         except Violation as violation:
             raise refusal(violation) from None
-        if not isinstance(rest.get("forwardedProps", {}), dict):
-            raise invalid("forwardedProps", "expected an object")
         if len(codec.encode(rest.get("state"))) > limits.STATE_BYTES:
             raise limits.exceeded("state", limits.STATE_BYTES)
         run_id = check_id(rest["runId"] or str(uuid4()), "runId")
         if not isinstance(given.get("messages"), list):
             raise invalid("messages", "expected a list of messages")
-        messages = [_identify(each, index, run_id) for index, each in enumerate(given["messages"])]
+        known = _without_unknown(given["messages"])
+        messages = [_identify(each, index, run_id) for index, each in enumerate(known)]
+        unnamed = frozenset(index for index, each in enumerate(known) if not each.get("id"))
         rest = caller.policy.accept_input(omit(rest, "threadId", "runId"))
         sender = caller.policy.sender
-        return cls(caller, key, run_id, messages, rest, sender, if_busy)  # type: ignore[arg-type]
+        return cls(caller, key, run_id, messages, rest, sender, if_busy, unnamed)  # type: ignore[arg-type]
 
     @property
     def command_answer(self) -> Json:
         """The answer to LangGraph's `on_interrupt`, if it has one."""
-        command = self.rest.get("forwardedProps", {}).get("command")
+        props = self.rest.get("forwardedProps")
+        command = props.get("command") if isinstance(props, dict) else None
         return command.get("resume") if isinstance(command, dict) else None
 
     def checked(self, index: int) -> Message:
@@ -96,6 +104,22 @@ class Plan:
 def refusal(violation: Violation) -> Error:
     field, _, _ = str(violation).partition(": ")
     return Error(Reason.INVALID_ARGUMENT, str(violation), field=field)
+
+
+def _without_unknown(messages: list[Json]) -> list[Json]:
+    """Leave out the roles and parts that AG-UI 1.0 does not have, whoever the caller is."""
+    left_out: list[str] = []
+    stripper = Stripper(left_out.append)
+    known = stripper.messages(messages)
+    if left_out:
+        kinds = ", ".join([*dict.fromkeys(left_out)][:_KINDS_LOGGED])
+        logger.warning("left out of a request what AG-UI 1.0 does not have: %s", kinds)
+        # What remains must still ask something, or a mistyped role would start a run on nothing.
+        last = known[-1].get("role") if known and isinstance(known[-1], dict) else None
+        if last not in ("user", "tool") and not stripper.knows_role(messages[-1]):
+            expected = f"expected one of {', '.join(sorted(ROLES))}"
+            raise invalid(f"messages[{len(messages) - 1}].role", expected)
+    return known
 
 
 def _identify(message: Json, index: int, run_id: str) -> Message:

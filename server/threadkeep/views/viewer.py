@@ -1,8 +1,9 @@
 """One viewer's stream: a snapshot or a place to resume from, then a run's events as they come."""
 
+import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, closing
-from functools import partial
+from functools import cache, partial
 from uuid import uuid4
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from threadkeep.agui.events import (
     state_snapshot,
 )
 from threadkeep.agui.fold import Fold
+from threadkeep.agui.legacy import Downgrade
 from threadkeep.agui.transcript import Piece
 from threadkeep.auth.policy import Policy, Screen
 from threadkeep.limits import MIB
@@ -31,6 +33,8 @@ from threadkeep.views import snapshot
 from threadkeep.views.page import Page, load_page, metadata_of, run_before, with_lifecycle
 from threadkeep.views.view import Frame, SendFrame, View
 
+logger = logging.getLogger(__name__)
+
 _FRAME_BYTES = MIB
 
 
@@ -42,6 +46,7 @@ class Viewer:
         self._page: Page | None = None
         self._tap: Tap | None = None
         self._is_woken = False
+        self._downgrade = Downgrade(cache(_warn_of_loss)) if view.client.is_legacy else None
 
     def wake(self) -> None:
         """Make `follow` yield, if only an empty frame: now, or as soon as it has begun."""
@@ -97,7 +102,7 @@ class Viewer:
             tail += restate_ending(thread_id, run_id, standing, policy)
         if not (damage or asked.before or (standing and standing.status == "live")):
             self.cursor = Cursor(thread.epoch, head, standing.end if standing else 0)
-        yield Frame([*events, *map(codec.encode, tail)], self.cursor, is_fresh=True, is_last=True)
+        yield Frame([*events, *map(self._encode, tail)], self.cursor, is_fresh=True, is_last=True)
 
     def from_start(
         self, reading: Reading, tap: Tap, *, is_stale: bool = False
@@ -108,7 +113,7 @@ class Viewer:
     async def _opening(self, reading: Reading, run: Run, is_stale: bool) -> list[bytes]:
         first = Fold(run.state_before)
         first.apply(run.fold.opening)
-        events = [*map(codec.encode, self._visible(run, [first.opening]))]
+        events = [*map(self._encode, self._visible(run, [first.opening]))]
         if is_stale:
             events += await self._complete(reading, run, {}, Piece.of(first), 1)
         held, state = self.view.client.state, self.view.policy.state(first.state)
@@ -184,14 +189,13 @@ class Viewer:
             extras = screen.show(omit(event, "messages")) or {}
             return await self._complete(reading, run, extras, own, end)
         events = [shown] if (shown := screen.show(event, end)) else []
-        if event["type"] == "RUN_STARTED":
-            if changes := screen.delta(list(Opening.of(run.fold).state), end):
-                events.append({"type": "STATE_DELTA", "delta": changes})
-        elif (
-            self.view.client.is_legacy and event["type"] == "RUN_FINISHED" and _is_cancelled(event)
-        ):
-            events = [omit(each, "outcome") for each in events]
-        return [*map(codec.encode, events)]
+        is_start = event["type"] == "RUN_STARTED"
+        if is_start and (changes := screen.delta(list(Opening.of(run.fold).state), end)):
+            events.append({"type": "STATE_DELTA", "delta": changes})
+        return [*map(self._encode, events)]
+
+    def _encode(self, event: Event) -> bytes:
+        return codec.encode(self._downgrade.event(event) if self._downgrade else event)
 
     async def _complete(
         self, reading: Reading, run: Run, extras: Event, own: Piece, end: int
@@ -247,6 +251,8 @@ class Viewer:
         elif live and not page.damage:
             later = [*later, live]
         bodies, summaries = transcript.join(pieces, later), [*map(policy.summary, summaries)]
+        if self._downgrade:
+            bodies = [*map(self._downgrade.body, bodies)]
         if asked.lifecycle:
             bodies = [
                 with_lifecycle(key, *each) for each in zip(bodies, pieces, summaries, strict=True)
@@ -270,8 +276,8 @@ class Viewer:
         return snapshot.RESET + events if reset else events
 
 
-def _is_cancelled(ending: Event) -> bool:
-    return bool(ending.get("outcome", {}).get("type") == "cancelled")
+def _warn_of_loss(what: str) -> None:
+    logger.warning("left out %s, for a client that declares no protocolVersion", what)
 
 
 def restate_ending(

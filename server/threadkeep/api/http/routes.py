@@ -110,8 +110,6 @@ class Routes:
         identity = await service.authenticate(request.headers)  # Before a body of any size is read.
         body = await read_json(request)
         props = _field(body, "forwardedProps", "forwarded_props")
-        if not isinstance(props, dict | None):
-            raise invalid("forwardedProps", "expected an object")
         caller = service.identify(
             identity, request.headers, request.path_params.get("app", ""), props=props
         )
