@@ -167,6 +167,9 @@ class Settings:
     context_messages: int = option(
         "The most user and assistant text messages that an agent is shown. 0 is all.", "30", count
     )
+    agent_retry: float = option(
+        "How long to keep trying an agent that is unreachable or busy. 0 is once.", "30s", duration
+    )
     run_timeout: float = option("A run that takes longer fails. 0 is never.", "1h", duration)
     idle_timeout: float = option(
         "A run whose agent is silent for longer fails. 0 is never.", "10m", duration

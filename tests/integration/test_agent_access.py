@@ -119,7 +119,7 @@ async def test_a_proxy_that_fails_is_named(host, monkeypatch):
     async with proxy_to(0, b"HTTP/1.1 403 Forbidden\r\n\r\n") as (address, _):
         for proxy, cause in ((address, "HTTP 403"), (f"127.0.0.1:{free_port()}", "refused")):
             monkeypatch.setenv("HTTPS_PROXY", proxy)
-            keep = await host(agent=["https://agent.test/"])
+            keep = await host(agent=["https://agent.test/"], agent_retry=0)
             ending = (await keep.say(cause))[-1]
             assert ending["code"] == "AGENT_UNREACHABLE"
             assert "through its proxy" in ending["message"]

@@ -41,7 +41,7 @@ async def expect_failure(keep, stream, code, named, kept=()):
 
 async def test_an_unreachable_agent(host):
     port = free_port()
-    keep = await host(agent=[f"http://user:secret@127.0.0.1:{port}/"])
+    keep = await host(agent=[f"http://user:secret@127.0.0.1:{port}/"], agent_retry=0)
     message = await expect_failure(keep, await keep.start("U1"), "AGENT_UNREACHABLE", "refused")
     assert "secret" not in message
     assert str(port) not in message

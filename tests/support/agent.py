@@ -85,13 +85,13 @@ class ScriptedAgent:
 
 
 @asynccontextmanager
-async def serving(handler):
+async def serving(handler, port=0):
     """Serve one handler on every path, and give the URL."""
     app = web.Application(client_max_size=2**28)
     app.router.add_route("*", "/{path:.*}", handler)
     runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
+    await web.TCPSite(runner, "127.0.0.1", port, backlog=2048).start()
     try:
         yield f"http://127.0.0.1:{runner.addresses[0][1]}/"
     finally:

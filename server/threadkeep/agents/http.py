@@ -1,7 +1,6 @@
 """An agent behind an AG-UI URL."""
 
 import io
-import logging
 import os
 from collections.abc import Mapping
 
@@ -12,10 +11,9 @@ from threadkeep.agents import Hear
 from threadkeep.agents.pacing import Pacer
 from threadkeep.agents.pump import Pump
 from threadkeep.agents.refusals import log_refusal
+from threadkeep.agents.retries import NotBegun, seconds_in
 from threadkeep.errors import Error, Reason
 from threadkeep.proxies import proxy_for
-
-logger = logging.getLogger(__name__)
 
 _SSE = "text/event-stream"
 # Compression would make servers and proxies hold tokens back.
@@ -54,8 +52,11 @@ class HttpAgent:
                 await Pump(response, hear, self._pacer).run()
         except _NO_CONNECTION as error:
             cause = f"{' through its proxy' if self._proxy else ''}: {_cause(error)}"
-            logger.warning("cannot reach the agent at %s%s", self._url.origin(), cause)
-            raise Error(Reason.AGENT_UNREACHABLE, f"The agent is unreachable{cause}.") from None
+            raise NotBegun(
+                Reason.AGENT_UNREACHABLE,
+                f"The agent is unreachable{cause}.",
+                f"cannot reach the agent at {self._url.origin()}{cause}",
+            ) from None
         except aiohttp.ClientResponseError:
             raise Error(Reason.AGENT_NOT_SSE, "The agent's answer is not HTTP.") from None
         except aiohttp.ClientError:
@@ -88,7 +89,14 @@ def _refusal(response: aiohttp.ClientResponse) -> Error | None:
     if response.status >= 300:
         status = f"HTTP {response.status} {response.reason or ''}".strip()
         # The body is not passed on, as it may quote prompts and credentials.
-        return Error(Reason.AGENT_HTTP_ERROR, f"The agent answered {status}.")
+        message, retry_after = f"The agent answered {status}.", response.headers.get("Retry-After")
+        # A bare 503 may come from a gateway that lost the agent in the middle of its work.
+        if response.status == 429 or (response.status == 503 and retry_after is not None):
+            for_log = f"the agent is busy, and answered {status}"
+            return NotBegun(
+                Reason.AGENT_HTTP_ERROR, message, for_log, seconds_in(retry_after or "")
+            )
+        return Error(Reason.AGENT_HTTP_ERROR, message)
     if response.content_type != _SSE:
         message = f"The agent answered with {response.content_type}, not {_SSE}."
         return Error(Reason.AGENT_NOT_SSE, message)

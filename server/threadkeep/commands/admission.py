@@ -90,7 +90,8 @@ class _Admission:
     def _runs_with(self, name: str) -> list[int]:
         if self._live and name in self._live.message_stamps:
             return [self._thread.head]
-        return [run for run in self._index.messages.get(name, ()) if run <= self._thread.tree.size]
+        tree, runs = self._thread.tree, self._index.messages.get(name, ())
+        return [run for run in runs if run <= tree.size and run not in tree.undelivered]
 
     def _trailing_user_messages(self) -> list[Message]:
         said: list[Message] = []
@@ -112,7 +113,8 @@ class _Admission:
             else standing.frontend_calls
         )
         results: dict[str, Message] = {}
-        for message in self._unseen.values():
+        # A client may still hold an answer that was not delivered, beside the one that replaces it.
+        for message in sorted(self._unseen.values(), key=lambda m: m["id"] in self._index.messages):
             if message["role"] == "tool" and message["toolCallId"] in open_calls:
                 results.setdefault(message["toolCallId"], message)
         return list(results.values())

@@ -34,6 +34,7 @@ _PHASES: dict[str, tuple[set[Phase], set[Phase]]] = {
     "start": (_AT_REST, {"live"}),
     "end": (_RUNNING, _NOT_RUNNING),
     "end_import": ({"live"}, _AT_REST),
+    "take_back": (_NOT_RUNNING, _NOT_RUNNING),
     "stop": ({"due", *_RUNNING}, {"held", "stopping"}),
     "hold": (_WITH_ITEMS, {"held", *_RUNNING}),
     "release": ({"held", "due"}, {"due"}),
@@ -112,6 +113,14 @@ def end(
 def end_import(thread: Thread, standing: Standing, trail: StateTrail, time: int) -> Thread:
     """End a run that only holds what a caller brought. The queue takes no notice of it."""
     return _closed(thread, standing, trail, time)
+
+
+@_transition
+def take_back(thread: Thread, standing: Standing, trail: StateTrail) -> Thread:
+    """Go back from a run whose answer never reached the agent, to the wait that it answered."""
+    tree = replace(thread.tree, undelivered=[*thread.tree.undelivered, thread.head])
+    head, moves = tree.parent(thread.head), thread.moves + 1
+    return replace(thread, tree=tree, head=head, standing=standing, trail=trail, moves=moves)
 
 
 @_transition

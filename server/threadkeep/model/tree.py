@@ -1,11 +1,12 @@
 """A thread's runs as a tree. Runs are numbered from 1 as they start, and 0 is the root."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 
 class Branch:
@@ -37,6 +38,8 @@ class Tree(msgspec.Struct, frozen=True, omit_defaults=True):
     # Numbers are never used twice, so a thread that was deleted goes on from a later one.
     first: int = 1
     forks: dict[int, int] = {}
+    # Runs whose answer never reached the agent. They do not count as following their parent.
+    undelivered: Sequence[int] = ()
 
     def __contains__(self, number: int) -> bool:
         return self.first <= number <= self.size
@@ -58,7 +61,8 @@ class Tree(msgspec.Struct, frozen=True, omit_defaults=True):
     def children(self, number: int) -> list[int]:
         following = number + 1 if number else self.first
         usual = [following] if following in self and following not in self.forks else []
-        return usual + [child for child, parent in self.forks.items() if parent == number]
+        forked = [child for child, parent in self.forks.items() if parent == number]
+        return [child for child in usual + forked if child not in self.undelivered]
 
     def newest_below(self, number: int) -> int:
         """The newest run on any branch through this one."""
@@ -67,13 +71,14 @@ class Tree(msgspec.Struct, frozen=True, omit_defaults=True):
         for start, stop in pairwise(starts):
             if start <= number < stop or self.parent(start) in Branch(below):
                 below.append(range(max(start, number), stop))
-        return below[-1][-1]
+        newest = below[-1][-1]
+        return self.parent(newest) if newest != number and newest in self.undelivered else newest
 
     def grow(self, parent: int) -> "Tree":
         """This tree with one more run, numbered `size + 1`."""
         number = self.size + 1
         forks = self.forks if self.parent(number) == parent else self.forks | {number: parent}
-        return Tree(number, self.first, forks)
+        return replace(self, size=number, forks=forks)
 
     def branch(self, number: int) -> Branch:
         starts = [self.first, *self.forks]

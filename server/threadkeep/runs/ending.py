@@ -11,7 +11,7 @@ from threadkeep.model import transitions
 from threadkeep.model.facts import RunEnded
 from threadkeep.model.run import Run
 from threadkeep.model.summary import ids_of, summarise
-from threadkeep.model.thread import Standing, StateTrail
+from threadkeep.model.thread import Standing, StateTrail, Thread
 from threadkeep.store import formats
 from threadkeep.store.records import Change, RunRow
 
@@ -48,6 +48,14 @@ async def end_run(
     has_failed = ending["type"] == "RUN_ERROR"
     failure = f"{ending.get('code', 'RUN_ERROR')} {ending['message'][:300]}" if has_failed else ""
     change.facts.append(RunEnded(standing.run_id, standing.status, failure))
+
+
+def restore_wait(change: Change, run: Run, waiting: Thread) -> None:
+    """Add to the ending of a run whose agent never began: the thread waits as it did before."""
+    assert waiting.standing is not None
+    if change.thread.tree.parent(run.number) == waiting.head:
+        change.thread = transitions.take_back(change.thread, waiting.standing, waiting.trail)
+        change.state = change.state and formats.dump(run.state_before)
 
 
 def end_import(change: Change, run: Run, time: int) -> None:

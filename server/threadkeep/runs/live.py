@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain, repeat
 
 from threadkeep import clock, logs
+from threadkeep.agents.retries import Attempts
 from threadkeep.agui import reopen
 from threadkeep.agui.events import Event, run_error, run_finished
 from threadkeep.agui.log import Entry
@@ -15,7 +16,7 @@ from threadkeep.files.tracking import Tracker
 from threadkeep.model import transitions
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
-from threadkeep.runs.ending import end_run
+from threadkeep.runs.ending import end_run, restore_wait
 from threadkeep.runs.feed import Feed
 from threadkeep.runs.listener import Connect, Listener
 from threadkeep.runs.opening import Opened
@@ -45,7 +46,9 @@ class LiveRun:
         writer: Writer,
         tracker: Tracker,
         settings: Settings,
+        answered: Thread | None,
     ) -> None:
+        """`answered` is the thread as it waited, if the run does nothing but answer that."""
         self.key, self.run = opened.change.key, opened.run
         self.feed = Feed(self.run)
         # The latest version known here, which usually spares the ending a read.
@@ -57,7 +60,8 @@ class LiveRun:
         # The receipt of each request to stop, to be stored with the ending.
         self._stops: list[str] = []
         self._is_storing = False
-        self._tracker = tracker
+        self._tracker, self._answered = tracker, answered
+        self.attempts = Attempts(settings.agent_retry)
         # No part refers back to this object, so a run's memory is freed as soon as it ends.
         self.listener = Listener(
             self.feed, opened.past, settings, has_private_input=opened.has_private_input
@@ -136,6 +140,8 @@ class LiveRun:
             was_stopped=bool(self._stops),
             queue_delay=self._settings.queue_delay,
         )
+        if self._answered and not self.attempts.may_have_begun:
+            restore_wait(change, self.run, self._answered)
         self._writer.close_buffer(self._buffer)
         if not self._buffer.has_flushed:
             change.compacts = None  # There is nothing to replace, which spares a statement.

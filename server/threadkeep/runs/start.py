@@ -1,6 +1,7 @@
 """Starts a run: commits its opening, and only then calls its agent."""
 
 import asyncio
+from functools import partial
 
 from cachetools import FIFOCache
 
@@ -70,7 +71,8 @@ class Starter:
             file_changes = await self._restores.plan(reading, plan.parent, change, force=False)
 
         tracker = Tracker(self._access, key)
-        live = LiveRun(opened, self._threads, self._writer, tracker, self._settings)
+        answered = reading.thread if plan.answers and not plan.can_queue else None
+        live = LiveRun(opened, self._threads, self._writer, tracker, self._settings, answered)
         # Listed before the commit, so that whoever reads that it is live also finds it here.
         self._registry.add(live, policy)
         try:
@@ -84,7 +86,7 @@ class Starter:
             agent = self._agents.get(key.app)
             await self._restores.finish(key, live.thread)
             run_input = opened.encode_input(await tracker.begin(live.thread))
-            await agent.run(run_input, request.caller.headers, hear)
+            await live.attempts.make(partial(agent.run, run_input, request.caller.headers, hear))
 
         if note := _conflicts_in(file_changes):
             live.feed.add(note, clock.now())

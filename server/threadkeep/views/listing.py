@@ -173,7 +173,7 @@ async def _describe(
     reading: Reading, numbers: list[int], live: Run | None, policy: Policy
 ) -> dict[int, ListedRun]:
     tree = reading.thread.tree
-    siblings = {number: tree.children(tree.parent(number)) for number in numbers}
+    siblings = {n: sorted({n, *tree.children(tree.parent(n))}) for n in numbers}
     related = {*numbers, *map(tree.parent, numbers)}.union(*siblings.values()) - {0}
     ended = sorted(related - {reading.thread.live})
     summaries = dict(zip(ended, await reading.summaries(ended), strict=True))
