@@ -26,7 +26,9 @@ def database_url(mysql_url):
 
 
 def shell_samples(*words):
-    found = [(page.name, text) for page in PAGES for text in samples(page, "sh")]
+    # The tutorial's steps build on each other, so it has a test of its own.
+    pages = [page for page in PAGES if page.name != "tutorial.md"]
+    found = [(page.name, text) for page in pages for text in samples(page, "sh")]
     return [
         pytest.param(text, id=name) for name, text in found if any(word in text for word in words)
     ]
@@ -61,6 +63,12 @@ def test_links_lead_somewhere():
                     page,
                     anchor,
                 )
+
+
+def test_the_source_files_that_are_named_exist():
+    for page in PAGES:
+        for path in re.findall(r"`((?:\w+/)+\w+\.py)`", page.read_text()):
+            assert (ROOT / path).exists() or (ROOT / "server/threadkeep" / path).exists(), page
 
 
 async def test_the_official_client(keep):
