@@ -62,13 +62,24 @@ async def test_the_unknown_is_left_out_of_a_request(keep, agent, send, caplog):
     assert "the content part 'hologram'" in caplog.text
 
 
-@pytest.mark.parametrize("role", ["narrator", "System", "user "])
-async def test_an_unknown_role_alone_starts_nothing(keep, agent, role):
+async def test_an_unknown_role_alone_starts_nothing(keep, agent):
     await keep.say("U1")
     for earlier in ([], await keep.messages()):
         with refused("INVALID_ARGUMENT", 400, f"messages[{len(earlier)}].role"):
-            await keep.say(*earlier, NARRATION | {"role": role})
+            await keep.say(*earlier, NARRATION)
     assert len(agent.inputs) == 1
+
+
+async def test_a_mistyped_role_or_part_is_refused_and_not_left_out(keep, agent):
+    typos = [
+        *(ev.user("U1") | {"role": role} for role in ("System", " user", "user.", "\uff55ser")),
+        ev.user("U1", [TEXT | {"type": "Text"}]),
+        ev.user("U1", [PICTURE | {"source": {"type": "URL", "value": "https://example.com"}}]),
+    ]
+    for typo in typos:
+        with refused("INVALID_ARGUMENT", 400, "messages[0]"):
+            await keep.say(typo, "U2")
+    assert agent.inputs == []
 
 
 async def test_forwarded_props_may_be_any_json(keep, agent, send):

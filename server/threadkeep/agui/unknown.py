@@ -5,6 +5,7 @@ optional field that holds one is removed, and so is an element of a list that de
 tag that is missing or no string is malformed, and stays for `shapes` to refuse.
 """
 
+import unicodedata
 from collections.abc import Callable, Container
 from typing import Any, get_args
 
@@ -38,8 +39,10 @@ _TAG_LENGTH = 40
 
 
 class Stripper:
-    def __init__(self, tell: Tell) -> None:
-        self._tell = tell
+    """With `keeps_typos`, a tag such as "User" counts as malformed rather than as new."""
+
+    def __init__(self, tell: Tell, *, keeps_typos: bool = False) -> None:
+        self._tell, self._keeps_typos = tell, keeps_typos
 
     def event(self, event: Event) -> Event | None:
         """None if the event means nothing without what is unknown."""
@@ -86,8 +89,14 @@ class Stripper:
         tag = holder.get(key) if isinstance(holder, dict) else None
         if not isinstance(tag, str) or tag in known:
             return True
+        if self._keeps_typos and _letters(tag[:_TAG_LENGTH]) in known:
+            return True
         self._tell(f"the {noun} {tag[:_TAG_LENGTH]!r}")
         return False
+
+
+def _letters(tag: str) -> str:
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFKC", tag).casefold()))
 
 
 def _keep(holder: dict[str, Json], key: str, is_known: Callable[[Json], bool]) -> dict[str, Json]:

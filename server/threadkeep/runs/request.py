@@ -109,7 +109,7 @@ def refusal(violation: Violation) -> Error:
 def _without_unknown(messages: list[Json]) -> list[Json]:
     """Leave out the roles and parts that AG-UI 1.0 does not have, whoever the caller is."""
     left_out: list[str] = []
-    stripper = Stripper(left_out.append)
+    stripper = Stripper(left_out.append, keeps_typos=True)
     known = stripper.messages(messages)
     if left_out:
         kinds = ", ".join([*dict.fromkeys(left_out)][:_KINDS_LOGGED])
