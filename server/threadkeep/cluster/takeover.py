@@ -53,8 +53,8 @@ class Takeover:
 
     async def look_around(self) -> None:
         for peer in self._spool.abandoned():
-            if await self._take_over(peer):
-                self._spool.clear(peer)
+            needed = await self._take_over(peer)
+            await asyncio.to_thread(self._spool.clear, peer, needed)
 
         beats = await self._instances.beats()
         # A row that is gone, or has begun counting again, was deleted by a peer that gave us up.
@@ -80,16 +80,16 @@ class Takeover:
                 self._seen[peer] = (beat, missed)
         return [peer for peer in beats if peer not in self._seen]
 
-    async def _take_over(self, peer: str) -> bool:
-        """Whether its spool can go. A thread that fails keeps its owner, and so comes up again."""
+    async def _take_over(self, peer: str) -> list[tuple[bytes, int]]:
+        """What must stay of its spool. A thread that fails keeps its owner, and comes up again."""
         spooled = self._spool.left_by(peer)
         failed = await self._recover(await self._instances.owned(peer), peer, spooled)
         await self._instances.leave(peer)
-        if not {key.thread_key for key in failed}.isdisjoint(key for key, _ in spooled):
-            return False
-        if spooled:
-            logger.warning("dropped the spool of %d runs whose threads have moved on", len(spooled))
-        return True
+        thread_keys = {key.thread_key for key in failed}
+        needed = [run for run in spooled if run[0] in thread_keys]
+        if dropped := len(spooled) - len(needed):
+            logger.warning("dropped the spool of %d runs whose threads have moved on", dropped)
+        return needed
 
     async def _check_own_threads(self) -> None:
         running = [live for live in self._registry.live.values() if live.is_running]

@@ -61,10 +61,13 @@ class Deletion:
         """One batch. Its commit makes the next one due."""
 
         async def decide(reading: Reading) -> Change | None:
-            if not reading.thread.unerased:
+            thread = reading.thread
+            if not thread.unerased:
                 return None
-            await self._access.blobs(key, reading.thread).erase_earlier_lives()
-            return _erase(Change(key, reading.thread), _ERASE_BATCH)
+            await self._access.blobs(key, thread).erase_earlier_lives()
+            first, (start, last) = thread.unerased[0], _newest(thread, _ERASE_BATCH)
+            left = (first, start - 1) if start > first else None
+            return Change(key, replace(thread, unerased=left), erases=(start, last))
 
         await self._threads.change(key, decide)
 
@@ -102,14 +105,12 @@ class Deletion:
 
 def _deletion(key: ThreadKey, thread: Thread, items: list[int]) -> Change:
     remains = transitions.delete(thread, secrets.token_hex(8), memory.agent_thread_ids(thread))
-    change = Change(key, remains, formats.dump({}), old_items=items)
-    # Files are erased in the background, which only runs while some runs are left to erase.
-    return change if thread.has_files or thread.unerased else _erase(change, _ERASE_AT_ONCE)
+    # The background still goes over them all: a run that died may have left files, unrecorded.
+    erases = _newest(remains, _ERASE_AT_ONCE)
+    return Change(key, remains, formats.dump({}), old_items=items, erases=erases)
 
 
-def _erase(change: Change, most: int) -> Change:
-    first, last = change.thread.unerased or (0, 0)
-    start = max(first, last - most + 1)
-    change.erases = (start, last)
-    change.thread = replace(change.thread, unerased=(first, start - 1) if start > first else None)
-    return change
+def _newest(thread: Thread, most: int) -> tuple[int, int]:
+    """The first and last of the runs to erase next."""
+    first, last = thread.unerased or (0, 0)
+    return max(first, last - most + 1), last

@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 
 from threadkeep.errors import Error, Reason, SetupError
 from threadkeep.files.deadlines import open_folder
-from threadkeep.files.shadow import Shadows
+from threadkeep.files.shadows import Shadows
 from threadkeep.limits import MIB
 from threadkeep.loading import IMPORT_PATH, load_object
 from threadkeep.model.keys import ThreadKey

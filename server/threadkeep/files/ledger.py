@@ -7,6 +7,9 @@ from threadkeep.store.records import Edit, Edits, Version
 
 Files = dict[str, Version]
 
+# Stands for the whole workspace, among the edits of a run after which it could not be compared.
+UNSEEN: Edits = {".": Edit(None, None, is_doubtful=True)}
+
 
 class FileChange(NamedTuple):
     """One file's part in a move of the head."""
@@ -40,6 +43,19 @@ def between(ledger: Mapping[int, Edits], here: Container[int], there: Container[
         start = moves.get(path, edit)
         moves[path] = Edit(start.before, edit.after, start.is_doubtful or edit.is_doubtful)
     return {path: edit for path, edit in moves.items() if edit.before != edit.after}
+
+
+def unseen_between(
+    ledger: Mapping[int, Edits], here: Container[int], there: Container[int]
+) -> list[FileChange]:
+    """A conflict on the whole workspace, if a move passes a run whose edits are not all known."""
+    passed = [edits for n, edits in ledger.items() if (n in here) != (n in there)]
+    unknown = Version("", 0)
+    return [
+        FileChange(path, unknown, unknown, is_conflict=True, is_applied=False)
+        for path in UNSEEN
+        if any(path in edits for edits in passed)
+    ]
 
 
 def file_changes(

@@ -25,6 +25,7 @@ from threadkeep.workspaces import Folder
 logger = logging.getLogger(__name__)
 
 _BATCH_FILES, _BATCH_BYTES, _WRITES_AT_ONCE = 200, 8 * MIB, 8
+_UNSAVED = "The file {!r} changed before it could be saved. Try again."
 
 
 async def plan(
@@ -32,11 +33,11 @@ async def plan(
 ) -> list[FileChange]:
     """What moving the head does to the files. With a `change`, add the plan to that."""
     blobs = access.blobs(key, thread)
-    tree = thread.tree
-    moves = ledger.between(await blobs.edits(), tree.branch(thread.head), tree.branch(head))
+    way = await blobs.edits(), thread.tree.branch(thread.head), thread.tree.branch(head)
+    moves, unseen = ledger.between(*way), ledger.unseen_between(*way)
     moves = {path: edit for path, edit in moves.items() if not access.is_ignored(path)}
     if not moves or not access.has_workspace:
-        return ledger.file_changes(moves, None, is_new=False, force=True)
+        return unseen + ledger.file_changes(moves, None, is_new=False, force=True)
     with reaching(), access.shadows.hold(key.user_key) as shadow:
         folder = await access.open(key)
         assert folder is not None
@@ -50,15 +51,17 @@ async def plan(
         if change and applied:
 
             async def overwritten() -> AsyncIterator[tuple[str, bytes]]:
-                for edit in applied.values():
-                    if edit.is_doubtful and edit.before:
-                        yield edit.before.hash, await shadow.contents(edit.before.hash)
+                for path, (found, _, is_conflict) in applied.items():
+                    if is_conflict and found:
+                        if (data := await shadow.contents(path, found.hash)) is None:
+                            raise Error(Reason.WORKSPACE_UNAVAILABLE, _UNSAVED.format(path))
+                        yield found.hash, data
 
             await blobs.put(overwritten())
             number = -(thread.version + 1)
             change.edits[number] = formats.dump_edits(applied, number)
             change.thread = replace(change.thread, restoring=number)
-    return file_changes
+    return unseen + file_changes
 
 
 async def finish(access: Access, key: ThreadKey, thread: Thread) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from msgspec.structs import replace
 
@@ -12,11 +12,11 @@ from threadkeep.files import ledger, moves
 from threadkeep.files.access import Access, reaching
 from threadkeep.files.declared import declared_files
 from threadkeep.files.ledger import Files
-from threadkeep.files.shadow import Shadow
+from threadkeep.files.shadow import Hold
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
 from threadkeep.store import formats
-from threadkeep.store.blobs import hash_of
+from threadkeep.store.blobs import Blobs, hash_of
 from threadkeep.store.database import Unavailable
 from threadkeep.store.records import Change, Edit, Edits, Version
 
@@ -30,10 +30,11 @@ class Tracker:
     def __init__(self, access: Access, key: ThreadKey) -> None:
         self._access, self._key = access, key
         self._held = ExitStack()
-        self._shadow: Shadow | None = None
+        self._shadow: Hold | None = None
         self._identity = self._path = ""
         self._before: Files | None = None
         self._seen: Edits = {}
+        self._is_unseen = False
         self._recorded: Edits | None = None
 
     async def begin(self, thread: Thread) -> str | None:
@@ -65,7 +66,8 @@ class Tracker:
                         return
                     after = await self._shadow.refresh(folder)
         except Error:
-            return  # The tool results still count.
+            self._is_unseen = True  # The tool results still count.
+            return
         if after is not before:
             paths = {path for path, _ in before.items() ^ after.items()}
             self._seen = {path: Edit(before.get(path), after.get(path)) for path in paths}
@@ -73,7 +75,8 @@ class Tracker:
     async def record(self, change: Change, fold: Fold) -> None:
         """Store the contents, and add the run's edits to the change that ends it."""
         if self._recorded is None:
-            self._recorded = await self._store(change.thread, fold)
+            edits = await self._store(change.thread, fold)
+            self._recorded = edits | ledger.UNSEEN if self._is_unseen else edits
         thread = change.thread
         if self._recorded:
             change.edits[thread.head] = formats.dump_edits(self._recorded, thread.head)
@@ -98,12 +101,7 @@ class Tracker:
                 edits[path] = edit._replace(is_doubtful=not is_ours)
         contents = {}
         if unseen := declared.keys() - edits.keys():
-            try:
-                stored = ledger.files_at(await blobs.edits(), thread.tree.branch(thread.head))
-            except Unavailable:
-                raise
-            except Error:
-                stored = {}  # Damage must not keep the run from ending.
+            stored = ledger.files_at(await _earlier_edits(blobs), thread.tree.branch(thread.head))
             for path in unseen:
                 version, data = declared[path]
                 before = (self._before or {}).get(path) or stored.get(path)
@@ -111,17 +109,29 @@ class Tracker:
                     edits[path] = Edit(before, version)
                     if version and version.hash:
                         contents[version.hash] = data
-        in_shadow = {v.hash for path in edits for v in self._versions_seen(path) if v and v.hash}
+        seen = {v.hash: path for path in edits for v in self._versions_seen(path) if v and v.hash}
+        lost: set[str] = set()
 
         async def all_contents() -> AsyncIterator[tuple[str, bytes]]:
-            if self._shadow:
-                for name in in_shadow - contents.keys():
-                    yield name, await self._shadow.contents(name)
+            for name in seen.keys() - contents.keys():
+                if (data := await self._contents(seen[name], name)) is None:
+                    lost.add(name)
+                else:
+                    yield name, data
             for name, data in contents.items():
                 yield name, data
 
         await blobs.put(all_contents())
-        return edits
+        if lost:
+            for number, earlier in (await _earlier_edits(blobs)).items():
+                if number > 0:  # A run stored both versions of each of its edits.
+                    lost -= {v.hash for edit in earlier.values() for v in edit[:2] if v}
+        return _untracking(edits, lost)
+
+    async def _contents(self, path: str, name: str) -> bytes | None:
+        with suppress(Error), reaching():
+            return await self._shadow.contents(path, name) if self._shadow else None
+        return None
 
     def _versions_seen(self, path: str) -> tuple[Version | None, ...]:
         return self._seen[path][:2] if path in self._seen else ((self._before or {}).get(path),)
@@ -142,6 +152,24 @@ def versions_declared(
                 data,
             )
     return found
+
+
+async def _earlier_edits(blobs: Blobs) -> dict[int, Edits]:
+    try:
+        return await blobs.edits()
+    except Unavailable:
+        raise
+    except Error:
+        return {}  # Damage must not keep the run from ending.
+
+
+def _untracking(edits: Edits, lost: set[str]) -> Edits:
+    """A version whose contents are lost is untracked, so a move reports it and touches nothing."""
+
+    def known(version: Version | None) -> Version | None:
+        return Version("", version.size) if version and version.hash in lost else version
+
+    return {p: e._replace(before=known(e.before), after=known(e.after)) for p, e in edits.items()}
 
 
 def _same(one: Version | None, other: Version | None) -> bool:

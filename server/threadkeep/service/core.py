@@ -8,6 +8,7 @@ from functools import partial
 
 from threadkeep.agents.registry import Agents
 from threadkeep.auth.gate import Gate
+from threadkeep.cluster.copies import Copies
 from threadkeep.cluster.heartbeat import Heartbeat
 from threadkeep.cluster.remote_stops import obey_stops_forever
 from threadkeep.cluster.takeover import Takeover
@@ -31,10 +32,11 @@ from threadkeep.runs.start import Starter
 from threadkeep.runs.stop import Stopper
 from threadkeep.settings import Settings
 from threadkeep.store.database import Database
+from threadkeep.store.deletions import Deletions
 from threadkeep.store.instances import Instances
 from threadkeep.store.migrate import migrate
 from threadkeep.store.queries import Queries
-from threadkeep.store.spool import Spool
+from threadkeep.store.spool import SHADOWS, Spool
 from threadkeep.store.writer import Writer
 from threadkeep.supervisor import Supervisor
 from threadkeep.threads.reconciler import Reconciler
@@ -68,7 +70,7 @@ class Core:
         self.gate = Gate(settings, metrics)
         queries, spool = Queries(database), writer.spool
         self._instances = instances = Instances(database)
-        access = Access(settings, database, spool.folder / "shadows")
+        access = Access(settings, database, spool.folder / SHADOWS)
 
         self.threads = threads = Threads(instance, queries, writer)
         reconciler, restores = Reconciler(instance, supervisor), Restores(threads, access)
@@ -84,6 +86,8 @@ class Core:
         self._takeover = Takeover(
             threads, registry, recovery, remote_runs, self.heartbeat, instances, spool, supervisor
         )
+
+        self._copies = Copies(Deletions(database), access.shadows, database.sqlite_file, supervisor)
 
         dispatcher = Dispatcher(threads, reconciler, registry, starter, stopper, settings)
         self.queues = Queues(threads, registry, feeds, dispatcher)
@@ -104,11 +108,13 @@ class Core:
 
     async def start(self) -> None:
         """Join the other instances, take over from any that died here, and begin the rounds."""
+        await self._copies.start()
         await self.heartbeat.beat()
         await self._takeover.look_around()
         keep_running, instances = self.supervisor.keep_running, self._instances
         keep_running(self.heartbeat.beat_forever, "heartbeat")
         keep_running(self._takeover.watch_forever, "takeover")
+        keep_running(self._copies.drop_forever, "scrubbing")
         keep_running(self._remote_runs.poll_forever, "remote runs")
         parts = self.threads.instance, instances, self.registry, self._remote_runs
         keep_running(partial(obey_stops_forever, *parts), "remote stops")

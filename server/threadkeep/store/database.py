@@ -38,6 +38,7 @@ class Database:
     def __init__(self, url: str, pool_size: int = 8, tls: ssl.SSLContext | None = None) -> None:
         self._url, self._tls = _parse(url), tls
         self.kind = self._url.get_backend_name()
+        self.sqlite_file = Path(str(self._url.database)) if self.kind == "sqlite" else None
         # For migrations, and for its dialect, which learns the server's version from them.
         self.engine = _engine(self._url, tls)
         self.transactions = self._link(autocommit=False)
@@ -111,6 +112,7 @@ def _engine(url: URL, tls: ssl.SSLContext | None) -> AsyncEngine:
     @event.listens_for(engine.sync_engine, "connect")
     def configure(connection: Any, _: object) -> None:
         connection.execute("PRAGMA journal_mode = WAL")  # The file remembers it.
+        connection.execute("PRAGMA secure_delete = ON")
 
     @event.listens_for(engine.sync_engine, "begin")
     def lock_at_once(connection: Any) -> None:

@@ -6,13 +6,15 @@ starts here after this instance has died. While it lives, it retries from memory
 
 import fcntl
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from threadkeep.model.keys import ThreadKey
 from threadkeep.store.records import LogRow
 
+# The folder, within an instance's, for its copies of workspaces.
+SHADOWS = "shadows"
 # The rows of each run, by thread key and run number.
 Spooled = dict[tuple[bytes, int], LogRow]
 
@@ -76,13 +78,25 @@ class Spool:
                 )
         return spooled
 
-    def clear(self, instance: str) -> None:
-        shutil.rmtree(self._root / instance, ignore_errors=True)
+    def clear(self, instance: str, but: Collection[tuple[bytes, int]] = ()) -> None:
+        """Remove an instance's folder, or all in it but what these runs need."""
+        folder = self._root / instance
+        if not but:
+            shutil.rmtree(folder, ignore_errors=True)
+            return
+        needed = {_name(*run) for run in but}
+        for path in folder.glob("*.spool"):
+            if path.name not in needed:
+                path.unlink(missing_ok=True)
+        shutil.rmtree(folder / SHADOWS, ignore_errors=True)
 
     def close(self) -> None:
-        if not self._sizes:
-            self.clear(self.folder.name)
+        shutil.rmtree(self.folder / SHADOWS if self._sizes else self.folder, ignore_errors=True)
         self._held.close()
 
     def _path(self, key: ThreadKey, number: int) -> Path:
-        return self.folder / f"{key.thread_key.hex()}-{number}.spool"
+        return self.folder / _name(key.thread_key, number)
+
+
+def _name(thread_key: bytes, number: int) -> str:
+    return f"{thread_key.hex()}-{number}.spool"

@@ -57,6 +57,7 @@ class SqliteLink:
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path, TIMEOUT, isolation_level=None)
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")
         return connection
 
     def _disconnect(self) -> None:

@@ -34,6 +34,7 @@ def _number(name: str = "number", kind: type[Integer] = Integer) -> Column[int]:
 
 
 # `record` is the truth. The columns before it repeat the parts that queries filter on.
+# The three names are empty once the thread has been deleted and erased.
 threads = Table(
     "threads",
     metadata,
@@ -110,6 +111,9 @@ signing_keys = Table(
     Column("id", KEY, primary_key=True),
     Column("secret", LargeBinary, nullable=False),
 )
+
+# A thread was erased by this version of it. The row stays until all instances can have seen it.
+deletions = Table("deletions", metadata, *_keys(), _number("version", BigInteger))
 
 instances = Table(
     "instances",

@@ -27,7 +27,7 @@ from threadkeep.store.database import Database
 from threadkeep.store.queries import bind, bind_all, of_thread, of_threads
 from threadkeep.store.records import Change, LogRow
 from threadkeep.store.sql import Query, Rows
-from threadkeep.store.tables import edits, items, logs, runs, threads
+from threadkeep.store.tables import deletions, edits, items, logs, runs, threads
 
 # A statement is compiled for each count up to this, and that holds up the loop.
 _RUNS_A_DELETION = 16
@@ -67,6 +67,11 @@ async def write(
         _INSERT_EDITS: [
             (*c.key.digests, c.thread.tree.first, *e) for c in changes for e in c.edits.items()
         ],
+        _INSERT_DELETIONS: [
+            (*c.key.digests, c.thread.version)
+            for c in changes
+            if c.erases and not c.thread.unerased
+        ],
         _INSERT_RUNS: [c.key.digests + run for c in changes for run in c.runs],
         _INSERT_LOGS[database.kind]: [c.key.digests + row for c in changes for row in c.logs]
         + [each.key.digests + row for each in accepted for row in each.rows],
@@ -78,8 +83,10 @@ async def write(
 
 def _thread_row(change: Change) -> tuple[Any, ...]:
     key, thread = change.key, change.thread
+    # While it has an owner, whoever takes over from that needs the names.
+    names = key[:3] if thread.exists or thread.owner else ("", "", "")
     return (
-        *(*key.digests, key.app.encode(), key.user_id.encode(), key.thread_id.encode()),
+        *(*key.digests, *map(str.encode, names)),
         *(thread.version, thread.updated_at or None, thread.tip, thread.live),
         *(thread.owner and bytes.fromhex(thread.owner), thread.stopping),
         *(thread_record.dump(thread), change.state),
@@ -119,7 +126,8 @@ def insert_if_absent(table: Table) -> dict[str, ClauseElement]:
 
 
 def _next_version(new: Any) -> dict[str, Any]:
-    plain = ("updated_at", "tip", "live", "owner", "stopping", "record")
+    names = ("app", "user_id", "thread_id")
+    plain = (*names, "updated_at", "tip", "live", "owner", "stopping", "record")
     return {name: new[name] for name in plain} | {
         "state": func.coalesce(new.state, threads.c.state),
         # NULL, which the column refuses, unless this is the very next version.
@@ -132,6 +140,7 @@ _LOCK_LIVE = (
     select(*threads.c["thread_key", "live"]).where(of_threads(threads)).with_for_update(read=True)
 )
 _INSERT_RUNS, _INSERT_ITEMS, _INSERT_EDITS = insert(runs), insert(items), insert(edits)
+_INSERT_DELETIONS = insert(deletions)
 # A row that is there already was written by an attempt whose reply was lost.
 _INSERT_LOGS = insert_if_absent(logs)
 _DELETE_ITEMS = delete(items).where(

@@ -19,6 +19,37 @@ def upgrade() -> None:
         sa.Column("size", sa.Integer, nullable=False),
     )
     _create("signing_keys", _key("id", 16), sa.Column("secret", sa.LargeBinary, nullable=False))
+    version = sa.Column("version", sa.BigInteger, primary_key=True, autoincrement=False)
+    _create("deletions", _key("user_key", 16), _key("thread_key", 16), version)
+    _finish_earlier_deletions()
+
+
+def _finish_earlier_deletions() -> None:
+    """One that still has an owner is finished by whoever takes it over."""
+    names = ("app", "user_id", "thread_id")
+    threads = _table("threads", "updated_at", "owner", *names)
+    user, thread = threads.c.user_key, threads.c.thread_key
+    deleted = (
+        sa.select(user, thread)
+        .where(threads.c.updated_at.is_(None), threads.c.owner.is_(None))
+        .order_by(user, thread)
+        .limit(1000)
+        .with_for_update()
+    )
+    connection, page = op.get_bind(), deleted
+    while keys := [tuple(row) for row in connection.execute(page)]:
+        blank = sa.update(threads).values(dict.fromkeys(names, b""))
+        connection.execute(blank.where(sa.tuple_(user, thread).in_(keys)))
+        # A run that died as it stored a thread's first files left these, with nothing to say so.
+        blobs = _table("blobs")
+        connection.execute(sa.delete(blobs).where(sa.tuple_(*blobs.c).in_(keys)))
+        last_user, last_thread = keys[-1]
+        page = deleted.where(user >= last_user, sa.or_(user > last_user, thread > last_thread))
+
+
+def _table(name: str, *columns: str) -> sa.TableClause:
+    every = ("user_key", "thread_key", *columns)
+    return sa.table(name, *(sa.column(each, sa.LargeBinary) for each in every))
 
 
 def _create(name: str, *columns: sa.Column[Any]) -> None:
