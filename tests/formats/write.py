@@ -105,7 +105,7 @@ async def main():
             await shows(other, "U1", "partial")
             tables = dump(Path(folder, "threadkeep.db")) | {"instances": []}
             await asyncio.gather(keep.close(), other.close())
-    schema = tables.pop("alembic_version")[0]["version_num"]
+    schema = tables.pop("threadkeep_version")[0]["version_num"]
     fixture = {"schema": schema, "tables": tables, "expected": expected, "memory": memory}
     with (FOLDER / f"{schema}.json").open("x") as file:
         json.dump(fixture, file, separators=(",", ":"))

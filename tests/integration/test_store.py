@@ -20,7 +20,7 @@ from threadkeep.model.tree import Tree
 from threadkeep.store import formats, tables
 from threadkeep.store.buffer import Buffer
 from threadkeep.store.database import Unavailable
-from threadkeep.store.migrate import migrate
+from threadkeep.store.migrate import VERSIONS, migrate
 from threadkeep.store.queries import Queries
 from threadkeep.store.records import Change, RunRow
 from threadkeep.store.writer import Stale
@@ -78,17 +78,18 @@ async def stored(store, key=KEY):
 
 async def test_the_migrations_yield_the_schema(store):
     async with store.database.engine.connect() as connection:
-        context = await connection.run_sync(MigrationContext.configure)
+        options = {"version_table": VERSIONS.name}
+        context = await connection.run_sync(MigrationContext.configure, opts=options)
         assert await connection.run_sync(lambda _: compare_metadata(context, tables.metadata)) == []
 
 
 async def test_instances_that_start_together_migrate_once(open_store):
     stores = await asyncio.gather(*(open_store() for _ in range(4)))
-    assert len(await stores[0].database.execute(text("SELECT * FROM alembic_version"))) == 1
+    assert len(await stores[0].database.execute(text("SELECT * FROM threadkeep_version"))) == 1
 
 
 async def test_a_newer_schema_is_refused(store):
-    await store.database.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    await store.database.execute(text("UPDATE threadkeep_version SET version_num = '9999'"))
     with pytest.raises(SetupError, match="newer than this Threadkeep"):
         await migrate(store.database)
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from alembic import command
-from sqlalchemy import MetaData, insert, make_url
+from sqlalchemy import MetaData, insert, make_url, select
 
 from tests.formats.write import FOLDER, everything
 from tests.support import events as ev
@@ -13,11 +13,16 @@ from tests.support.programs import output
 from tests.support.waiting import until
 from threadkeep.errors import SetupError
 from threadkeep.store.database import Database
-from threadkeep.store.migrate import configuration
+from threadkeep.store.migrate import FORMER_VERSIONS, VERSIONS, configuration
 
 
 def restore(connection, fixture):
+    VERSIONS.create(connection)
     command.upgrade(configuration(connection), fixture["schema"])
+    if fixture["schema"] <= "0002":
+        VERSIONS.drop(connection)
+        FORMER_VERSIONS.create(connection)
+        connection.execute(insert(FORMER_VERSIONS), {"version_num": fixture["schema"]})
     tables = MetaData()
     tables.reflect(connection)
     for name, rows in fixture["tables"].items():
@@ -47,6 +52,8 @@ async def test_what_an_earlier_version_stored_opens_whole(host, agent, database_
     await database.close()
 
     keep = await host()
+    if fixture["schema"] <= "0002":  # A version that those releases refuse as newer.
+        assert list(await keep.core.database.execute(select(FORMER_VERSIONS))) == [("0003", None)]
     await shows(keep, "U1", "partial")
     assert (await keep.ListRuns()).runs[0].error_code == "INSTANCE_LOST"
     await keep.DeleteThread()

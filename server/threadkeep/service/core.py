@@ -1,7 +1,6 @@
 """Puts the subsystems together, starts them and shuts them down."""
 
 import secrets
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -37,6 +36,7 @@ from threadkeep.store.instances import Instances
 from threadkeep.store.migrate import migrate
 from threadkeep.store.queries import Queries
 from threadkeep.store.spool import SHADOWS, Spool
+from threadkeep.store.tls import trusting
 from threadkeep.store.writer import Writer
 from threadkeep.supervisor import Supervisor
 from threadkeep.threads.reconciler import Reconciler
@@ -125,12 +125,7 @@ class Core:
 
 @asynccontextmanager
 async def open_database(settings: Settings) -> AsyncIterator[Database]:
-    tls = None
-    try:
-        if settings.database_tls or settings.database_ca:
-            tls = ssl.create_default_context(cafile=settings.database_ca)
-    except OSError as error:
-        raise SetupError(f"--database-ca: cannot load it: {error}") from None
+    tls = trusting(settings.database_ca) if settings.database_tls or settings.database_ca else None
     database = Database(settings.database_url, settings.pool_size, tls)
     try:
         await migrate(database, may_change=settings.migrate)

@@ -20,7 +20,7 @@ from threadkeep.tasks import Tasks
 
 logger = logging.getLogger(__name__)
 
-_DRIVERS = {"mysql": "mysql+aiomysql", "sqlite": "sqlite+aiosqlite"}
+_DRIVERS = {"mysql": "mysql+aiomysql", "mariadb": "mysql+aiomysql", "sqlite": "sqlite+aiosqlite"}
 
 
 class Unavailable(Error):

@@ -7,11 +7,11 @@ from sqlalchemy import bindparam, delete, or_, select, text
 from threadkeep.model.keys import ThreadKey
 from threadkeep.store.database import Database
 from threadkeep.store.sql import Rows
-from threadkeep.store.tables import instances, threads
+from threadkeep.store.tables import SCHEMA_VERSION, instances, threads
 from threadkeep.store.writes import upsert
 
 _BEAT = upsert(instances, lambda _: {"beat": instances.c.beat + text("1")})
-_BEATS = select(instances)
+_BEATS = select(*instances.c["id", "beat"])
 _LEAVE = delete(instances).where(instances.c.id == bindparam("instance"))
 _OWNERS = select(threads.c.owner).distinct().where(threads.c.owner.is_not(None))
 _OWNED = select(*threads.c["app", "user_id", "thread_id"]).where(
@@ -37,7 +37,7 @@ class Instances:
         self._beat = _BEAT[database.kind]
 
     async def beat(self, instance: str) -> None:
-        await self._execute(self._beat, [(bytes.fromhex(instance), 0)])
+        await self._execute(self._beat, [(bytes.fromhex(instance), 0, SCHEMA_VERSION)])
 
     async def beats(self) -> dict[str, int | None]:
         """Each instance's count of heartbeats, or None for an owner that has no row."""

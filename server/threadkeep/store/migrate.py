@@ -8,21 +8,37 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Column, Connection, Integer, MetaData, String, Table, func, select
+from sqlalchemy import (
+    Column,
+    Connection,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    func,
+    inspect,
+    select,
+    update,
+)
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.schema import CreateTable
 
 from threadkeep.errors import SetupError
+from threadkeep.store import tables
 from threadkeep.store.database import Database
 
 _LOCK_SECONDS = 600
-# Alembic's own table, with one more column. Vitess needs one to shard by that is never updated.
-_VERSIONS = Table(
-    "alembic_version",
-    MetaData(),
-    Column("version_num", String(32), primary_key=True),
-    Column("shard", Integer),
-)
+
+
+def _version_table(name: str) -> Table:
+    """Alembic's, with one more column. Vitess needs one to shard by that is never updated."""
+    version = Column("version_num", String(32), primary_key=True)
+    return Table(name, MetaData(), version, Column("shard", Integer))
+
+
+VERSIONS = _version_table("threadkeep_version")
+# Schemas 0001 and 0002 kept their version under Alembic's default name, as other programs do.
+FORMER_VERSIONS = _version_table("alembic_version")
 
 
 async def migrate(database: Database, *, may_change: bool = True) -> None:
@@ -37,8 +53,9 @@ async def migrate(database: Database, *, may_change: bool = True) -> None:
 
 
 def configuration(connection: Connection) -> Config:
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")))
+    config = Config(attributes={"connection": connection, "version_table": VERSIONS.name})
+    folder = str(Path(__file__).with_name("migrations"))
+    config.set_main_option("script_location", folder.replace("%", "%%"))
     return config
 
 
@@ -48,7 +65,8 @@ def _upgrade(connection: Connection, may_change: bool) -> None:
     needed = scripts.get_current_head()
 
     def is_current() -> bool:
-        found = MigrationContext.configure(connection).get_current_revision()
+        context = MigrationContext.configure(connection, opts={"version_table": VERSIONS.name})
+        found = context.get_current_revision()
         if found not in (None, *(script.revision for script in scripts.walk_revisions())):
             raise SetupError(
                 f"the database has schema {found}, which is newer than this Threadkeep's "
@@ -63,9 +81,39 @@ def _upgrade(connection: Connection, may_change: bool) -> None:
     connection.commit()  # Or the read above would block the instance that has the lock.
     with _alone(connection):
         if not is_current():
-            connection.execute(CreateTable(_VERSIONS, if_not_exists=True))
+            _refuse_clashes(connection)
+            _retire_former_version(connection)
+            connection.execute(CreateTable(VERSIONS, if_not_exists=True))
+            # With no version here, it begins with the first. Each is safe to repeat.
             command.upgrade(config, "head")
         connection.commit()
+
+
+def _refuse_clashes(connection: Connection) -> None:
+    """A migration would take another program's table for one that it had made itself."""
+    inspector = inspect(connection)
+
+    def is_ours(table: Table) -> bool:
+        key = set(inspector.get_pk_constraint(table.name)["constrained_columns"])
+        columns = {column["name"] for column in inspector.get_columns(table.name)}
+        # An earlier schema may have had fewer columns.
+        return key == {c.name for c in table.primary_key} and key < columns <= {*table.c.keys()}
+
+    taken = [table for table in tables.metadata.sorted_tables if inspector.has_table(table.name)]
+    if names := ", ".join(table.name for table in taken if not is_ours(table)):
+        raise SetupError(
+            f"the database has another program's tables under names that Threadkeep needs: "
+            f"{names}. Give Threadkeep a database of its own."
+        )
+
+
+def _retire_former_version(connection: Connection) -> None:
+    """Leave a version there that release 0.1.0 refuses, unless the table is another program's."""
+    has_table, version = inspect(connection).has_table, FORMER_VERSIONS.c.version_num
+    is_former = has_table(tables.threads.name) and not has_table(VERSIONS.name)
+    if is_former and has_table(FORMER_VERSIONS.name):
+        ours = update(FORMER_VERSIONS).where(version.in_(["0001", "0002"]))
+        connection.execute(ours.values(version_num="0003"))
 
 
 @contextmanager

@@ -22,6 +22,9 @@ KEY = BINARY(16).with_variant(LargeBinary(), "sqlite")
 HASH = BINARY(32).with_variant(LargeBinary(), "sqlite")
 BLOB = LargeBinary().with_variant(LONGBLOB(), "mysql")
 
+# That of the newest migration.
+SCHEMA_VERSION = 3
+
 metadata = MetaData()
 
 
@@ -120,4 +123,5 @@ instances = Table(
     metadata,
     Column("id", KEY, primary_key=True),
     Column("beat", BigInteger, nullable=False),
+    Column("schema_version", Integer, nullable=False),
 )

@@ -21,6 +21,7 @@ def upgrade() -> None:
     _create("signing_keys", _key("id", 16), sa.Column("secret", sa.LargeBinary, nullable=False))
     version = sa.Column("version", sa.BigInteger, primary_key=True, autoincrement=False)
     _create("deletions", _key("user_key", 16), _key("thread_key", 16), version)
+    _add_schema_version()
     _finish_earlier_deletions()
 
 
@@ -50,6 +51,18 @@ def _finish_earlier_deletions() -> None:
 def _table(name: str, *columns: str) -> sa.TableClause:
     every = ("user_key", "thread_key", *columns)
     return sa.table(name, *(sa.column(each, sa.LargeBinary) for each in every))
+
+
+def _add_schema_version() -> None:
+    """With no default, so that release 0.1.0 cannot beat, and so neither starts nor stays ready."""
+    if "schema_version" not in {
+        c["name"] for c in sa.inspect(op.get_bind()).get_columns("instances")
+    }:
+        op.add_column("instances", sa.Column("schema_version", sa.Integer, server_default="2"))
+    with op.batch_alter_table("instances") as instances:
+        instances.alter_column(
+            "schema_version", existing_type=sa.Integer, nullable=False, server_default=None
+        )
 
 
 def _create(name: str, *columns: sa.Column[Any]) -> None:
