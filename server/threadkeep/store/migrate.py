@@ -96,8 +96,9 @@ def _refuse_clashes(connection: Connection) -> None:
     def is_ours(table: Table) -> bool:
         key = set(inspector.get_pk_constraint(table.name)["constrained_columns"])
         columns = {column["name"] for column in inspector.get_columns(table.name)}
-        # An earlier schema may have had fewer columns.
-        return key == {c.name for c in table.primary_key} and key < columns <= {*table.c.keys()}
+        needed = set(table.c.keys())
+        is_earlier = key < columns < needed  # An earlier schema may have had fewer columns.
+        return key == {c.name for c in table.primary_key} and (columns == needed or is_earlier)
 
     taken = [table for table in tables.metadata.sorted_tables if inspector.has_table(table.name)]
     if names := ", ".join(table.name for table in taken if not is_ours(table)):
