@@ -19,9 +19,8 @@ TOOLS = [{"name": "pick", "description": "In the browser"}]
 
 
 def answers(*names, status="resolved"):
-    return [
-        {"interruptId": name, "status": status, "payload": {"approved": True}} for name in names
-    ]
+    payloads = {name: "text" if name == "i2" else {"approved": True} for name in names}
+    return [{"interruptId": name, "status": status, "payload": payloads[name]} for name in names]
 
 
 async def ask(keep, agent, *interrupts):

@@ -1,6 +1,8 @@
 import {
+  type AgentSubscriber,
   HttpAgent,
   type HttpAgentConfig,
+  type Message,
   type RunAgentInput,
   runHttpRequest,
   transformHttpEventStream,
@@ -11,6 +13,11 @@ import { fetchPatiently, resuming } from "./sse.js";
 export interface ThreadkeepAgentConfig extends HttpAgentConfig {
   /** What to do with a message while the thread has a live run. It is rejected by default. */
   ifBusy?: "reject" | "enqueue" | "interrupt";
+  /**
+   * What a request means that lacks the thread's newest turns. By default it starts a branch if
+   * the application has removed the newest message, as to edit or reload, and otherwise appends.
+   */
+  behind?: "append" | "branch";
   /** How long a dropped stream has to come back. 30 s by default. */
   timeoutMs?: number;
   /** For a server with `--history-path` or `--cancel-path`. */
@@ -18,24 +25,52 @@ export interface ThreadkeepAgentConfig extends HttpAgentConfig {
   cancelPath?: string;
 }
 
+/** What an agent has been told of a thread by the server. */
+interface Told {
+  threadId: string;
+  /** The newest message of the user or the assistant. */
+  messageId?: string;
+  /** The newest run that finished, and so the one that asked any open question. */
+  runId?: string;
+}
+
 /** The official client, with `connectAgent()` that restores and `abortRun()` that stops. */
 export class ThreadkeepAgent extends HttpAgent {
   private config: ThreadkeepAgentConfig;
   // What the run was asked for with, and its id once it has started.
   private current?: { input: RunAgentInput; runId?: string };
+  private told?: Told;
+
+  // Clones share their subscribers, so this one goes by the agent that it is given.
+  private static listener: AgentSubscriber = {
+    onRunStartedEvent: ({ agent, input, messages }) =>
+      (agent as ThreadkeepAgent).note(input, messages),
+    onRunErrorEvent: ({ agent, input, messages }) =>
+      (agent as ThreadkeepAgent).note(input, messages),
+    onRunFinishedEvent: ({ agent, input, messages, event }) =>
+      (agent as ThreadkeepAgent).note(input, messages, event.runId),
+  };
 
   constructor(config: ThreadkeepAgentConfig) {
     super(config);
     this.config = config;
+    this.subscribe(ThreadkeepAgent.listener);
   }
 
   override run(input: RunAgentInput) {
-    return this.stream(`/?if_busy=${this.config.ifBusy ?? "reject"}`, input);
+    const { messageId, runId } = this.told?.threadId === input.threadId ? this.told : ({} as Told);
+    const isAnswer = input.resume?.length || input.forwardedProps?.command?.resume !== undefined;
+    const hasDropped = messageId && !input.messages.some(({ id }) => id === messageId);
+    const { ifBusy = "reject", behind = hasDropped ? "branch" : "append" } = this.config;
+    const parentRunId = input.parentRunId ?? (isAnswer ? runId : undefined);
+    return this.stream(`/?if_busy=${ifBusy}&behind=${behind}`, { ...input, parentRunId });
   }
 
   protected override connect(input: RunAgentInput) {
     this.abortController = new AbortController();
-    return this.stream(`${this.config.historyPath ?? "/history"}?follow=true`, input);
+    // With no id of ours, the stream has that of the thread's newest run.
+    const path = `${this.config.historyPath ?? "/history"}?follow=true`;
+    return this.stream(path, { ...input, runId: "" });
   }
 
   /** Stops the run on the server. Its stream then ends by itself, with the text kept. */
@@ -63,7 +98,14 @@ export class ThreadkeepAgent extends HttpAgent {
   override clone(): ThreadkeepAgent {
     const cloned = super.clone() as ThreadkeepAgent;
     cloned.config = this.config;
+    cloned.told = this.told;
     return cloned;
+  }
+
+  private note({ threadId }: RunAgentInput, messages: readonly Message[], finished?: string): void {
+    const newest = messages.findLast(({ role }) => role === "user" || role === "assistant");
+    const runId = finished ?? (this.told?.threadId === threadId ? this.told.runId : undefined);
+    this.told = { threadId, messageId: newest?.id, runId };
   }
 
   private get timeoutMs(): number {

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from threadkeep.agui import codec, restating
 from threadkeep.agui.events import (
     CALL,
+    NOTE,
     Event,
     Message,
     ToolCall,
@@ -32,6 +33,7 @@ class _Repeat:
 
     holder: Message
     call_id: str
+    opener: Event
     deltas: list[str] = field(default_factory=list)
 
 
@@ -43,6 +45,11 @@ class Calls:
         self._repeats: dict[str, _Repeat] = {}
         # The closers that were held back.
         self._closers: dict[str, Event] = {}
+        # The calls that the agent has given a result in this run, by the thread's ids.
+        self._resolved: set[str] = set()
+        # Calls that the caller has answered, announced again with other arguments. A result shows
+        # that it was the same call. A run that ends without one was asking anew, under an old id.
+        self._doubtful: dict[str, _Repeat] = {}
 
     def open(self, event: Event) -> Event | None:
         name, names = event["toolCallId"], self._names
@@ -60,9 +67,12 @@ class Calls:
                 return event | (
                     {"parentMessageId": holder["id"]} if "parentMessageId" in event else {}
                 )
-            self._repeats[name] = _Repeat(holder, call["id"])
+            self._repeats[name] = _Repeat(holder, call["id"], event | {"toolCallId": name})
             return None
-        parent = None
+        return self._open_new(event)
+
+    def _open_new(self, event: Event) -> Event:
+        name, names, parent = event["toolCallId"], self._names, None
         if event.get("parentMessageId"):
             event = event | {"parentMessageId": names.message("text", event["parentMessageId"])}
             parent = self._fold.by_id.get(event["parentMessageId"], {"role": "assistant"})
@@ -76,7 +86,12 @@ class Calls:
             raise Violation(f"{kind}: tool call {name!r} is not open")
         if name in self._repeats:
             if kind == CALL.closer:
-                return self._complete(self._repeats.pop(name))
+                repeat = self._repeats.pop(name)
+                revision = self._complete(repeat)
+                if revision and self._callers_answer(repeat.call_id):
+                    self._doubtful[name] = repeat
+                    return None
+                return revision
             self._repeats[name].deltas.append(event["delta"])
             return None
         event = event | {"toolCallId": self._names.find("call", name) or name}
@@ -92,6 +107,12 @@ class Calls:
     def closers_before(self, event: Event) -> list[Event]:
         """The closers that can be held back no longer."""
         kind, name = event["type"], event.get("toolCallId")
+        if kind == "RUN_FINISHED":
+            doubtful, self._doubtful = self._doubtful.values(), {}
+            return self.closers() + [each for call in doubtful for each in self._as_new(call)]
+        if kind == "TOOL_CALL_RESULT" and name in self._doubtful:
+            revision = self._complete(self._doubtful.pop(name))
+            return [revision] if revision else []
         if kind in _SETTLING:
             return self.closers()
         is_other = kind == CALL.opener and not self._reopened(
@@ -105,6 +126,32 @@ class Calls:
         closers, self._closers = self._closers, {}
         return list(closers.values())
 
+    def resolve(self, call_id: str) -> Message | None:
+        """Note the agent's result for a call. Gives the caller's answer that it replaces, if any.
+
+        With Agno, the caller's result only confirms a call, which the agent then carries out.
+        """
+        self._resolved.add(call_id)
+        return self._callers_answer(call_id)
+
+    def _callers_answer(self, call_id: str) -> Message | None:
+        inputs = self._fold.messages[: self._fold.inputs]
+        return next((m for m in inputs if m.get("toolCallId") == call_id), None)
+
+    def _is_confirmed(self, call: ToolCall) -> bool:
+        """Whether the caller has answered a call of the agent's own, which has yet to run."""
+        offered = self._fold.opening.get(NOTE, {}).get("tools", ())
+        is_own = call["function"]["name"] not in offered
+        return (
+            is_own and call["id"] not in self._resolved and bool(self._callers_answer(call["id"]))
+        )
+
+    def _as_new(self, repeat: _Repeat) -> list[Event]:
+        opener = self._open_new(repeat.opener)
+        ids = pick(opener, "toolCallId", "subagentRunId")
+        delta = {"type": CALL.delta, **ids, "delta": "".join(repeat.deltas)}
+        return [opener, delta, {"type": CALL.closer, **ids}]
+
     def _reopened(self, opener: Event, alias: str | None) -> tuple[Message, ToolCall] | None:
         """The call without a result that an opener means again, and its message."""
         fold, past = self._fold, self._names.past
@@ -115,6 +162,8 @@ class Calls:
                 return None
         else:
             found = past.calls.get(opener["toolCallId"])
+            if found and self._is_confirmed(found[1]):
+                return found if found[1]["function"]["name"] == opener["toolCallName"] else None
             if found and found[1]["id"] not in past.open_calls:
                 return None
         if not found or found[1]["function"]["name"] != opener["toolCallName"]:

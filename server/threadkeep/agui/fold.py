@@ -95,6 +95,15 @@ class Fold:
         self.settle()
         return self._messages
 
+    def calls_since_text(self) -> list[str]:
+        """The calls that the agent ended on. Some agents stream no results, and just go on."""
+        calls: list[str] = []
+        for message in self.messages[self.inputs :]:
+            if message["role"] == "assistant" and message.get("content", "").strip():
+                calls.clear()
+            calls += [call["id"] for call in calls_of(message)]
+        return calls
+
     def settle(self) -> None:
         """Bring the messages and calls that are open up to date."""
         for opened in self.open.values():

@@ -88,7 +88,7 @@ class Intake:
         if is_stand_in(event["messageId"]):
             return None
         call_id = self._names.call(event["toolCallId"])
-        same = self._names.lookup("tool", event["messageId"])
+        same = self.calls.resolve(call_id) or self._names.lookup("tool", event["messageId"])
         if same and same.get("toolCallId") == call_id:
             revised = same | pick(event, "content", "metadata")
             return None if revised == same else restating.revise(self._fold, revised)

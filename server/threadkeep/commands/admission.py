@@ -32,7 +32,7 @@ class _Admission:
         self._reading, self._request, self._index, self._live = reading, request, index, live
         self._thread = thread = reading.thread
         self._queued = {name: item for item in thread.queue.items for name in item.message_ids}
-        self._dropped = {name for item in thread.queue.dropped for name in item.message_ids}
+        self._dropped = {name: item for item in thread.queue.dropped for name in item.message_ids}
         self._unseen = {
             at: request.checked(at)
             for at, message in enumerate(request.messages)
@@ -63,15 +63,23 @@ class _Admission:
 
         results = self._results()
         answers = interrupts.check_answer(thread.standing, request, results, has_message=bool(said))
+        if answers:
+            await interrupts.check_asker(self._reading, request)
         allowed = request.caller.policy.instruction_roles
         instructions = [message for message in self._unseen.values() if message["role"] in allowed]
         added = [*results, *instructions, *said]
         last = next((m for m in reversed(request.messages) if not _is_aside(m)), None)
         if last and last["role"] == "user" and not (said or answers):
             return await self._redo(last, instructions)
+        if not (said or answers) and last and not self._is_seen(last["id"]):
+            raise _nothing_new(last)
+        if (
+            request.behind == "branch"
+            and not answers
+            and (fork := await self._fork(instructions, said))
+        ):
+            return fork
         if not (said or answers):
-            if last and not self._is_seen(last["id"]):
-                raise _nothing_new(last)
             interrupts.check_none_open(thread.standing)
 
         is_stale = await self._is_behind(thread.head, added)
@@ -107,11 +115,8 @@ class _Admission:
         if not (standing := self._thread.standing):
             return []
         # An end user's result for any other call would pass for the work of the agent's own tool.
-        open_calls = (
-            standing.open_calls
-            if self._request.caller.policy.is_trusted
-            else standing.frontend_calls
-        )
+        is_trusted = self._request.caller.policy.is_trusted
+        open_calls = standing.open_calls if is_trusted else standing.awaited_calls
         results: dict[str, Message] = {}
         # A client may still hold an answer that was not delivered, beside the one that replaces it.
         for message in sorted(self._unseen.values(), key=lambda m: m["id"] in self._index.messages):
@@ -125,21 +130,26 @@ class _Admission:
         if item := self._queued.get(last["id"]):
             return Again(item.id)
         runs = self._runs_with(last["id"])
+        if not runs and not self._request.may_redo:
+            return Again(self._dropped[last["id"]].id)
         if not runs:
             raise Error(
                 Reason.ITEM_REMOVED, f"The message {last['id']!r} was removed from the queue."
             )
-        number = next((run for run in runs if run in reading.branch), runs[-1])
+        number = self._nearest(runs)
         stored = next((m for m in await self._inputs(number) if m["id"] == last["id"]), None)
         if stored is None or stored["role"] != "user":
             raise invalid("messages", f"the id {last['id']!r} is that of a message from the agent")
+        if not self._request.may_redo:
+            return Again(await self._run_id(runs[0]))
         sent = self._request.checked(self._request.messages.index(last))
         if not _differs(sent["content"], stored["content"]):
-            if number != await self._last_turn():
+            is_latest = number == await self._last_turn()
+            if not is_latest and self._request.behind != "branch":
                 message = f"The message {last['id']!r} is not the latest one. Load the history."
                 raise Error(Reason.STALE_REQUEST, message)
-            if thread.live and thread.standing and self._request.if_busy != "interrupt":
-                return Again(thread.standing.run_id)
+            if is_latest and thread.live and self._request.if_busy != "interrupt":
+                return Again(await self._run_id(thread.live))
             sent = stored
 
         parent = thread.tree.parent(number)
@@ -150,6 +160,33 @@ class _Admission:
         return Plan(
             parent, [*instructions, sent], state, began_with, is_stale=is_stale, is_redo=True
         )
+
+    async def _fork(self, instructions: list[Message], said: list[Message]) -> Plan | None:
+        """Go on from where the request's messages end, unless that is where the thread does."""
+        thread = self._thread
+        held = [m for m in self._request.messages if not _is_aside(m) and self._runs_with(m["id"])]
+        if not (held or said):
+            return None
+        parent = self._nearest(self._runs_with(held[-1]["id"])) if held else 0
+        newest = await self._last_message(thread.head)
+        if not said and held[-1]["role"] == "tool" and held[-1]["id"] != newest:
+            inputs = await self._inputs(parent)
+            if held[-1]["id"] in (message["id"] for message in inputs):  # It is answered again.
+                parent, said = thread.tree.parent(parent), [m for m in inputs if not _is_aside(m)]
+        elif parent == (self._nearest(self._runs_with(newest)) if newest else 0):
+            return None
+        if parent == thread.head:
+            return None
+        added = [*instructions, *said]
+        return Plan(parent, added, is_stale=await self._is_behind(parent, added), is_fork=True)
+
+    def _nearest(self, runs: list[int]) -> int:
+        return next((run for run in runs if run in self._reading.branch), runs[-1])
+
+    async def _run_id(self, number: int) -> str:
+        if number == self._thread.head and self._thread.standing:
+            return self._thread.standing.run_id
+        return (await self._reading.summaries([number]))[0].standing.run_id
 
     async def _inputs(self, number: int) -> list[Message]:
         if self._live and number == self._thread.live:

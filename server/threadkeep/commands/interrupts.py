@@ -4,9 +4,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from threadkeep.agui.events import Json, Message
+from threadkeep.commands import payloads
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.model.thread import Standing
 from threadkeep.runs.request import RunRequest
+from threadkeep.threads.reading import Reading
 
 
 def check_answer(
@@ -28,6 +30,8 @@ def check_answer(
         raise Error(Reason.NOT_WAITING, message)
     if interrupts:
         _check_entries(entries, interrupts)
+    if standing and has_command and not entries:
+        payloads.check_command(request.command_answer, _command_schema(standing, interrupts))
 
     supplied = {result["toolCallId"] for result in results}
     missing = [name for name in outcome.get("pendingToolCallIds", []) if name not in supplied]
@@ -41,6 +45,20 @@ def check_answer(
     if missing and (entries or not has_message):
         raise _still_open(missing)
     return not missing
+
+
+async def check_asker(reading: Reading, request: RunRequest) -> None:
+    """Agents reuse the ids of interrupts, so a stale answer could fit a later question.
+
+    A `parentRunId` that is no run of the thread has another meaning, which is for the agent.
+    """
+    thread, asker = reading.thread, request.rest.get("parentRunId")
+    number = await reading.find_run(asker) if asker else None
+    if number and number in thread.tree.undelivered:
+        number = thread.tree.parent(number)
+    if number and number != thread.head:
+        message = f"The run {asker!r} is not the one that waits. Load the history."
+        raise Error(Reason.NOT_WAITING, message)
 
 
 def check_none_open(standing: Standing | None) -> None:
@@ -61,6 +79,18 @@ def _check_entries(entries: list[Json], interrupts: dict[str, Json]) -> None:
             raise Error(Reason.NOT_WAITING, f"The interrupt {name!r} is not open.")
         if entry["status"] == "resolved" and _has_expired(interrupts[name]):
             raise Error(Reason.NOT_WAITING, f"The interrupt {name!r} has expired. Cancel it.")
+    for index, entry in enumerate(entries):
+        if entry["status"] == "resolved":
+            schema = payloads.schema_of(interrupts[entry["interruptId"]])
+            payloads.check(entry.get("payload"), schema, f"resume[{index}].payload")
+
+
+def _command_schema(standing: Standing, interrupts: dict[str, Json]) -> Json:
+    """With several questions open, there is no telling which a command is meant for."""
+    schemas = [*map(payloads.schema_of, interrupts.values())] or [
+        payloads.decisions_schema(question.get("value")) for question in standing.questions
+    ]
+    return schemas[0] if len(schemas) == 1 else None
 
 
 def _has_expired(interrupt: Json) -> bool:

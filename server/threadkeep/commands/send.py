@@ -4,6 +4,7 @@ import msgspec
 
 from threadkeep.agents.registry import Agents
 from threadkeep.commands.admission import Again, admit
+from threadkeep.commands.branches import moving
 from threadkeep.commands.dispatch import Dispatcher
 from threadkeep.commands.queue import Queues
 from threadkeep.errors import Error, Reason
@@ -68,7 +69,9 @@ class Sending:
                 return Sent(request.run_id, reading, queued=queued)
             if thread.is_busy:
                 raise Busy if request.if_busy == "interrupt" else _busy(reading)
-            feed = await self._starter.start(reading, request, plan)
+            # The agent's memory depends on how the run that is followed ended.
+            change = await moving(reading, plan.parent, thread.undo) if plan.is_fork else None
+            feed = await self._starter.start(reading, request, plan, change)
             return Sent(request.run_id, reading, Tap(feed, 0, request.caller.policy), plan.is_stale)
 
         sent = await self._stopper.stopping_first(
@@ -80,7 +83,7 @@ class Sending:
 
     async def enqueue(self, request: RunRequest) -> Enqueued:
         """Send a request for a caller who does not watch its run."""
-        sent = await self.send(request)
+        sent = await self.send(msgspec.structs.replace(request, may_redo=False))
         if sent.tap:
             sent.tap.close()
         if sent.tap or sent.queued:

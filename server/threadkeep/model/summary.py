@@ -121,6 +121,9 @@ def _standing(fold: Fold, opening: Opening, ending: Event | None, end: int) -> S
     offered = [name for name in made if fold.calls[name][1]["function"]["name"] in opening.tools]
     frontend = named or [n for n in (*opening.frontend_calls, *offered) if n in open_calls]
     if outcome["type"] == "success":
-        outcome = {"type": "success", "pendingToolCallIds": frontend} if frontend else None
+        # Beside a frontend call or a question, the agent's own calls only wait for their turn.
+        last = [] if fold.questions else fold.calls_since_text()
+        pending = frontend or [name for name in last if name in open_calls]
+        outcome = {"type": "success", "pendingToolCallIds": pending} if pending else None
     status: Status = "waiting" if outcome or fold.questions else "succeeded"
     return Standing(run_id, status, end, open_calls, outcome, fold.questions, frontend)

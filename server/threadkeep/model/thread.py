@@ -36,6 +36,11 @@ class Standing(msgspec.Struct, frozen=True, omit_defaults=True):
     # Whether its instance died, so that viewers may have seen more than its log holds.
     lost: bool = False
 
+    @property
+    def awaited_calls(self) -> Sequence[str]:
+        """The calls whose results are to come from the caller."""
+        return [*self.frontend_calls, *(self.outcome or {}).get("pendingToolCallIds", ())]
+
     def passed(self) -> "Standing":
         """As it stands once another run has followed it: a wait is answered only once."""
         status = "succeeded" if self.status == "waiting" else self.status

@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 IfBusy = Literal["reject", "enqueue", "interrupt"]
 _IF_BUSY = get_args(IfBusy)
+Behind = Literal["append", "branch"]
 _KINDS_LOGGED = 5
 
 
@@ -36,6 +37,9 @@ class RunRequest(msgspec.Struct, frozen=True):
     if_busy: IfBusy = "reject"
     # The places of the messages that came without an id.
     unnamed: frozenset[int] = frozenset()
+    behind: Behind = "append"
+    # If not, a request that ends in a message which the thread has is only a repeat.
+    may_redo: bool = True
 
     @classmethod
     def of(
@@ -59,6 +63,11 @@ class RunRequest(msgspec.Struct, frozen=True):
         rest = caller.policy.accept_input(omit(rest, "threadId", "runId"))
         sender = caller.policy.sender
         return cls(caller, key, run_id, messages, rest, sender, if_busy, unnamed)  # type: ignore[arg-type]
+
+    def when_behind(self, behind: str) -> "RunRequest":
+        if behind not in get_args(Behind):
+            raise invalid("behind", "expected append or branch")
+        return msgspec.structs.replace(self, behind=behind)
 
     @property
     def command_answer(self) -> Json:
@@ -95,10 +104,13 @@ class Plan:
     # Whether the caller shows a conversation other than the one that the run follows.
     is_stale: bool = False
     is_redo: bool = False
+    # Whether it leaves the head for where the caller's messages end.
+    is_fork: bool = False
 
     @property
     def can_queue(self) -> bool:
-        return not self.is_redo and any(message["role"] == "user" for message in self.messages)
+        has_message = any(message["role"] == "user" for message in self.messages)
+        return has_message and not (self.is_redo or self.is_fork)
 
 
 def refusal(violation: Violation) -> Error:

@@ -22,6 +22,7 @@ from threadkeep.v1.files_pb2 import File
 from threadkeep.v1.messages_pb2 import Message, RunAgentInput
 
 IfBusy = Literal["reject", "enqueue", "interrupt"]
+Behind = Literal["append", "branch"]
 
 _events = attrgetter("events")
 
@@ -33,13 +34,18 @@ class _Thread:
 
     @many
     def send(
-        self, text: str = "", *, input: RunAgentInput | None = None, if_busy: IfBusy = "reject"
+        self,
+        text: str = "",
+        *,
+        input: RunAgentInput | None = None,
+        if_busy: IfBusy = "reject",
+        behind: Behind = "append",
     ) -> Stream[Event]:
         """Send a message once iteration begins, and yield the events of the run that answers."""
         busy = run_service_pb2.IfBusy.Value(f"IF_BUSY_{if_busy.upper()}")
-        return Stream(
-            run_service_pb2.RunRequest(**self._key, text=text, input=input, if_busy=busy), _events
-        )
+        request = run_service_pb2.RunRequest(**self._key, text=text, input=input, if_busy=busy)
+        request.behind = run_service_pb2.Behind.Value(f"BEHIND_{behind.upper()}")
+        return Stream(request, _events)
 
     @one
     def history(self) -> Call[list[Message]]:

@@ -303,7 +303,9 @@ class RunAgentInput(google.protobuf.message.Message):
     forwarded_props_json: builtins.str
     """Passed to the agent, with `threadkeep` set by the server."""
     parent_run_id: builtins.str
-    """Passed to the agent. It has no bearing on the thread's branches."""
+    """In an answer, the run that asked: if the thread has it but waits on another, the answer fails
+    with NOT_WAITING. Passed to the agent. It has no bearing on the thread's branches.
+    """
     protocol_version: builtins.str
     """The AG-UI version that the caller speaks."""
     extra_json: builtins.str

@@ -34,6 +34,8 @@ class QueueServiceStub:
     ]
     """Adds a message to the end of the queue if a run is live, waiting or about to start. Otherwise
     the message runs at once, ahead of any held items. Fails with QUEUE_FULL at 100 items.
+
+    If the thread has seen the message's id, returns its item or its first run, and changes nothing.
     """
 
     ListQueue: grpc.UnaryUnaryMultiCallable[
@@ -82,6 +84,8 @@ class QueueServiceAsyncStub:
     ]
     """Adds a message to the end of the queue if a run is live, waiting or about to start. Otherwise
     the message runs at once, ahead of any held items. Fails with QUEUE_FULL at 100 items.
+
+    If the thread has seen the message's id, returns its item or its first run, and changes nothing.
     """
 
     ListQueue: grpc.aio.UnaryUnaryMultiCallable[
@@ -132,6 +136,8 @@ class QueueServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[threadkeep.v1.queue_service_pb2.EnqueueResponse, collections.abc.Awaitable[threadkeep.v1.queue_service_pb2.EnqueueResponse]]:
         """Adds a message to the end of the queue if a run is live, waiting or about to start. Otherwise
         the message runs at once, ahead of any held items. Fails with QUEUE_FULL at 100 items.
+
+        If the thread has seen the message's id, returns its item or its first run, and changes nothing.
         """
 
     @abc.abstractmethod

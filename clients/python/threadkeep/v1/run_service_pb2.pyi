@@ -51,6 +51,38 @@ IF_BUSY_INTERRUPT: IfBusy.ValueType  # 3
 """Stop the live run first."""
 global___IfBusy = IfBusy
 
+class _Behind:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _BehindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Behind.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    BEHIND_UNSPECIFIED: _Behind.ValueType  # 0
+    """As BEHIND_APPEND."""
+    BEHIND_APPEND: _Behind.ValueType  # 1
+    """The caller is out of date. A new message goes after the newest turn, and a request with
+    nothing new fails with STALE_REQUEST.
+    """
+    BEHIND_BRANCH: _Behind.ValueType  # 2
+    """The caller dropped them. A new branch starts where the request's messages end, which is at the
+    very start if the thread has none of them. If they end in a user message, it is answered again.
+    """
+
+class Behind(_Behind, metaclass=_BehindEnumTypeWrapper):
+    """What a request means if it lacks the thread's newest turns."""
+
+BEHIND_UNSPECIFIED: Behind.ValueType  # 0
+"""As BEHIND_APPEND."""
+BEHIND_APPEND: Behind.ValueType  # 1
+"""The caller is out of date. A new message goes after the newest turn, and a request with
+nothing new fails with STALE_REQUEST.
+"""
+BEHIND_BRANCH: Behind.ValueType  # 2
+"""The caller dropped them. A new branch starts where the request's messages end, which is at the
+very start if the thread has none of them. If they end in a user message, it is answered again.
+"""
+global___Behind = Behind
+
 @typing.final
 class RunRequest(google.protobuf.message.Message):
     """Needs `text`, `input` or both."""
@@ -65,6 +97,7 @@ class RunRequest(google.protobuf.message.Message):
     IF_BUSY_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     CURSOR_FIELD_NUMBER: builtins.int
+    BEHIND_FIELD_NUMBER: builtins.int
     thread_id: builtins.str
     app: builtins.str
     """Defaults to the server's `--app`."""
@@ -79,6 +112,7 @@ class RunRequest(google.protobuf.message.Message):
     """
     cursor: builtins.str
     """With the id of a run that was started before, resumes its stream from here."""
+    behind: global___Behind.ValueType
     @property
     def input(self) -> threadkeep.v1.messages_pb2.RunAgentInput: ...
     def __init__(
@@ -92,9 +126,10 @@ class RunRequest(google.protobuf.message.Message):
         if_busy: global___IfBusy.ValueType = ...,
         request_id: builtins.str = ...,
         cursor: builtins.str = ...,
+        behind: global___Behind.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["input", b"input"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "cursor", b"cursor", "if_busy", b"if_busy", "input", b"input", "request_id", b"request_id", "text", b"text", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["app", b"app", "behind", b"behind", "cursor", b"cursor", "if_busy", b"if_busy", "input", b"input", "request_id", b"request_id", "text", b"text", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
 
 global___RunRequest = RunRequest
 

@@ -17,12 +17,18 @@ _IF_BUSY: dict[int, IfBusy] = {
     proto.IF_BUSY_ENQUEUE: "enqueue",
     proto.IF_BUSY_INTERRUPT: "interrupt",
 }
+_BEHIND: dict[int, str] = {
+    proto.BEHIND_UNSPECIFIED: "append",
+    proto.BEHIND_APPEND: "append",
+    proto.BEHIND_BRANCH: "branch",
+}
 
 
 async def run(call: Call) -> AsyncGenerator[Fields]:
     if call.request.if_busy not in _IF_BUSY:
         raise invalid("if_busy", "not a value of IfBusy")
     request = call.run_request(_IF_BUSY[call.request.if_busy], call.request.request_id)
+    request = request.when_behind(_BEHIND.get(call.request.behind, ""))
     cursor = Cursor.parse(call.request.cursor)
     view = call.view(follow=True, lifecycle=False, metadata=False)
     async with aclosing(await call.service.run(request, view, cursor)) as frames:

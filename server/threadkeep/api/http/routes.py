@@ -42,6 +42,7 @@ class Routes:
         caller, key, body = await self._read(request)
         if_busy = request.query_params.get("if_busy", "reject").lower()
         run, cursor = RunRequest.of(caller, key, body, if_busy), _cursor(request)
+        run = run.when_behind(request.query_params.get("behind", "append").lower())
         wire = Wire(request)
         view = self._view(caller, body, wire, follow=True, lifecycle=False, metadata=False)
         with ExitStack() as place:

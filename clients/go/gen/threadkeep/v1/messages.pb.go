@@ -614,7 +614,8 @@ type RunAgentInput struct {
 	ForwardedPropsJson *string `protobuf:"bytes,7,opt,name=forwarded_props_json,json=forwardedPropsJson,proto3,oneof" json:"forwarded_props_json,omitempty"`
 	// One answer for each interrupt that the thread waits on.
 	Resume []*ResumeEntry `protobuf:"bytes,8,rep,name=resume,proto3" json:"resume,omitempty"`
-	// Passed to the agent. It has no bearing on the thread's branches.
+	// In an answer, the run that asked: if the thread has it but waits on another, the answer fails
+	// with NOT_WAITING. Passed to the agent. It has no bearing on the thread's branches.
 	ParentRunId *string `protobuf:"bytes,9,opt,name=parent_run_id,json=parentRunId,proto3,oneof" json:"parent_run_id,omitempty"`
 	// The AG-UI version that the caller speaks.
 	ProtocolVersion *string `protobuf:"bytes,10,opt,name=protocol_version,json=protocolVersion,proto3,oneof" json:"protocol_version,omitempty"`

@@ -41,6 +41,8 @@ const (
 type QueueServiceClient interface {
 	// Adds a message to the end of the queue if a run is live, waiting or about to start. Otherwise
 	// the message runs at once, ahead of any held items. Fails with QUEUE_FULL at 100 items.
+	//
+	// If the thread has seen the message's id, returns its item or its first run, and changes nothing.
 	Enqueue(ctx context.Context, in *EnqueueRequest, opts ...grpc.CallOption) (*EnqueueResponse, error)
 	// Lists the items, next first.
 	ListQueue(ctx context.Context, in *ListQueueRequest, opts ...grpc.CallOption) (*ListQueueResponse, error)
@@ -136,6 +138,8 @@ func (c *queueServiceClient) SendNow(ctx context.Context, in *SendNowRequest, op
 type QueueServiceServer interface {
 	// Adds a message to the end of the queue if a run is live, waiting or about to start. Otherwise
 	// the message runs at once, ahead of any held items. Fails with QUEUE_FULL at 100 items.
+	//
+	// If the thread has seen the message's id, returns its item or its first run, and changes nothing.
 	Enqueue(context.Context, *EnqueueRequest) (*EnqueueResponse, error)
 	// Lists the items, next first.
 	ListQueue(context.Context, *ListQueueRequest) (*ListQueueResponse, error)

@@ -79,6 +79,61 @@ func (IfBusy) EnumDescriptor() ([]byte, []int) {
 	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{0}
 }
 
+// What a request means if it lacks the thread's newest turns.
+type Behind int32
+
+const (
+	// As BEHIND_APPEND.
+	Behind_BEHIND_UNSPECIFIED Behind = 0
+	// The caller is out of date. A new message goes after the newest turn, and a request with
+	// nothing new fails with STALE_REQUEST.
+	Behind_BEHIND_APPEND Behind = 1
+	// The caller dropped them. A new branch starts where the request's messages end, which is at the
+	// very start if the thread has none of them. If they end in a user message, it is answered again.
+	Behind_BEHIND_BRANCH Behind = 2
+)
+
+// Enum value maps for Behind.
+var (
+	Behind_name = map[int32]string{
+		0: "BEHIND_UNSPECIFIED",
+		1: "BEHIND_APPEND",
+		2: "BEHIND_BRANCH",
+	}
+	Behind_value = map[string]int32{
+		"BEHIND_UNSPECIFIED": 0,
+		"BEHIND_APPEND":      1,
+		"BEHIND_BRANCH":      2,
+	}
+)
+
+func (x Behind) Enum() *Behind {
+	p := new(Behind)
+	*p = x
+	return p
+}
+
+func (x Behind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Behind) Descriptor() protoreflect.EnumDescriptor {
+	return file_threadkeep_v1_run_service_proto_enumTypes[1].Descriptor()
+}
+
+func (Behind) Type() protoreflect.EnumType {
+	return &file_threadkeep_v1_run_service_proto_enumTypes[1]
+}
+
+func (x Behind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Behind.Descriptor instead.
+func (Behind) EnumDescriptor() ([]byte, []int) {
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{1}
+}
+
 // Needs `text`, `input` or both.
 type RunRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -96,6 +151,7 @@ type RunRequest struct {
 	RequestId string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// With the id of a run that was started before, resumes its stream from here.
 	Cursor        string `protobuf:"bytes,8,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Behind        Behind `protobuf:"varint,9,opt,name=behind,proto3,enum=threadkeep.v1.Behind" json:"behind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -184,6 +240,13 @@ func (x *RunRequest) GetCursor() string {
 		return x.Cursor
 	}
 	return ""
+}
+
+func (x *RunRequest) GetBehind() Behind {
+	if x != nil {
+		return x.Behind
+	}
+	return Behind_BEHIND_UNSPECIFIED
 }
 
 // The events that were ready.
@@ -747,7 +810,7 @@ var File_threadkeep_v1_run_service_proto protoreflect.FileDescriptor
 
 const file_threadkeep_v1_run_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fthreadkeep/v1/run_service.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1athreadkeep/v1/events.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\x83\x02\n" +
+	"\x1fthreadkeep/v1/run_service.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1athreadkeep/v1/events.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\xb2\x02\n" +
 	"\n" +
 	"RunRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
@@ -758,7 +821,8 @@ const file_threadkeep_v1_run_service_proto_rawDesc = "" +
 	"\aif_busy\x18\x06 \x01(\x0e2\x15.threadkeep.v1.IfBusyR\x06ifBusy\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\a \x01(\tR\trequestId\x12\x16\n" +
-	"\x06cursor\x18\b \x01(\tR\x06cursor\"\xc7\x01\n" +
+	"\x06cursor\x18\b \x01(\tR\x06cursor\x12-\n" +
+	"\x06behind\x18\t \x01(\x0e2\x15.threadkeep.v1.BehindR\x06behind\"\xc7\x01\n" +
 	"\vRunResponse\x12,\n" +
 	"\x06events\x18\x01 \x03(\v2\x14.threadkeep.v1.EventR\x06events\x12\x1b\n" +
 	"\x06cursor\x18\x02 \x01(\tH\x00R\x06cursor\x88\x01\x01\x123\n" +
@@ -805,7 +869,11 @@ const file_threadkeep_v1_run_service_proto_rawDesc = "" +
 	"\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eIF_BUSY_REJECT\x10\x01\x12\x13\n" +
 	"\x0fIF_BUSY_ENQUEUE\x10\x02\x12\x15\n" +
-	"\x11IF_BUSY_INTERRUPT\x10\x032\xc5\x02\n" +
+	"\x11IF_BUSY_INTERRUPT\x10\x03*F\n" +
+	"\x06Behind\x12\x16\n" +
+	"\x12BEHIND_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rBEHIND_APPEND\x10\x01\x12\x11\n" +
+	"\rBEHIND_BRANCH\x10\x022\xc5\x02\n" +
 	"\n" +
 	"RunService\x12>\n" +
 	"\x03Run\x12\x19.threadkeep.v1.RunRequest\x1a\x1a.threadkeep.v1.RunResponse0\x01\x12N\n" +
@@ -826,47 +894,49 @@ func file_threadkeep_v1_run_service_proto_rawDescGZIP() []byte {
 	return file_threadkeep_v1_run_service_proto_rawDescData
 }
 
-var file_threadkeep_v1_run_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_threadkeep_v1_run_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_threadkeep_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_threadkeep_v1_run_service_proto_goTypes = []any{
 	(IfBusy)(0),                   // 0: threadkeep.v1.IfBusy
-	(*RunRequest)(nil),            // 1: threadkeep.v1.RunRequest
-	(*RunResponse)(nil),           // 2: threadkeep.v1.RunResponse
-	(*CancelRunRequest)(nil),      // 3: threadkeep.v1.CancelRunRequest
-	(*CancelRunResponse)(nil),     // 4: threadkeep.v1.CancelRunResponse
-	(*ListRunsRequest)(nil),       // 5: threadkeep.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),      // 6: threadkeep.v1.ListRunsResponse
-	(*ListRunEventsRequest)(nil),  // 7: threadkeep.v1.ListRunEventsRequest
-	(*ListRunEventsResponse)(nil), // 8: threadkeep.v1.ListRunEventsResponse
-	(*LogEntry)(nil),              // 9: threadkeep.v1.LogEntry
-	(*RunAgentInput)(nil),         // 10: threadkeep.v1.RunAgentInput
-	(*Event)(nil),                 // 11: threadkeep.v1.Event
-	(*Fragment)(nil),              // 12: threadkeep.v1.Fragment
-	(*Run)(nil),                   // 13: threadkeep.v1.Run
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(Behind)(0),                   // 1: threadkeep.v1.Behind
+	(*RunRequest)(nil),            // 2: threadkeep.v1.RunRequest
+	(*RunResponse)(nil),           // 3: threadkeep.v1.RunResponse
+	(*CancelRunRequest)(nil),      // 4: threadkeep.v1.CancelRunRequest
+	(*CancelRunResponse)(nil),     // 5: threadkeep.v1.CancelRunResponse
+	(*ListRunsRequest)(nil),       // 6: threadkeep.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),      // 7: threadkeep.v1.ListRunsResponse
+	(*ListRunEventsRequest)(nil),  // 8: threadkeep.v1.ListRunEventsRequest
+	(*ListRunEventsResponse)(nil), // 9: threadkeep.v1.ListRunEventsResponse
+	(*LogEntry)(nil),              // 10: threadkeep.v1.LogEntry
+	(*RunAgentInput)(nil),         // 11: threadkeep.v1.RunAgentInput
+	(*Event)(nil),                 // 12: threadkeep.v1.Event
+	(*Fragment)(nil),              // 13: threadkeep.v1.Fragment
+	(*Run)(nil),                   // 14: threadkeep.v1.Run
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_threadkeep_v1_run_service_proto_depIdxs = []int32{
-	10, // 0: threadkeep.v1.RunRequest.input:type_name -> threadkeep.v1.RunAgentInput
+	11, // 0: threadkeep.v1.RunRequest.input:type_name -> threadkeep.v1.RunAgentInput
 	0,  // 1: threadkeep.v1.RunRequest.if_busy:type_name -> threadkeep.v1.IfBusy
-	11, // 2: threadkeep.v1.RunResponse.events:type_name -> threadkeep.v1.Event
-	12, // 3: threadkeep.v1.RunResponse.fragment:type_name -> threadkeep.v1.Fragment
-	13, // 4: threadkeep.v1.ListRunsResponse.runs:type_name -> threadkeep.v1.Run
-	9,  // 5: threadkeep.v1.ListRunEventsResponse.entries:type_name -> threadkeep.v1.LogEntry
-	14, // 6: threadkeep.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
-	11, // 7: threadkeep.v1.LogEntry.event:type_name -> threadkeep.v1.Event
-	1,  // 8: threadkeep.v1.RunService.Run:input_type -> threadkeep.v1.RunRequest
-	3,  // 9: threadkeep.v1.RunService.CancelRun:input_type -> threadkeep.v1.CancelRunRequest
-	5,  // 10: threadkeep.v1.RunService.ListRuns:input_type -> threadkeep.v1.ListRunsRequest
-	7,  // 11: threadkeep.v1.RunService.ListRunEvents:input_type -> threadkeep.v1.ListRunEventsRequest
-	2,  // 12: threadkeep.v1.RunService.Run:output_type -> threadkeep.v1.RunResponse
-	4,  // 13: threadkeep.v1.RunService.CancelRun:output_type -> threadkeep.v1.CancelRunResponse
-	6,  // 14: threadkeep.v1.RunService.ListRuns:output_type -> threadkeep.v1.ListRunsResponse
-	8,  // 15: threadkeep.v1.RunService.ListRunEvents:output_type -> threadkeep.v1.ListRunEventsResponse
-	12, // [12:16] is the sub-list for method output_type
-	8,  // [8:12] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	1,  // 2: threadkeep.v1.RunRequest.behind:type_name -> threadkeep.v1.Behind
+	12, // 3: threadkeep.v1.RunResponse.events:type_name -> threadkeep.v1.Event
+	13, // 4: threadkeep.v1.RunResponse.fragment:type_name -> threadkeep.v1.Fragment
+	14, // 5: threadkeep.v1.ListRunsResponse.runs:type_name -> threadkeep.v1.Run
+	10, // 6: threadkeep.v1.ListRunEventsResponse.entries:type_name -> threadkeep.v1.LogEntry
+	15, // 7: threadkeep.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
+	12, // 8: threadkeep.v1.LogEntry.event:type_name -> threadkeep.v1.Event
+	2,  // 9: threadkeep.v1.RunService.Run:input_type -> threadkeep.v1.RunRequest
+	4,  // 10: threadkeep.v1.RunService.CancelRun:input_type -> threadkeep.v1.CancelRunRequest
+	6,  // 11: threadkeep.v1.RunService.ListRuns:input_type -> threadkeep.v1.ListRunsRequest
+	8,  // 12: threadkeep.v1.RunService.ListRunEvents:input_type -> threadkeep.v1.ListRunEventsRequest
+	3,  // 13: threadkeep.v1.RunService.Run:output_type -> threadkeep.v1.RunResponse
+	5,  // 14: threadkeep.v1.RunService.CancelRun:output_type -> threadkeep.v1.CancelRunResponse
+	7,  // 15: threadkeep.v1.RunService.ListRuns:output_type -> threadkeep.v1.ListRunsResponse
+	9,  // 16: threadkeep.v1.RunService.ListRunEvents:output_type -> threadkeep.v1.ListRunEventsResponse
+	13, // [13:17] is the sub-list for method output_type
+	9,  // [9:13] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_threadkeep_v1_run_service_proto_init() }
@@ -883,7 +953,7 @@ func file_threadkeep_v1_run_service_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadkeep_v1_run_service_proto_rawDesc), len(file_threadkeep_v1_run_service_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,

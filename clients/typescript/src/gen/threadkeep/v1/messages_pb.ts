@@ -398,7 +398,8 @@ export type RunAgentInput = Message$1<"threadkeep.v1.RunAgentInput"> & {
   resume: ResumeEntry[];
 
   /**
-   * Passed to the agent. It has no bearing on the thread's branches.
+   * In an answer, the run that asked: if the thread has it but waits on another, the answer fails
+   * with NOT_WAITING. Passed to the agent. It has no bearing on the thread's branches.
    *
    * @generated from field: optional string parent_run_id = 9;
    */

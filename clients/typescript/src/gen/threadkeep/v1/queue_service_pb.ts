@@ -447,6 +447,8 @@ export const QueueService: GenService<{
    * Adds a message to the end of the queue if a run is live, waiting or about to start. Otherwise
    * the message runs at once, ahead of any held items. Fails with QUEUE_FULL at 100 items.
    *
+   * If the thread has seen the message's id, returns its item or its first run, and changes nothing.
+   *
    * @generated from rpc threadkeep.v1.QueueService.Enqueue
    */
   enqueue: {
