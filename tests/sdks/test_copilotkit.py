@@ -3,9 +3,13 @@ import json
 import os
 
 from tests.support import events as ev
+from tests.support.agent import echo
 from tests.support.oracle import DIRECTORY, require_node
+from tests.support.programs import output
 from tests.support.tokens import AUTH, signed
 from tests.support.waiting import until
+
+QUIET = os.environ | {"COPILOTKIT_TELEMETRY_DISABLED": "true", "DO_NOT_TRACK": "1"}
 
 
 async def test_its_core_reloads_in_mid_run_and_stops_as_a_named_user(host, agent):
@@ -15,8 +19,7 @@ async def test_its_core_reloads_in_mid_run_and_stops_as_a_named_user(host, agent
         assert list((await response.json())["agents"]) == ["shop"]
     agent.by_hand()
     command = [require_node(), DIRECTORY / "copilotkit.js", keep.url, keep.headers["Authorization"]]
-    quiet = os.environ | {"COPILOTKIT_TELEMETRY_DISABLED": "true", "DO_NOT_TRACK": "1"}
-    page = await asyncio.create_subprocess_exec(*command, stdout=-1, env=quiet)
+    page = await asyncio.create_subprocess_exec(*command, stdout=-1, env=QUIET)
 
     async def shown():
         return json.loads(await asyncio.wait_for(page.stdout.readline(), 30))
@@ -42,3 +45,20 @@ async def test_its_core_reloads_in_mid_run_and_stops_as_a_named_user(host, agent
         "ann",
         "a/thread",
     )
+
+
+async def test_its_suggestions_see_the_chat_and_make_no_threads(host, agent):
+    keep = await host(**AUTH)
+    keep.headers = signed("ann")
+    arguments = json.dumps({"suggestions": [{"title": "More", "message": "Go on."}]})
+    suggests = ev.run(*ev.call("s", arguments, name="copilotkitSuggest"))
+    agent.script = lambda asked: (
+        suggests if "toolChoice" in asked["forwardedProps"] else echo(asked)
+    )
+    program = DIRECTORY / "copilotkit-asides.js"
+    printed = await output(
+        require_node(), program, keep.url, keep.headers["Authorization"], env=QUIET
+    )
+    assert printed.split() == ["More"] * 3
+    assert "re: U1" in agent.shown[1]["content"]
+    assert len((await keep.ListThreads()).threads) == 1

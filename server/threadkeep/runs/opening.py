@@ -91,7 +91,7 @@ async def open_run(
         "protocolVersion": PROTOCOL_VERSION,
         "messages": context.shown(earlier + inputs, settings.context_messages, past.open_calls),
         "state": run.fold.state,
-        "forwardedProps": _forwarded_props(key, props),
+        "forwardedProps": forwarded_props(key, props),
     }
     is_private = has_private_input(agent_input, props, request.sender, settings.private_state)
     return Opened(change, run, past, agent_input, is_private)
@@ -157,7 +157,7 @@ def _split(messages: list[Message]) -> list[list[Message]]:
     return [*runs, []] if any(message["role"] == "assistant" for message in runs[-1]) else runs
 
 
-def _forwarded_props(key: ThreadKey, props: Json) -> Json:
+def forwarded_props(key: ThreadKey, props: Json) -> Json:
     """Say who the agent works for, whatever the request claims. Only an object has room for it."""
     if not isinstance(props, dict):
         return props

@@ -1,6 +1,8 @@
 """The live runs that this instance owns, and whether there is room for one more."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from threadkeep.auth.policy import Policy
 from threadkeep.errors import shutting_down, too_many
@@ -20,11 +22,15 @@ class Registry:
         self.is_draining = False
         self._instance, self._settings = instance, settings
         self._by_user: Counter[bytes] = Counter()
+        self._side_runs = 0
 
     def check_room(self, key: ThreadKey, policy: Policy) -> None:
         """A thread's last run does not count: if it is still listed, it is about to go."""
-        settings, leaving = self._settings, key in self.live
-        if len(self.live) - leaving >= settings.max_runs:
+        self._check_room(key, policy, leaving=key in self.live)
+
+    def _check_room(self, key: ThreadKey, policy: Policy, *, leaving: bool) -> None:
+        settings = self._settings
+        if len(self.live) + self._side_runs - leaving >= settings.max_runs:
             raise too_many("This instance", settings.max_runs, "live runs")
         if (
             not policy.is_trusted
@@ -46,9 +52,26 @@ class Registry:
     def remove(self, live: LiveRun) -> None:
         if self.live.get(live.key) is live:
             del self.live[live.key]
-            self._by_user[live.key.user_key] -= 1
-            if not self._by_user[live.key.user_key]:
-                del self._by_user[live.key.user_key]
+            self._release(live.key)
+
+    @contextmanager
+    def side_run(self, key: ThreadKey, policy: Policy) -> Iterator[None]:
+        """Hold a place for a run that belongs to no thread."""
+        if self.is_draining:
+            raise shutting_down()
+        self._check_room(key, policy, leaving=False)
+        self._side_runs += 1
+        self._by_user[key.user_key] += 1
+        try:
+            yield
+        finally:
+            self._side_runs -= 1
+            self._release(key)
+
+    def _release(self, key: ThreadKey) -> None:
+        self._by_user[key.user_key] -= 1
+        if not self._by_user[key.user_key]:
+            del self._by_user[key.user_key]
 
     def find(self, key: ThreadKey, thread: Thread) -> LiveRun | None:
         """The live run of this version of a thread, if it is here."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, aclosing, contextmanager
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from threadkeep.errors import Error, internal_errors
 from threadkeep.model.cursor import Cursor
 from threadkeep.model.keys import ThreadKey
 from threadkeep.runs.request import RunRequest
+from threadkeep.runs.side import SideRun
 from threadkeep.service.core import Core
 from threadkeep.views.item_run import run_of_item
 from threadkeep.views.view import Frame, Options, View
@@ -66,6 +67,19 @@ class Service:
         if sent.tap:
             return Viewer(view).from_start(sent.reading, sent.tap, is_stale=sent.is_stale)
         return run_of_item(core.threads, core.history, request.key, sent.run_id, view, cursor)
+
+    def side_run(self, request: RunRequest, place: ExitStack) -> AsyncGenerator[Frame]:
+        """Refuse a side run, or give its stream. It counts as a live run until `place` closes."""
+        core = self._core
+        run = SideRun(request, core.agents, core.registry.tasks, self.settings)
+        place.enter_context(core.registry.side_run(request.key, request.caller.policy))
+
+        async def frames() -> AsyncGenerator[Frame]:
+            async with aclosing(run.events()) as batches:
+                async for events in batches:
+                    yield Frame(events)
+
+        return frames()
 
     def watch(
         self, key: ThreadKey, view: View, cursor: Cursor | None, expires_at: float | None

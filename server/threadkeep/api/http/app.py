@@ -55,6 +55,7 @@ def route_table(service: Service) -> list[Route]:
         for method, path, endpoint in (
             ("GET", "/info", copilot.info),
             ("POST", "/agent/{app}/run", routes.run),
+            ("POST", "/agent/{app}/suggest", routes.suggest),
             ("POST", "/agent/{app}/connect", copilot.connect),
             ("POST", "/agent/{app}/stop/{thread_id:path}", copilot.stop),
         )

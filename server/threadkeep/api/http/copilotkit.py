@@ -18,7 +18,8 @@ class CopilotKit:
     async def info(self, request: Request) -> Response:
         apps = self._service.apps_of(await self._service.authenticate(request.headers))
         agents = {app: {"name": app, "description": ""} for app in apps}
-        return JSONResponse({"version": version("threadkeep"), "mode": "sse", "agents": agents})
+        offers = {"mode": "sse", "agents": agents, "suggestions": True}
+        return JSONResponse({"version": version("threadkeep"), **offers})
 
     async def connect(self, request: Request) -> Response:
         # It empties its messages first, but for those of reasoning, which then end up on top.

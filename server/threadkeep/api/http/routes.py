@@ -50,6 +50,13 @@ class Routes:
             frames = await self._service.run(run, view, cursor)
             return EventStream(frames, wire, self._heartbeat, place.pop_all())
 
+    async def suggest(self, request: Request) -> Response:
+        caller, key, body = await self._read(request)
+        with ExitStack() as place:
+            place.enter_context(self._service.viewing(caller))
+            frames = self._service.side_run(RunRequest.of(caller, key, body), place)
+            return EventStream(frames, Wire(request), self._heartbeat, place.pop_all())
+
     async def history(
         self, request: Request, *, must_reset: bool = False, **fixed: bool
     ) -> Response:
