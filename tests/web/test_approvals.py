@@ -1,4 +1,5 @@
 import pytest
+from aiohttp import web
 from playwright.async_api import expect
 
 from tests.support import events as ev
@@ -48,6 +49,35 @@ async def test_a_question_that_is_asked_again_can_be_answered_again(keep, agent,
     for _ in range(2):
         await chat.click("Approve")
     await until(lambda: len(agent.inputs) == 3)
+    askers = [each["runId"] for each in agent.inputs[:2]]
+    assert [each["parentRunId"] for each in agent.inputs[1:]] == askers
+
+
+async def test_langchain_gets_a_decision_for_each_action(keep, agent, chat):
+    config = {"allowed_decisions": ["approve", "reject"]}
+    raw = {"action_requests": [{"name": "pay"}] * 2, "review_configs": [config] * 2}
+    agent.plays(ev.STARTED, ev.interrupted(PUBLISH | {"metadata": {"langgraph": {"raw": raw}}}))
+    await keep.say("U1")
+    await chat.click("Decline")
+    await until(lambda: len(agent.inputs) == 2)
+    assert agent.inputs[1]["resume"][0]["payload"] == {"decisions": [{"type": "reject"}] * 2}
+
+
+async def test_an_approval_that_never_reaches_the_agent_is_asked_for_again(host, agent, visit):
+    async def busy(request):
+        agent.handler = None
+        return web.Response(status=429)
+
+    keep = await host(agent_retry=0)
+    agent.plays(ev.STARTED, ev.interrupted(PUBLISH))
+    await keep.say("U1")
+    chat = await visit(f"{keep.url}/#thread=t")
+    agent.handler = busy
+    agent.plays(*ev.run(*ev.text("a", "Published.")))
+    await chat.click("Approve")
+    await expect(chat.page.get_by_text("HTTP 429")).to_be_visible()
+    await chat.click("Approve")
+    await chat.shows("U1", "HTTP 429", "Published.")
 
 
 async def test_langgraphs_own_way_of_asking(keep, agent, chat):

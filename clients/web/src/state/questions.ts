@@ -7,19 +7,31 @@ import { parsed } from "./json";
 export interface Question extends Interrupt {
   /** LangGraph can ask through an event of its own, and then takes the answer its own way. */
   isCommand?: boolean;
+  /** The run that asked. A later one may ask something else under the same id. */
+  runId: string;
+  /** How many actions LangChain's middleware asks about, each of which takes a decision. */
+  actions?: number;
 }
 
 export type Answer = { status: "resolved"; payload: unknown } | { status: "cancelled" };
 
 export function questionsAt(ending: AGUIEvent, asked: CustomEvent[]): Question[] {
   if (ending.type !== EventType.RUN_FINISHED || ending.outcome?.type === "cancelled") return [];
-  if (ending.outcome?.type === "interrupt") return ending.outcome.interrupts;
+  const { runId } = ending;
+  if (ending.outcome?.type === "interrupt") {
+    return ending.outcome.interrupts.map((each) => ({
+      ...each,
+      runId,
+      actions: actionsIn(each.metadata?.langgraph?.raw),
+    }));
+  }
   return asked.slice(0, 1).map(({ value }) => {
     const said = typeof value === "string" ? (parsed(value) ?? value) : value;
     const message = [said?.message, said].find((each) => typeof each === "string");
-    const id = ending.runId;
     return {
-      id,
+      id: runId,
+      runId,
+      actions: actionsIn(said),
       reason: "on_interrupt",
       message: message ?? JSON.stringify(said),
       isCommand: true,
@@ -27,8 +39,14 @@ export function questionsAt(ending: AGUIEvent, asked: CustomEvent[]): Question[]
   });
 }
 
+function actionsIn(question?: { action_requests?: unknown[]; actionRequests?: unknown[] }) {
+  return (question?.action_requests ?? question?.actionRequests)?.length;
+}
+
 /** The payload of a yes or a no, unless the question asks for more than that. */
-export function verdict({ responseSchema: schema }: Question, approved: boolean): unknown {
+export function verdict({ responseSchema: schema, actions }: Question, approved: boolean): unknown {
+  const decision = { type: approved ? "approve" : "reject" };
+  if (actions && !schema) return { decisions: Array.from({ length: actions }, () => decision) };
   if (schema?.type === "boolean") return approved;
   const asksForMore = schema?.required?.some?.((name: string) => name !== "approved");
   return !schema || (schema.properties?.approved && !asksForMore) ? { approved } : undefined;
@@ -37,15 +55,16 @@ export function verdict({ responseSchema: schema }: Question, approved: boolean)
 /** The server takes the answers to all open questions at once. */
 export function answer(target: Target, answers: [Question, Answer][]): Promise<void> {
   const json = (each: Answer) => ("payload" in each ? JSON.stringify(each.payload) : undefined);
-  const [[{ isCommand }, first]] = answers;
+  const [[{ isCommand, runId: parentRunId }, first]] = answers;
   if (isCommand) {
     const resume = "payload" in first ? first.payload : { approved: false };
-    return startRun(target, { forwardedPropsJson: JSON.stringify({ command: { resume } }) });
+    const forwardedPropsJson = JSON.stringify({ command: { resume } });
+    return startRun(target, { forwardedPropsJson, parentRunId });
   }
   const resume = answers.map(([{ id }, each]) => ({
     interruptId: id,
     status: each.status,
     payloadJson: json(each),
   }));
-  return startRun(target, { resume });
+  return startRun(target, { resume, parentRunId });
 }
