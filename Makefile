@@ -84,7 +84,7 @@ check-generated: generate
 check-breaking: .venv/.dev  ## Fail if the API would break a client of the last release.
 	git archive $(RELEASED) buf.yaml proto | $(BIN)/buf breaking --against '-#format=tar'
 
-tools:  ## Install MySQL and grpcurl into .tools, unless they are on the path.
+tools:  ## Install MySQL, MinIO and grpcurl into .tools, unless they are on the path.
 	@.ci/install-tools
 
 wheel: .venv/.dev

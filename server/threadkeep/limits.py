@@ -9,6 +9,10 @@ REQUEST_BYTES = 32 * MIB
 MESSAGE_BYTES = 8 * MIB
 STATE_BYTES = 8 * MIB
 RUN_BYTES = 256 * MIB
+ATTACHMENT_BYTES = 20 * MIB
+# With attachments as base64: what an agent is sent for one run, and one event to a viewer.
+INPUT_BYTES = 256 * MIB
+INLINE_EVENT_BYTES = 64 * MIB
 ID_BYTES = 512
 TITLE_BYTES = 1024
 METADATA_BYTES = 16 * 1024

@@ -33,7 +33,7 @@ async def serve(settings: Settings) -> AsyncIterator[Instance]:
     async with (
         open_core(settings) as core,
         serve_http(service := Service(core)) as http,
-        serve_grpc(service) as grpc,
+        serve_grpc(service, http) as grpc,
     ):
         try:
             yield Instance(core, http, grpc)

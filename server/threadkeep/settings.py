@@ -98,6 +98,19 @@ def origin(text: str) -> str:
     return f"{url.scheme}://{url.netloc.removesuffix(default_port)}"
 
 
+def public_url(text: str) -> str:
+    url = urlsplit(text)
+    if url.scheme not in ("http", "https") or not url.hostname or re.search(r"[?#@\s]", text):
+        raise ValueError("expected a URL, such as https://example.com/chat")
+    return url.geturl().rstrip("/")
+
+
+def bucket_url(text: str) -> str:
+    if not re.fullmatch(r"s3://[a-z0-9][a-z0-9.-]+(/[\w./-]*)?", text, re.ASCII):
+        raise ValueError("expected s3://bucket or s3://bucket/prefix")
+    return text.rstrip("/")
+
+
 def secret(least: int) -> Callable[[str], str]:
     def checked(text: str) -> str:
         if len(text) < least:
@@ -146,6 +159,11 @@ class Settings:
         None,
         Path,
     )
+    blobs: str | None = option(
+        "s3://bucket/prefix, to keep attachments and files there and not in the database.",
+        None,
+        bucket_url,
+    )
     migrate: bool = option("Create and migrate the tables at start.", True)
     data_dir: Path = option("Where local files are kept.", ".threadkeep", Path)
     pool_size: int = option("Database connections for reading.", "8", positive(count))
@@ -192,6 +210,9 @@ class Settings:
     max_file_mib: int = option("A larger file is listed, but never touched.", "16", positive(count))
 
     base_path: str = option("The prefix of every HTTP route.", "/", route)
+    public_url: str | None = option(
+        "Where browsers reach the HTTP routes, for the URLs of attachments.", None, public_url
+    )
     history_path: str = option("The route that gives history.", "/history", route)
     cancel_path: str = option("The route that stops a run.", "/cancel", route)
     history_follow: bool = option("By default, history goes on with a live run.", True)

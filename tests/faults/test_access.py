@@ -18,6 +18,8 @@ from threadkeep.api.http.app import route_table
 from threadkeep.service import Service
 
 PUBLIC = {("GET", path) for path in ("/", "/assets/{name}", "/healthz", "/metrics")}
+# Its credential is the signature in its URL.
+SIGNED = ("GET", "/attachments/{thread}/{hash}")
 STRANGERS = [
     {},
     bearer(SERVICE_KEY[:-1]),
@@ -33,7 +35,7 @@ def bridge_paths(keep):
     rpcs = {method.path for method in METHODS}
     routes = route_table(Service(keep.core))
     examples = {"app": "default", "thread_id": "t"}
-    private = {(min(route.methods), route.path_format) for route in routes} - PUBLIC
+    private = {(min(route.methods), route.path_format) for route in routes} - {*PUBLIC, SIGNED}
     return [(path.format(**examples), verb) for verb, path in sorted(private) if path not in rpcs]
 
 

@@ -20,9 +20,8 @@ from tests.support.remains import files_with, tables_with
 from tests.support.waiting import until
 from threadkeep.cluster import copies
 from threadkeep.model.keys import ThreadKey
-from threadkeep.model.thread import Thread
 from threadkeep.store import scrubbing, tables
-from threadkeep.store.blobs import Blobs, hash_of
+from threadkeep.store.blobs import Blobs, BlobStore, hash_of
 from threadkeep.store.database import Database
 from threadkeep.store.deletions import Deletions
 from threadkeep.store.records import LogRow
@@ -159,7 +158,7 @@ async def test_files_that_a_dead_run_never_recorded_go_too(keep, remains):
 
     await keep.say("U1")
     key = ThreadKey.of("default", "anonymous", "t")
-    await Blobs(keep.core.database, key, Thread()).put(contents())
+    await Blobs(BlobStore(keep.core.database), key, 1).put(contents())
     await keep.DeleteThread()
     await is_gone(remains, keep)
 

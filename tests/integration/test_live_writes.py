@@ -67,7 +67,7 @@ async def test_a_grpc_write_that_does_not_suspend_does_not_hang_its_viewer(keep,
     request = method.request_type(thread_id="t")
     context = SimpleNamespace(write=write, invocation_metadata=tuple)
     viewer = asyncio.create_task(
-        _handler(method, Service(keep.core)).unary_stream(request, context)
+        _handler(method, Service(keep.core), keep.url).unary_stream(request, context)
     )
     await until(lambda: events)
     for token in "abc":

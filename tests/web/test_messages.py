@@ -139,20 +139,41 @@ async def test_attachments_reach_the_agent_and_come_back_after_a_refresh(agent, 
     agent.plays(*ev.run())
     await picker.set_input_files([picture, report])
     await expect(chat.button("Remove report.pdf")).to_be_visible()
-    await picker.set_input_files(report)
-    await expect(chat.page.get_by_role("alert")).to_contain_text("up to 5.5 MB")
+    await picker.set_input_files(report | {"buffer": bytes(17_000_000)})
+    await expect(chat.page.get_by_role("alert")).to_contain_text("up to 20 MB")
     await chat.send("look")
     await chat.send("next")
     await expect(chat.page.get_by_role("article", name="You", exact=True)).to_have_count(2)
     text, image, document = agent.inputs[0]["messages"][0]["content"]
     assert (text["text"], image["type"], image["source"]["value"]) == ("look", "image", PIXEL)
     assert document["metadata"] == {"filename": "report.pdf"}
+    assert base64.b64decode(document["source"]["value"]) == large
 
     await chat.page.reload()
     await expect(chat.page.get_by_alt_text("dot.png")).to_have_js_property("naturalWidth", 1)
     async with chat.page.expect_download() as started:
         await chat.page.get_by_role("link", name="report.pdf").click()
     assert (await (await started.value).path()).read_bytes() == large
+
+
+async def test_a_large_picture_is_shown_from_its_url_which_outlives_a_snapshot(agent, chat):
+    # Bytes after its end make it large, and it is still a picture.
+    data = base64.b64decode(PIXEL) + random.Random(0).randbytes(9_000_000)
+    agent.plays(*ev.run(*ev.text("a", "seen")))
+    picture = {"name": "large.png", "mimeType": "image/png", "buffer": data}
+    await chat.page.locator("input[type=file]").set_input_files(picture)
+    await expect(chat.button("Remove large.png")).to_be_visible()
+    await chat.send("look")
+    await expect(chat.page.get_by_text("seen", exact=True)).to_be_visible()
+    assert base64.b64decode(agent.shown[0]["content"][1]["source"]["value"]) == data
+    await chat.page.reload()
+    shown = chat.page.get_by_alt_text("large.png")
+    await expect(shown).to_have_js_property("naturalWidth", 1)
+    assert "/attachments/" in (url := await shown.get_attribute("src"))
+    agent.plays(*ev.run(ev.snapshot(ev.assistant("b", "restated"))))
+    await chat.send("again")
+    await expect(chat.page.get_by_text("restated", exact=True)).to_be_visible()
+    assert await shown.get_attribute("src") == url
 
 
 async def test_a_failure_is_kept_and_can_be_retried(keep, agent, chat):

@@ -1,6 +1,6 @@
 """The agents that runs call: over HTTP, or in this process."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from typing import Protocol
 
 # Something to call and await before any more is handed on.
@@ -9,8 +9,25 @@ Pause = Callable[[], Awaitable[None]]
 Hear = Callable[[list[bytes]], Pause | None]
 
 
+class Unfinished(bytes):
+    """Stands among those for the start of a long event. The next one goes on with it."""
+
+
+class Streamed(Protocol):
+    """A run input that is read as it is sent, since it has attachments."""
+
+    size: int
+
+    def chunks(self) -> AsyncGenerator[bytes]: ...
+
+    async def whole(self) -> bytes: ...
+
+
+RunInput = bytes | Streamed
+
+
 class Agent(Protocol):
-    async def run(self, run_input: bytes, headers: Mapping[str, str], hear: Hear) -> None:
+    async def run(self, run_input: RunInput, headers: Mapping[str, str], hear: Hear) -> None:
         """Raises `Error` if the agent cannot be heard, or what `hear` raised.
 
         Cancelling it halts the agent.

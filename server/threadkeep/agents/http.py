@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import aiohttp
 from yarl import URL
 
-from threadkeep.agents import Hear
+from threadkeep.agents import Hear, RunInput
 from threadkeep.agents.pacing import Pacer
 from threadkeep.agents.pump import Pump
 from threadkeep.agents.refusals import log_refusal
@@ -43,7 +43,7 @@ class HttpAgent:
             proxy=self._proxy,
         )
 
-    async def run(self, run_input: bytes, headers: Mapping[str, str], hear: Hear) -> None:
+    async def run(self, run_input: RunInput, headers: Mapping[str, str], hear: Hear) -> None:
         try:
             async with await self._post(run_input, {**headers, **self._headers}) as response:
                 if refusal := _refusal(response):
@@ -69,10 +69,12 @@ class HttpAgent:
         urls = self._url, self._proxy or URL()
         return [*(url.password or "" for url in urls), *self._url.query.values()]
 
-    async def _post(self, body: bytes, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
+    async def _post(self, body: RunInput, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
+        if not isinstance(body, bytes):  # Not every server takes a body in chunks.
+            headers = {**headers, "Content-Length": str(body.size)}
+
         async def post(url: URL) -> aiohttp.ClientResponse:
-            # A file is written in slices, where plain bytes would hold the loop.
-            data = io.BytesIO(body) if len(body) > _SLICE_BYTES else body
+            data = _payload(body)
             return await self._session.post(url, data=data, headers=headers, allow_redirects=False)
 
         response = await post(self._url)
@@ -83,6 +85,13 @@ class HttpAgent:
                 response.release()
                 return await post(self._url.with_path(target.path, keep_query=True))
         return response
+
+
+def _payload(body: RunInput) -> object:
+    if not isinstance(body, bytes):
+        return body.chunks()
+    # A file is written in slices, where plain bytes would hold the loop.
+    return io.BytesIO(body) if len(body) > _SLICE_BYTES else body
 
 
 def _refusal(response: aiohttp.ClientResponse) -> Error | None:

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from threadkeep.agents import Hear
+from threadkeep.agents import Hear, RunInput
 from threadkeep.agui import codec
 from threadkeep.errors import Error, Reason
 
@@ -23,8 +23,9 @@ class LocalAgent:
     def __init__(self, function: AgentFunction) -> None:
         self._function = function
 
-    async def run(self, run_input: bytes, headers: Mapping[str, str], hear: Hear) -> None:
-        async with aclosing(self._events(run_input)) as events:
+    async def run(self, run_input: RunInput, headers: Mapping[str, str], hear: Hear) -> None:
+        whole = run_input if isinstance(run_input, bytes) else await run_input.whole()
+        async with aclosing(self._events(whole)) as events:
             async for event in events:
                 if pause := hear([event]):
                     await pause()

@@ -6,6 +6,7 @@ from threadkeep import clock, limits
 from threadkeep.agui import codec
 from threadkeep.agui.events import Json, Message, omit
 from threadkeep.auth.caller import Caller
+from threadkeep.commands.attaching import Attaching
 from threadkeep.commands.dispatch import Dispatcher, damaged_item
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.model import transitions
@@ -23,10 +24,15 @@ from threadkeep.threads.threads import Threads
 
 class Queues:
     def __init__(
-        self, threads: Threads, registry: Registry, feeds: Feeds, dispatcher: Dispatcher
+        self,
+        threads: Threads,
+        registry: Registry,
+        feeds: Feeds,
+        dispatcher: Dispatcher,
+        attaching: Attaching,
     ) -> None:
         self._threads, self._registry = threads, registry
-        self._feeds, self._dispatcher = feeds, dispatcher
+        self._feeds, self._dispatcher, self._attaching = feeds, dispatcher, attaching
 
     async def add(
         self, reading: Reading, request: RunRequest, plan: Plan, *, urgent: bool
@@ -39,6 +45,7 @@ class Queues:
         change = Change(reading.key, thread)
         state = {"state": plan.state} if urgent and plan.state else {}
         kept = _to_keep(request, plan.messages) | state
+        await self._attaching.keep(reading, request.attached, kept)
         item = _store(change, request.run_id, kept, time, request.sender)
         change.thread = transitions.enqueue(thread, item)
         if urgent:
@@ -58,6 +65,7 @@ class Queues:
             item, sender = await _find(reading, item_id), caller.policy.sender
             if not isinstance(edit, str):
                 request = _to_keep(edit, await self._new_messages(reading, item, edit))
+                await self._attaching.keep(reading, edit.attached, request)
             elif stored := (await reading.requests([item]))[0]:
                 request, sender = _with_text(stored, edit), item.sender
             else:  # It was damaged, and starts anew.

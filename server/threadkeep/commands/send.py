@@ -4,6 +4,7 @@ import msgspec
 
 from threadkeep.agents.registry import Agents
 from threadkeep.commands.admission import Again, admit
+from threadkeep.commands.attaching import Attaching
 from threadkeep.commands.branches import moving
 from threadkeep.commands.dispatch import Dispatcher
 from threadkeep.commands.queue import Queues
@@ -47,9 +48,11 @@ class Sending:
         queues: Queues,
         dispatcher: Dispatcher,
         agents: Agents,
+        attaching: Attaching,
     ) -> None:
         self._threads, self._starter, self._stopper, self._feeds = threads, starter, stopper, feeds
         self._queues, self._dispatcher, self._agents = queues, dispatcher, agents
+        self._attaching = attaching
 
     async def send(self, request: RunRequest) -> Sent:
         """Returns once the request is stored. The run goes on whether or not it is streamed."""
@@ -69,6 +72,7 @@ class Sending:
                 return Sent(request.run_id, reading, queued=queued)
             if thread.is_busy:
                 raise Busy if request.if_busy == "interrupt" else _busy(reading)
+            await self._attaching.keep(reading, request.attached, [plan.messages, plan.state])
             # The agent's memory depends on how the run that is followed ended.
             change = await moving(reading, plan.parent, thread.undo) if plan.is_fork else None
             feed = await self._starter.start(reading, request, plan, change)

@@ -16,8 +16,8 @@ from threadkeep.loading import IMPORT_PATH, load_object
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
 from threadkeep.settings import Settings
-from threadkeep.store.blobs import Blobs
-from threadkeep.store.database import Database
+from threadkeep.store.attachments import Attachments
+from threadkeep.store.blobs import Blobs, BlobStore
 from threadkeep.workspaces import Folder, Workspace, check_path
 from threadkeep.workspaces.local import LocalWorkspace
 
@@ -28,9 +28,9 @@ _OURS = ".threadkeep-*"
 
 
 class Access:
-    def __init__(self, settings: Settings, database: Database, directory: Path) -> None:
+    def __init__(self, settings: Settings, store: BlobStore, directory: Path) -> None:
         self.most_bytes = settings.max_file_mib * MIB
-        self._database = database
+        self._store = store
         self._workspace = _load(settings.workspace)
         try:
             self._spec = GitIgnoreSpec.from_lines([*_IGNORED, *settings.workspace_ignore, _OURS])
@@ -44,7 +44,10 @@ class Access:
         return self._workspace is not None
 
     def blobs(self, key: ThreadKey, thread: Thread) -> Blobs:
-        return Blobs(self._database, key, thread)
+        return Blobs(self._store, key, thread.tree.first, has_files=thread.has_files)
+
+    def attachments(self, key: ThreadKey, thread: Thread) -> Attachments:
+        return Attachments(self._store, key, thread.tree.first)
 
     async def open(self, key: ThreadKey) -> Folder | None:
         return await open_folder(self._workspace, key.app, key.user_id) if self._workspace else None

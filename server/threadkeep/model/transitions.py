@@ -219,7 +219,8 @@ def move_head(
 @_transition
 def delete(thread: Thread, epoch: str, former_memories: Sequence[str]) -> Thread:
     """Keep only what stops a tab that was left open from bringing the conversation back."""
-    size = thread.tree.size
+    # One with no runs may hold attachments, so it too moves on to a new first number.
+    size = max(thread.tree.size, thread.tree.first if thread.exists else 0)
     return Thread(
         version=thread.version,
         epoch=epoch,

@@ -25,6 +25,13 @@ Behind = Literal["append", "branch"]
 _KINDS_LOGGED = 5
 
 
+class Attached(msgspec.Struct, frozen=True):
+    """What was taken out of a request, for the life of its thread that its references name."""
+
+    life: int
+    contents: dict[str, bytes]
+
+
 class RunRequest(msgspec.Struct, frozen=True):
     caller: Caller
     key: ThreadKey
@@ -40,6 +47,7 @@ class RunRequest(msgspec.Struct, frozen=True):
     behind: Behind = "append"
     # If not, a request that ends in a message which the thread has is only a repeat.
     may_redo: bool = True
+    attached: Attached | None = None
 
     @classmethod
     def of(

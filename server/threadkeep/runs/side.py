@@ -25,11 +25,13 @@ from threadkeep.agui.quoting import quote
 from threadkeep.auth.policy import Screen
 from threadkeep.errors import Reason, invalid
 from threadkeep.model.run import Run
+from threadkeep.runs.attachments import run_agent
 from threadkeep.runs.feed import Feed, Tap
 from threadkeep.runs.listener import Listener
 from threadkeep.runs.opening import forwarded_props
 from threadkeep.runs.request import RunRequest
 from threadkeep.settings import Settings
+from threadkeep.store.attachments import Attachments
 from threadkeep.tasks import Tasks
 
 _QUOTED = "The user's app shows these earlier messages:"
@@ -39,7 +41,12 @@ class SideRun:
     """It belongs to its one viewer, and ends if that leaves."""
 
     def __init__(
-        self, request: RunRequest, agents: Agents, tasks: Tasks, settings: Settings
+        self,
+        request: RunRequest,
+        attachments: Attachments,
+        agents: Agents,
+        tasks: Tasks,
+        settings: Settings,
     ) -> None:
         """Raises `Error` if the request is refused."""
         props = request.rest.get("forwardedProps")
@@ -48,7 +55,7 @@ class SideRun:
         if isinstance(props, dict) and props.get("command") is not None:
             raise invalid("forwardedProps.command", "a side run takes no command")
         self._request, self._tasks, self._settings = request, tasks, settings
-        self._agent = agents.get(request.key.app)
+        self._agent, self._attachments = agents.get(request.key.app), attachments
         self._held = [request.checked(at) for at in range(len(request.messages))]
         self._state = request.caller.policy.accept_state({}, request.rest.get("state") or {})
         policy = request.caller.policy
@@ -86,7 +93,8 @@ class SideRun:
 
     async def _connect(self, hear: Hear) -> None:
         request, run_input = self._request, codec.encode(self._input())
-        attempt = partial(self._agent.run, run_input, request.caller.headers, hear)
+        how = self._agent, self._attachments, run_input, request.caller.headers, hear
+        attempt = partial(run_agent, *how, may_store=False)
         await Attempts(self._settings.agent_retry).make(attempt)
 
     def _input(self) -> dict[str, Json]:

@@ -14,6 +14,7 @@ from threadkeep.files.access import Access
 from threadkeep.files.ledger import FileChange
 from threadkeep.files.tracking import Tracker
 from threadkeep.model.keys import ThreadKey
+from threadkeep.runs.attachments import run_agent
 from threadkeep.runs.feed import Feed
 from threadkeep.runs.live import LiveRun
 from threadkeep.runs.opening import open_run
@@ -86,7 +87,8 @@ class Starter:
             agent = self._agents.get(key.app)
             await self._restores.finish(key, live.thread)
             run_input = opened.encode_input(await tracker.begin(live.thread))
-            await live.attempts.make(partial(agent.run, run_input, request.caller.headers, hear))
+            held, headers = self._access.attachments(key, live.thread), request.caller.headers
+            await live.attempts.make(partial(run_agent, agent, held, run_input, headers, hear))
 
         if note := _conflicts_in(file_changes):
             live.feed.add(note, clock.now())

@@ -8,7 +8,7 @@ from threadkeep.service.facade import Service
 from threadkeep.store.queries import ListedThread
 from threadkeep.threads.items import Queued
 from threadkeep.views.listing import PAGE_BYTES, ListedMessage, ListedRun
-from threadkeep.views.view import Client, Frame, SendFrame, Transport, View
+from threadkeep.views.view import Client, Frame, SendFrame, Transport, View, wants_inline
 from threadkeep.views.watch import Update
 
 __all__ = [
@@ -30,4 +30,5 @@ __all__ = [
     "Transport",
     "Update",
     "View",
+    "wants_inline",
 ]

@@ -7,10 +7,12 @@ from functools import partial
 
 from threadkeep.agents.registry import Agents
 from threadkeep.auth.gate import Gate
+from threadkeep.auth.urls import Signer
 from threadkeep.cluster.copies import Copies
 from threadkeep.cluster.heartbeat import Heartbeat
 from threadkeep.cluster.remote_stops import obey_stops_forever
 from threadkeep.cluster.takeover import Takeover
+from threadkeep.commands.attaching import Attaching
 from threadkeep.commands.branches import Branches
 from threadkeep.commands.deletion import Deletion
 from threadkeep.commands.dispatch import Dispatcher
@@ -30,6 +32,9 @@ from threadkeep.runs.report import report_endings
 from threadkeep.runs.start import Starter
 from threadkeep.runs.stop import Stopper
 from threadkeep.settings import Settings
+from threadkeep.store.attachments import url_secret
+from threadkeep.store.blobs import BlobStore
+from threadkeep.store.bucket import Bucket
 from threadkeep.store.database import Database
 from threadkeep.store.deletions import Deletions
 from threadkeep.store.instances import Instances
@@ -42,6 +47,7 @@ from threadkeep.supervisor import Supervisor
 from threadkeep.threads.reconciler import Reconciler
 from threadkeep.threads.restores import Restores
 from threadkeep.threads.threads import Threads
+from threadkeep.views.attachments import AttachmentReader
 from threadkeep.views.files import FileReader
 from threadkeep.views.history import History
 from threadkeep.views.listing import Listing
@@ -59,6 +65,8 @@ class Core:
         writer: Writer,
         agents: Agents,
         metrics: Metrics,
+        blobs: BlobStore,
+        signer: Signer,
     ) -> None:
         self.settings, self.database, self.agents, self.metrics = (
             settings,
@@ -70,7 +78,7 @@ class Core:
         self.gate = Gate(settings, metrics)
         queries, spool = Queries(database), writer.spool
         self._instances = instances = Instances(database)
-        access = Access(settings, database, spool.folder / SHADOWS)
+        access = Access(settings, blobs, spool.folder / SHADOWS)
 
         self.threads = threads = Threads(instance, queries, writer)
         reconciler, restores = Reconciler(instance, supervisor), Restores(threads, access)
@@ -90,14 +98,18 @@ class Core:
         self._copies = Copies(Deletions(database), access.shadows, database.sqlite_file, supervisor)
 
         dispatcher = Dispatcher(threads, reconciler, registry, starter, stopper, settings)
-        self.queues = Queues(threads, registry, feeds, dispatcher)
-        self.sending = Sending(threads, starter, stopper, feeds, self.queues, dispatcher, agents)
+        self.attaching = attaching = Attaching(threads, blobs)
+        self.queues = Queues(threads, registry, feeds, dispatcher, attaching)
+        self.sending = Sending(
+            threads, starter, stopper, feeds, self.queues, dispatcher, agents, attaching
+        )
         self.branches = Branches(threads, stopper, feeds, restores)
         self.deletion = Deletion(threads, stopper, queries, access)
 
         self.history, self.listing = History(threads, feeds, settings), Listing(threads, feeds)
         self.thread_reader = ThreadReader(threads, queries)
         self.file_reader = FileReader(threads, feeds, access)
+        self.attachment_reader = AttachmentReader(blobs, signer)
 
         threads.tell_commits_to(registry.hear, reconciler.hear, partial(report_endings, metrics))
         reconciler.assign(ItemDue, "dispatch", dispatcher.dispatch)
@@ -149,10 +161,12 @@ async def open_core(settings: Settings) -> AsyncIterator[Core]:
             ) from None
         stack.callback(spool.close)
         database = await stack.enter_async_context(open_database(settings))
+        blobs = BlobStore(database, await Bucket.open(settings.blobs) if settings.blobs else None)
+        signer = Signer(await url_secret(database))
         writer = Writer(database, spool, settings, metrics)
         stack.push_async_callback(writer.close)
 
-        core = Core(settings, instance, database, writer, agents, metrics)
+        core = Core(settings, instance, database, writer, agents, metrics, blobs, signer)
         stack.push_async_callback(core.heartbeat.leave)
         stack.push_async_callback(core.threads.tasks.finish, 0.5)
         stack.push_async_callback(core.supervisor.finish)

@@ -8,6 +8,8 @@ from typing import Any
 
 from prometheus_client import generate_latest
 
+from threadkeep.agui.events import Json
+from threadkeep.auth.caller import Caller
 from threadkeep.auth.gate import EndUser
 from threadkeep.commands.update import update_thread
 from threadkeep.errors import Error, internal_errors
@@ -16,6 +18,7 @@ from threadkeep.model.keys import ThreadKey
 from threadkeep.runs.request import RunRequest
 from threadkeep.runs.side import SideRun
 from threadkeep.service.core import Core
+from threadkeep.views.attachments import for_sender, guarded
 from threadkeep.views.item_run import run_of_item
 from threadkeep.views.view import Frame, Options, View
 from threadkeep.views.viewer import Viewer
@@ -34,11 +37,11 @@ class Service:
         self.identify = core.gate.identify
         self.viewing = core.gate.viewing
 
+        self.request = core.attaching.request
         self.stop = core.stopper.stop
         self.list_runs = core.listing.runs
         self.list_run_events = core.listing.events
 
-        self.snapshot = core.history.snapshot
         self.list_messages = core.listing.messages
         self.list_threads = core.thread_reader.page
         self.get_thread = core.thread_reader.get
@@ -58,33 +61,56 @@ class Service:
         self.list_files = core.file_reader.page
         self.read_file = core.file_reader.read
 
+        self._attachments = core.attachment_reader
+        self.open_attachment = core.attachment_reader.open
+        self.with_urls = core.attachment_reader.with_urls
+        self.with_attachments = core.attachment_reader.shown
+
     async def run(
         self, request: RunRequest, view: View, cursor: Cursor | None
     ) -> AsyncGenerator[Frame]:
         """Store a request, or refuse it, and then give the stream of its run."""
-        core = self._core
+        core, key = self._core, request.key
+        view = guarded(for_sender(view, request))
         sent = await core.sending.send(request)
         if sent.tap:
-            return Viewer(view).from_start(sent.reading, sent.tap, is_stale=sent.is_stale)
-        return run_of_item(core.threads, core.history, request.key, sent.run_id, view, cursor)
+            frames = Viewer(view).from_start(sent.reading, sent.tap, is_stale=sent.is_stale)
+        else:
+            frames = run_of_item(core.threads, core.history, key, sent.run_id, view, cursor)
+        return self._attachments.frames(key, view, frames)
 
-    def side_run(self, request: RunRequest, place: ExitStack) -> AsyncGenerator[Frame]:
+    def snapshot(self, key: ThreadKey, view: View, cursor: Cursor | None) -> AsyncGenerator[Frame]:
+        frames = self._core.history.snapshot(key, guarded(view), cursor)
+        return self._attachments.frames(key, view, frames)
+
+    async def side_run(
+        self, caller: Caller, key: ThreadKey, run_input: Json, base_url: str, place: ExitStack
+    ) -> AsyncGenerator[Frame]:
         """Refuse a side run, or give its stream. It counts as a live run until `place` closes."""
         core = self._core
-        run = SideRun(request, core.agents, core.registry.tasks, self.settings)
+        run_input, held = await core.attaching.borrow(key, run_input)
+        request = RunRequest.of(caller, key, run_input)
+        run = SideRun(request, held, core.agents, core.registry.tasks, self.settings)
         place.enter_context(core.registry.side_run(request.key, request.caller.policy))
 
         async def frames() -> AsyncGenerator[Frame]:
             async with aclosing(run.events()) as batches:
                 async for events in batches:
-                    yield Frame(events)
+                    yield Frame([self._attachments.signed(held.key, base_url, e) for e in events])
 
         return frames()
 
     def watch(
         self, key: ThreadKey, view: View, cursor: Cursor | None, expires_at: float | None
     ) -> AsyncGenerator[Frame | Update]:
-        return Watch(self._core.threads, self._core.history, key, view).updates(cursor, expires_at)
+        watch = Watch(self._core.threads, self._core.history, key, guarded(view))
+        return self._attachments.frames(key, view, watch.updates(cursor, expires_at))
+
+    async def upload(self, key: ThreadKey, data: bytes, media_type: str, base_url: str) -> Json:
+        """Store an attachment, and give the source that stands for it in a content part."""
+        reference = await self._core.attaching.upload(key, data, media_type)
+        source = {"type": "url", "value": str(reference), "mimeType": media_type}
+        return self.with_urls(key, base_url, source)
 
     def options(self, **asked: Any) -> Options:
         """What was asked for, with the server's defaults where that is None."""

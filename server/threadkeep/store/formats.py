@@ -24,6 +24,7 @@ T = TypeVar("T")
 _LOG_ROW_BYTES = 4 * MIB
 _PIECE_BYTES = 16 * MIB
 _WORTH_COMPRESSING = 256
+_SAMPLE_BYTES = 2**14
 _WORTH_A_THREAD = MIB // 8
 # The first byte of what is compressed: by itself, or with its run's piece for a dictionary.
 # Anything else starts with the hex digits of a checksum.
@@ -103,7 +104,10 @@ def load_edits(data: bytes, number: int) -> Edits:
 
 def dump_blob(data: bytes) -> bytes:
     """Its hash is its checksum. The first byte only tells it from a compressed one."""
-    return _compress(b"=" + data)
+    middle = data[len(data) // 2 :][:_SAMPLE_BYTES]
+    # Photos and videos are compressed already, and trying again would take most of their time.
+    is_dense = len(middle) == _SAMPLE_BYTES and len(zlib.compress(middle, 1)) > 0.95 * len(middle)
+    return b"=" + data if is_dense else _compress(b"=" + data)
 
 
 def load_blob(data: bytes) -> bytes:

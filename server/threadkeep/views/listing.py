@@ -90,7 +90,8 @@ class Listing:
                 covered.append(runs[number])  # It said nothing, but may have failed or forked.
             while messages:
                 # One turn can outgrow a page. The token then says how much of it is left.
-                if (room := room - len(codec.encode(messages[-1])) - 200) < 0 and listed:
+                room -= view.options.length(codec.encode(messages[-1])) + 200
+                if room < 0 and listed:
                     token = str(Cursor(thread.epoch, number, len(messages)))
                     return listed[::-1], covered[::-1], token
                 if not covered or covered[-1] is not runs[number]:

@@ -1,9 +1,11 @@
 """The events that set a client's messages, whatever it held and however many there are."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from threadkeep.agui import codec, transcript
 from threadkeep.agui.events import NO_TOOLS, Event, Json, run_finished
+
+Length = Callable[[bytes], int]
 
 _PLACEHOLDERS = ("threadkeep:reset:reasoning", "threadkeep:reset:activity")
 # Marks the endings and starts that only serve to divide a long history.
@@ -38,16 +40,16 @@ def needs_reset(held: Sequence[str], bodies: list[bytes]) -> bool:
     return ours[: len(held)] != list(held)
 
 
-def divide(bodies: Iterable[bytes], most: int) -> list[bytes]:
+def divide(bodies: Iterable[bytes], most: int, length: Length = len) -> list[bytes]:
     """Join bodies into parts of at most so many bytes, or else of one message."""
     parts: list[list[bytes]] = [[]]
     size = 0
-    for body in _no_larger_than(bodies, most):
-        if parts[-1] and size + len(body) > most:
+    for body in _no_larger_than(bodies, most, length):
+        if parts[-1] and size + length(body) > most:
             parts.append([])
             size = 0
         parts[-1].append(body)
-        size += len(body) + 1
+        size += length(body) + 1
     return [b",".join(part) for part in parts]
 
 
@@ -69,9 +71,9 @@ def _ending_in(fields: dict[str, Json], *last_member: bytes) -> bytes:
     return b"".join((codec.encode(fields)[:-1], b",", *last_member, b"}"))
 
 
-def _no_larger_than(bodies: Iterable[bytes], most: int) -> Iterator[bytes]:
+def _no_larger_than(bodies: Iterable[bytes], most: int, length: Length) -> Iterator[bytes]:
     for body in bodies:
-        if len(body) > most:
+        if length(body) > most:
             yield from map(codec.encode, transcript.messages_in([body]))
         elif body:
             yield body

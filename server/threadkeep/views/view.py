@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
+from threadkeep.agui.attachments import inline_length
 from threadkeep.agui.events import Json
 from threadkeep.auth.policy import Policy
+from threadkeep.errors import invalid
 from threadkeep.limits import MIB
 from threadkeep.model.cursor import Cursor
 
@@ -37,6 +39,19 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     best_effort: bool = False
     limit: int = 0
     before: str = ""
+    # Whether attachments come as their bytes, rather than as URLs.
+    inline: bool = False
+
+    def length(self, encoded: bytes) -> int:
+        """About how long encoded JSON is by the time that it is sent."""
+        return inline_length(encoded) if self.inline else len(encoded)
+
+
+def wants_inline(attachments: str) -> bool:
+    """Reads a request's `attachments`."""
+    if attachments not in ("", "url", "inline"):
+        raise invalid("attachments", "expected url or inline")
+    return attachments == "inline"
 
 
 class Client(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,6 +64,8 @@ class Client(msgspec.Struct, frozen=True, kw_only=True):
     is_legacy: bool = False
     # Whether it mixes up what it holds even if that is in order.
     must_reset: bool = False
+    # Whether it holds attachments inline, and so has yet to learn their URLs.
+    has_inline: bool = False
 
 
 class Transport(msgspec.Struct, frozen=True, kw_only=True):
@@ -56,6 +73,8 @@ class Transport(msgspec.Struct, frozen=True, kw_only=True):
     event_bytes: int = 9 * MIB
     has_fragments: bool = False
     send_now: SendFrame | None = None
+    # What the URLs of attachments begin with.
+    base_url: str = ""
 
 
 class View(msgspec.Struct, frozen=True):

@@ -114,10 +114,12 @@ class Viewer:
         first = Fold(run.state_before)
         first.apply(run.fold.opening)
         events = [*map(self._encode, self._visible(run, [first.opening]))]
-        if is_stale:
+        if is_stale or self.view.client.has_inline:
             events += await self._complete(reading, run, {}, Piece.of(first), 1)
         held, state = self.view.client.state, self.view.policy.state(first.state)
-        if patch.diff({} if held is None else held, state):
+        if patch.diff({} if held is None else held, state) or (
+            self.view.client.has_inline and held
+        ):
             events.append(codec.encode(state_snapshot(state)))
         return events
 
@@ -260,7 +262,7 @@ class Viewer:
         extras = {"rawEvent": metadata_of(key, summaries)} if asked.metadata else {}
         most = self.view.transport.event_bytes
         room = max(most - len(codec.encode(extras)), most // 8)
-        return snapshot.divide(map(policy.body, bodies), room), extras
+        return snapshot.divide(map(policy.body, bodies), room, asked.length), extras
 
     def _restate(
         self, parts: list[bytes], extras: Event, thread_id: str, run_id: str

@@ -19,10 +19,11 @@ from threadkeep.v1 import (
 )
 from threadkeep.v1.events_pb2 import Event
 from threadkeep.v1.files_pb2 import File
-from threadkeep.v1.messages_pb2 import Message, RunAgentInput
+from threadkeep.v1.messages_pb2 import Message, PartSource, RunAgentInput
 
 IfBusy = Literal["reject", "enqueue", "interrupt"]
 Behind = Literal["append", "branch"]
+Attachments = Literal["url", "inline"]
 
 _events = attrgetter("events")
 
@@ -48,9 +49,12 @@ class _Thread:
         return Stream(request, _events)
 
     @one
-    def history(self) -> Call[list[Message]]:
+    def history(self, *, attachments: Attachments = "url") -> Call[list[Message]]:
         """The messages of the current branch, as far as a live run has come."""
-        return Call(history_service_pb2.SnapshotRequest(**self._key, follow=False), _messages_in)
+        request = history_service_pb2.SnapshotRequest(
+            **self._key, follow=False, attachments=attachments
+        )
+        return Call(request, _messages_in)
 
     @many
     def follow(self, *, limit: int = 0) -> Stream[Event]:
@@ -162,6 +166,12 @@ class _Thread:
     def read_file(self, path: str, *, run_id: str = "") -> Call[bytes]:
         request = file_service_pb2.ReadFileRequest(**self._key, path=path, run_id=run_id)
         return Call(request, lambda *parts: b"".join(part.data for part in parts))
+
+    @one
+    def upload(self, data: bytes, mime_type: str) -> Call[PartSource]:
+        """Store an attachment, and return the source for a content part of a message."""
+        request = file_service_pb2.UploadRequest(**self._key, data=data, mime_type=mime_type)
+        return Call(request, attrgetter("source"))
 
     @one
     def get(self) -> Call[threads_pb2.Thread]:

@@ -23,23 +23,28 @@ _sym_db = _symbol_database.Default()
 
 
 from threadkeep.v1 import files_pb2 as threadkeep_dot_v1_dot_files__pb2
+from threadkeep.v1 import messages_pb2 as threadkeep_dot_v1_dot_messages__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n threadkeep/v1/file_service.proto\x12\rthreadkeep.v1\x1a\x19threadkeep/v1/files.proto\"\x8f\x01\n\x10ListFilesRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x13\n\x0boverwritten\x18\x05 \x01(\x08\x12\x11\n\tpage_size\x18\x06 \x01(\x05\x12\x12\n\npage_token\x18\x07 \x01(\t\"P\n\x11ListFilesResponse\x12\"\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x13.threadkeep.v1.File\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"z\n\x0fReadFileRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x04path\x18\x04 \x01(\tH\x00\x12\x0e\n\x04hash\x18\x05 \x01(\tH\x00\x12\x0e\n\x06run_id\x18\x06 \x01(\tB\x06\n\x04\x66ile\" \n\x10ReadFileResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\xac\x01\n\x0b\x46ileService\x12N\n\tListFiles\x12\x1f.threadkeep.v1.ListFilesRequest\x1a .threadkeep.v1.ListFilesResponse\x12M\n\x08ReadFile\x12\x1e.threadkeep.v1.ReadFileRequest\x1a\x1f.threadkeep.v1.ReadFileResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n threadkeep/v1/file_service.proto\x12\rthreadkeep.v1\x1a\x19threadkeep/v1/files.proto\x1a\x1cthreadkeep/v1/messages.proto\"\x8f\x01\n\x10ListFilesRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x13\n\x0boverwritten\x18\x05 \x01(\x08\x12\x11\n\tpage_size\x18\x06 \x01(\x05\x12\x12\n\npage_token\x18\x07 \x01(\t\"P\n\x11ListFilesResponse\x12\"\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x13.threadkeep.v1.File\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"z\n\x0fReadFileRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x04path\x18\x04 \x01(\tH\x00\x12\x0e\n\x04hash\x18\x05 \x01(\tH\x00\x12\x0e\n\x06run_id\x18\x06 \x01(\tB\x06\n\x04\x66ile\" \n\x10ReadFileResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"a\n\rUploadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x11\n\tmime_type\x18\x05 \x01(\t\";\n\x0eUploadResponse\x12)\n\x06source\x18\x01 \x01(\x0b\x32\x19.threadkeep.v1.PartSource2\xf3\x01\n\x0b\x46ileService\x12N\n\tListFiles\x12\x1f.threadkeep.v1.ListFilesRequest\x1a .threadkeep.v1.ListFilesResponse\x12M\n\x08ReadFile\x12\x1e.threadkeep.v1.ReadFileRequest\x1a\x1f.threadkeep.v1.ReadFileResponse0\x01\x12\x45\n\x06Upload\x12\x1c.threadkeep.v1.UploadRequest\x1a\x1d.threadkeep.v1.UploadResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'threadkeep.v1.file_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LISTFILESREQUEST']._serialized_start=79
-  _globals['_LISTFILESREQUEST']._serialized_end=222
-  _globals['_LISTFILESRESPONSE']._serialized_start=224
-  _globals['_LISTFILESRESPONSE']._serialized_end=304
-  _globals['_READFILEREQUEST']._serialized_start=306
-  _globals['_READFILEREQUEST']._serialized_end=428
-  _globals['_READFILERESPONSE']._serialized_start=430
-  _globals['_READFILERESPONSE']._serialized_end=462
-  _globals['_FILESERVICE']._serialized_start=465
-  _globals['_FILESERVICE']._serialized_end=637
+  _globals['_LISTFILESREQUEST']._serialized_start=109
+  _globals['_LISTFILESREQUEST']._serialized_end=252
+  _globals['_LISTFILESRESPONSE']._serialized_start=254
+  _globals['_LISTFILESRESPONSE']._serialized_end=334
+  _globals['_READFILEREQUEST']._serialized_start=336
+  _globals['_READFILEREQUEST']._serialized_end=458
+  _globals['_READFILERESPONSE']._serialized_start=460
+  _globals['_READFILERESPONSE']._serialized_end=492
+  _globals['_UPLOADREQUEST']._serialized_start=494
+  _globals['_UPLOADREQUEST']._serialized_end=591
+  _globals['_UPLOADRESPONSE']._serialized_start=593
+  _globals['_UPLOADRESPONSE']._serialized_end=652
+  _globals['_FILESERVICE']._serialized_start=655
+  _globals['_FILESERVICE']._serialized_end=898
 # @@protoc_insertion_point(module_scope)

@@ -9,6 +9,7 @@ import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
 import threadkeep.v1.files_pb2
+import threadkeep.v1.messages_pb2
 import typing
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
@@ -129,3 +130,58 @@ class ReadFileResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["data", b"data"]) -> None: ...
 
 global___ReadFileResponse = ReadFileResponse
+
+@typing.final
+class UploadRequest(google.protobuf.message.Message):
+    """An attachment for a thread."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: builtins.int
+    APP_FIELD_NUMBER: builtins.int
+    USER_ID_FIELD_NUMBER: builtins.int
+    DATA_FIELD_NUMBER: builtins.int
+    MIME_TYPE_FIELD_NUMBER: builtins.int
+    thread_id: builtins.str
+    app: builtins.str
+    """Defaults to the server's `--app`."""
+    user_id: builtins.str
+    """Defaults to the caller's own user, or to "anonymous" with no authentication."""
+    data: builtins.bytes
+    mime_type: builtins.str
+    """Such as "image/png"."""
+    def __init__(
+        self,
+        *,
+        thread_id: builtins.str = ...,
+        app: builtins.str = ...,
+        user_id: builtins.str = ...,
+        data: builtins.bytes = ...,
+        mime_type: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["app", b"app", "data", b"data", "mime_type", b"mime_type", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+
+global___UploadRequest = UploadRequest
+
+@typing.final
+class UploadResponse(google.protobuf.message.Message):
+    """The attachment, as stored."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: builtins.int
+    @property
+    def source(self) -> threadkeep.v1.messages_pb2.PartSource:
+        """A signed URL. Put it in a content part of a message to the same thread, and the agent gets
+        the bytes.
+        """
+
+    def __init__(
+        self,
+        *,
+        source: threadkeep.v1.messages_pb2.PartSource | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["source", b"source"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["source", b"source"]) -> None: ...
+
+global___UploadResponse = UploadResponse

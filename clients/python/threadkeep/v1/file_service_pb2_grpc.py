@@ -27,6 +27,7 @@ if _version_not_supported:
 
 class FileServiceStub(object):
     """The files that a thread's runs have written. They follow its head, and outlive the workspace.
+    Also the attachments that callers bring.
     """
 
     def __init__(self, channel):
@@ -45,10 +46,16 @@ class FileServiceStub(object):
                 request_serializer=threadkeep_dot_v1_dot_file__service__pb2.ReadFileRequest.SerializeToString,
                 response_deserializer=threadkeep_dot_v1_dot_file__service__pb2.ReadFileResponse.FromString,
                 _registered_method=True)
+        self.Upload = channel.unary_unary(
+                '/threadkeep.v1.FileService/Upload',
+                request_serializer=threadkeep_dot_v1_dot_file__service__pb2.UploadRequest.SerializeToString,
+                response_deserializer=threadkeep_dot_v1_dot_file__service__pb2.UploadResponse.FromString,
+                _registered_method=True)
 
 
 class FileServiceServicer(object):
     """The files that a thread's runs have written. They follow its head, and outlive the workspace.
+    Also the attachments that callers bring.
     """
 
     def ListFiles(self, request, context):
@@ -67,6 +74,14 @@ class FileServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Upload(self, request, context):
+        """Stores an attachment ahead of its message, and makes the thread if it is new. Repeating it
+        stores nothing more. Fails with LIMIT_EXCEEDED over 20 MiB.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FileServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -80,6 +95,11 @@ def add_FileServiceServicer_to_server(servicer, server):
                     request_deserializer=threadkeep_dot_v1_dot_file__service__pb2.ReadFileRequest.FromString,
                     response_serializer=threadkeep_dot_v1_dot_file__service__pb2.ReadFileResponse.SerializeToString,
             ),
+            'Upload': grpc.unary_unary_rpc_method_handler(
+                    servicer.Upload,
+                    request_deserializer=threadkeep_dot_v1_dot_file__service__pb2.UploadRequest.FromString,
+                    response_serializer=threadkeep_dot_v1_dot_file__service__pb2.UploadResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'threadkeep.v1.FileService', rpc_method_handlers)
@@ -90,6 +110,7 @@ def add_FileServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class FileService(object):
     """The files that a thread's runs have written. They follow its head, and outlive the workspace.
+    Also the attachments that callers bring.
     """
 
     @staticmethod
@@ -136,6 +157,33 @@ class FileService(object):
             '/threadkeep.v1.FileService/ReadFile',
             threadkeep_dot_v1_dot_file__service__pb2.ReadFileRequest.SerializeToString,
             threadkeep_dot_v1_dot_file__service__pb2.ReadFileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Upload(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadkeep.v1.FileService/Upload',
+            threadkeep_dot_v1_dot_file__service__pb2.UploadRequest.SerializeToString,
+            threadkeep_dot_v1_dot_file__service__pb2.UploadResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -18,7 +18,9 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
     ...
 
 class FileServiceStub:
-    """The files that a thread's runs have written. They follow its head, and outlive the workspace."""
+    """The files that a thread's runs have written. They follow its head, and outlive the workspace.
+    Also the attachments that callers bring.
+    """
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
     ListFiles: grpc.UnaryUnaryMultiCallable[
@@ -37,8 +39,18 @@ class FileServiceStub:
     INVALID_ARGUMENT for a path that leads, or could lead, out of the workspace.
     """
 
+    Upload: grpc.UnaryUnaryMultiCallable[
+        threadkeep.v1.file_service_pb2.UploadRequest,
+        threadkeep.v1.file_service_pb2.UploadResponse,
+    ]
+    """Stores an attachment ahead of its message, and makes the thread if it is new. Repeating it
+    stores nothing more. Fails with LIMIT_EXCEEDED over 20 MiB.
+    """
+
 class FileServiceAsyncStub:
-    """The files that a thread's runs have written. They follow its head, and outlive the workspace."""
+    """The files that a thread's runs have written. They follow its head, and outlive the workspace.
+    Also the attachments that callers bring.
+    """
 
     ListFiles: grpc.aio.UnaryUnaryMultiCallable[
         threadkeep.v1.file_service_pb2.ListFilesRequest,
@@ -56,8 +68,18 @@ class FileServiceAsyncStub:
     INVALID_ARGUMENT for a path that leads, or could lead, out of the workspace.
     """
 
+    Upload: grpc.aio.UnaryUnaryMultiCallable[
+        threadkeep.v1.file_service_pb2.UploadRequest,
+        threadkeep.v1.file_service_pb2.UploadResponse,
+    ]
+    """Stores an attachment ahead of its message, and makes the thread if it is new. Repeating it
+    stores nothing more. Fails with LIMIT_EXCEEDED over 20 MiB.
+    """
+
 class FileServiceServicer(metaclass=abc.ABCMeta):
-    """The files that a thread's runs have written. They follow its head, and outlive the workspace."""
+    """The files that a thread's runs have written. They follow its head, and outlive the workspace.
+    Also the attachments that callers bring.
+    """
 
     @abc.abstractmethod
     def ListFiles(
@@ -77,6 +99,16 @@ class FileServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[collections.abc.Iterator[threadkeep.v1.file_service_pb2.ReadFileResponse], collections.abc.AsyncIterator[threadkeep.v1.file_service_pb2.ReadFileResponse]]:
         """Streams the contents of a file that `ListFiles` lists. Fails with FILE_NOT_FOUND, or with
         INVALID_ARGUMENT for a path that leads, or could lead, out of the workspace.
+        """
+
+    @abc.abstractmethod
+    def Upload(
+        self,
+        request: threadkeep.v1.file_service_pb2.UploadRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[threadkeep.v1.file_service_pb2.UploadResponse, collections.abc.Awaitable[threadkeep.v1.file_service_pb2.UploadResponse]]:
+        """Stores an attachment ahead of its message, and makes the thread if it is new. Repeating it
+        stores nothing more. Fails with LIMIT_EXCEEDED over 20 MiB.
         """
 
 def add_FileServiceServicer_to_server(servicer: FileServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

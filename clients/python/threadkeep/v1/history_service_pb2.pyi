@@ -32,6 +32,7 @@ class SnapshotRequest(google.protobuf.message.Message):
     LIMIT_FIELD_NUMBER: builtins.int
     BEFORE_FIELD_NUMBER: builtins.int
     CURSOR_FIELD_NUMBER: builtins.int
+    ATTACHMENTS_FIELD_NUMBER: builtins.int
     thread_id: builtins.str
     app: builtins.str
     """Defaults to the server's `--app`."""
@@ -60,6 +61,8 @@ class SnapshotRequest(google.protobuf.message.Message):
     fresh one if the cursor is off the current branch, more than 16 runs behind, or in a run whose
     instance died.
     """
+    attachments: builtins.str
+    """"inline" gives large attachments as their bytes. By default, or with "url", as signed URLs."""
     def __init__(
         self,
         *,
@@ -73,9 +76,10 @@ class SnapshotRequest(google.protobuf.message.Message):
         limit: builtins.int = ...,
         before: builtins.str = ...,
         cursor: builtins.str = ...,
+        attachments: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "_follow", b"_follow", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "best_effort", b"best_effort", "follow", b"follow", "lifecycle", b"lifecycle", "metadata", b"metadata"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "_follow", b"_follow", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "app", b"app", "before", b"before", "best_effort", b"best_effort", "cursor", b"cursor", "follow", b"follow", "lifecycle", b"lifecycle", "limit", b"limit", "metadata", b"metadata", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "_follow", b"_follow", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "app", b"app", "attachments", b"attachments", "before", b"before", "best_effort", b"best_effort", "cursor", b"cursor", "follow", b"follow", "lifecycle", b"lifecycle", "limit", b"limit", "metadata", b"metadata", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_best_effort", b"_best_effort"]) -> typing.Literal["best_effort"] | None: ...
     @typing.overload
@@ -137,6 +141,7 @@ class WatchThreadRequest(google.protobuf.message.Message):
     METADATA_FIELD_NUMBER: builtins.int
     BEST_EFFORT_FIELD_NUMBER: builtins.int
     LIMIT_FIELD_NUMBER: builtins.int
+    ATTACHMENTS_FIELD_NUMBER: builtins.int
     thread_id: builtins.str
     app: builtins.str
     """Defaults to the server's `--app`."""
@@ -158,6 +163,8 @@ class WatchThreadRequest(google.protobuf.message.Message):
     """
     limit: builtins.int
     """Only the newest whole turns within this many messages, but at least one turn. 0 is all."""
+    attachments: builtins.str
+    """As in `SnapshotRequest`. The queue's items always have URLs."""
     def __init__(
         self,
         *,
@@ -169,9 +176,10 @@ class WatchThreadRequest(google.protobuf.message.Message):
         metadata: builtins.bool | None = ...,
         best_effort: builtins.bool | None = ...,
         limit: builtins.int = ...,
+        attachments: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "best_effort", b"best_effort", "lifecycle", b"lifecycle", "metadata", b"metadata"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "app", b"app", "best_effort", b"best_effort", "cursor", b"cursor", "lifecycle", b"lifecycle", "limit", b"limit", "metadata", b"metadata", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "app", b"app", "attachments", b"attachments", "best_effort", b"best_effort", "cursor", b"cursor", "lifecycle", b"lifecycle", "limit", b"limit", "metadata", b"metadata", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_best_effort", b"_best_effort"]) -> typing.Literal["best_effort"] | None: ...
     @typing.overload
@@ -244,6 +252,7 @@ class ListMessagesRequest(google.protobuf.message.Message):
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
     CURRENT_BRANCH_ONLY_FIELD_NUMBER: builtins.int
     BEST_EFFORT_FIELD_NUMBER: builtins.int
+    ATTACHMENTS_FIELD_NUMBER: builtins.int
     thread_id: builtins.str
     app: builtins.str
     """Defaults to the server's `--app`."""
@@ -256,6 +265,8 @@ class ListMessagesRequest(google.protobuf.message.Message):
     """Leaves out the messages that were rolled back."""
     best_effort: builtins.bool
     """As in `SnapshotRequest`."""
+    attachments: builtins.str
+    """As in `SnapshotRequest`. A message that would not fit a page inline has URLs."""
     def __init__(
         self,
         *,
@@ -266,9 +277,10 @@ class ListMessagesRequest(google.protobuf.message.Message):
         page_token: builtins.str = ...,
         current_branch_only: builtins.bool = ...,
         best_effort: builtins.bool | None = ...,
+        attachments: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "best_effort", b"best_effort"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "app", b"app", "best_effort", b"best_effort", "current_branch_only", b"current_branch_only", "page_size", b"page_size", "page_token", b"page_token", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "app", b"app", "attachments", b"attachments", "best_effort", b"best_effort", "current_branch_only", b"current_branch_only", "page_size", b"page_size", "page_token", b"page_token", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_best_effort", b"_best_effort"]) -> typing.Literal["best_effort"] | None: ...
 
 global___ListMessagesRequest = ListMessagesRequest

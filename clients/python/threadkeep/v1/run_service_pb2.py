@@ -28,35 +28,35 @@ from threadkeep.v1 import messages_pb2 as threadkeep_dot_v1_dot_messages__pb2
 from threadkeep.v1 import threads_pb2 as threadkeep_dot_v1_dot_threads__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fthreadkeep/v1/run_service.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1athreadkeep/v1/events.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\xeb\x01\n\nRunRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12+\n\x05input\x18\x05 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInput\x12&\n\x07if_busy\x18\x06 \x01(\x0e\x32\x15.threadkeep.v1.IfBusy\x12\x12\n\nrequest_id\x18\x07 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x08 \x01(\t\x12%\n\x06\x62\x65hind\x18\t \x01(\x0e\x32\x15.threadkeep.v1.Behind\"\x9e\x01\n\x0bRunResponse\x12$\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x14.threadkeep.v1.Event\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x12)\n\x08\x66ragment\x18\x03 \x01(\x0b\x32\x17.threadkeep.v1.Fragment\x12\r\n\x05\x66resh\x18\x04 \x01(\x08\x12\x0f\n\x07item_id\x18\x05 \x01(\tB\t\n\x07_cursor\"g\n\x10\x43\x61ncelRunRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"#\n\x11\x43\x61ncelRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"i\n\x0fListRunsRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"M\n\x10ListRunsResponse\x12 \n\x04runs\x18\x01 \x03(\x0b\x32\x12.threadkeep.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"~\n\x14ListRunEventsRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"Z\n\x15ListRunEventsResponse\x12(\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x17.threadkeep.v1.LogEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"~\n\x08LogEntry\x12\x10\n\x08position\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x05\x65vent\x18\x03 \x01(\x0b\x32\x14.threadkeep.v1.Event\x12\x11\n\ttruncated\x18\x04 \x01(\x08*a\n\x06IfBusy\x12\x17\n\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x12\n\x0eIF_BUSY_REJECT\x10\x01\x12\x13\n\x0fIF_BUSY_ENQUEUE\x10\x02\x12\x15\n\x11IF_BUSY_INTERRUPT\x10\x03*F\n\x06\x42\x65hind\x12\x16\n\x12\x42\x45HIND_UNSPECIFIED\x10\x00\x12\x11\n\rBEHIND_APPEND\x10\x01\x12\x11\n\rBEHIND_BRANCH\x10\x02\x32\xc5\x02\n\nRunService\x12>\n\x03Run\x12\x19.threadkeep.v1.RunRequest\x1a\x1a.threadkeep.v1.RunResponse0\x01\x12N\n\tCancelRun\x12\x1f.threadkeep.v1.CancelRunRequest\x1a .threadkeep.v1.CancelRunResponse\x12K\n\x08ListRuns\x12\x1e.threadkeep.v1.ListRunsRequest\x1a\x1f.threadkeep.v1.ListRunsResponse\x12Z\n\rListRunEvents\x12#.threadkeep.v1.ListRunEventsRequest\x1a$.threadkeep.v1.ListRunEventsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fthreadkeep/v1/run_service.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1athreadkeep/v1/events.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\x80\x02\n\nRunRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12+\n\x05input\x18\x05 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInput\x12&\n\x07if_busy\x18\x06 \x01(\x0e\x32\x15.threadkeep.v1.IfBusy\x12\x12\n\nrequest_id\x18\x07 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x08 \x01(\t\x12%\n\x06\x62\x65hind\x18\t \x01(\x0e\x32\x15.threadkeep.v1.Behind\x12\x13\n\x0b\x61ttachments\x18\x14 \x01(\t\"\x9e\x01\n\x0bRunResponse\x12$\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x14.threadkeep.v1.Event\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x12)\n\x08\x66ragment\x18\x03 \x01(\x0b\x32\x17.threadkeep.v1.Fragment\x12\r\n\x05\x66resh\x18\x04 \x01(\x08\x12\x0f\n\x07item_id\x18\x05 \x01(\tB\t\n\x07_cursor\"g\n\x10\x43\x61ncelRunRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"#\n\x11\x43\x61ncelRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"i\n\x0fListRunsRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"M\n\x10ListRunsResponse\x12 \n\x04runs\x18\x01 \x03(\x0b\x32\x12.threadkeep.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"~\n\x14ListRunEventsRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"Z\n\x15ListRunEventsResponse\x12(\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x17.threadkeep.v1.LogEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"~\n\x08LogEntry\x12\x10\n\x08position\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x05\x65vent\x18\x03 \x01(\x0b\x32\x14.threadkeep.v1.Event\x12\x11\n\ttruncated\x18\x04 \x01(\x08*a\n\x06IfBusy\x12\x17\n\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x12\n\x0eIF_BUSY_REJECT\x10\x01\x12\x13\n\x0fIF_BUSY_ENQUEUE\x10\x02\x12\x15\n\x11IF_BUSY_INTERRUPT\x10\x03*F\n\x06\x42\x65hind\x12\x16\n\x12\x42\x45HIND_UNSPECIFIED\x10\x00\x12\x11\n\rBEHIND_APPEND\x10\x01\x12\x11\n\rBEHIND_BRANCH\x10\x02\x32\xc5\x02\n\nRunService\x12>\n\x03Run\x12\x19.threadkeep.v1.RunRequest\x1a\x1a.threadkeep.v1.RunResponse0\x01\x12N\n\tCancelRun\x12\x1f.threadkeep.v1.CancelRunRequest\x1a .threadkeep.v1.CancelRunResponse\x12K\n\x08ListRuns\x12\x1e.threadkeep.v1.ListRunsRequest\x1a\x1f.threadkeep.v1.ListRunsResponse\x12Z\n\rListRunEvents\x12#.threadkeep.v1.ListRunEventsRequest\x1a$.threadkeep.v1.ListRunEventsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'threadkeep.v1.run_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_IFBUSY']._serialized_start=1245
-  _globals['_IFBUSY']._serialized_end=1342
-  _globals['_BEHIND']._serialized_start=1344
-  _globals['_BEHIND']._serialized_end=1414
+  _globals['_IFBUSY']._serialized_start=1266
+  _globals['_IFBUSY']._serialized_end=1363
+  _globals['_BEHIND']._serialized_start=1365
+  _globals['_BEHIND']._serialized_end=1435
   _globals['_RUNREQUEST']._serialized_start=171
-  _globals['_RUNREQUEST']._serialized_end=406
-  _globals['_RUNRESPONSE']._serialized_start=409
-  _globals['_RUNRESPONSE']._serialized_end=567
-  _globals['_CANCELRUNREQUEST']._serialized_start=569
-  _globals['_CANCELRUNREQUEST']._serialized_end=672
-  _globals['_CANCELRUNRESPONSE']._serialized_start=674
-  _globals['_CANCELRUNRESPONSE']._serialized_end=709
-  _globals['_LISTRUNSREQUEST']._serialized_start=711
-  _globals['_LISTRUNSREQUEST']._serialized_end=816
-  _globals['_LISTRUNSRESPONSE']._serialized_start=818
-  _globals['_LISTRUNSRESPONSE']._serialized_end=895
-  _globals['_LISTRUNEVENTSREQUEST']._serialized_start=897
-  _globals['_LISTRUNEVENTSREQUEST']._serialized_end=1023
-  _globals['_LISTRUNEVENTSRESPONSE']._serialized_start=1025
-  _globals['_LISTRUNEVENTSRESPONSE']._serialized_end=1115
-  _globals['_LOGENTRY']._serialized_start=1117
-  _globals['_LOGENTRY']._serialized_end=1243
-  _globals['_RUNSERVICE']._serialized_start=1417
-  _globals['_RUNSERVICE']._serialized_end=1742
+  _globals['_RUNREQUEST']._serialized_end=427
+  _globals['_RUNRESPONSE']._serialized_start=430
+  _globals['_RUNRESPONSE']._serialized_end=588
+  _globals['_CANCELRUNREQUEST']._serialized_start=590
+  _globals['_CANCELRUNREQUEST']._serialized_end=693
+  _globals['_CANCELRUNRESPONSE']._serialized_start=695
+  _globals['_CANCELRUNRESPONSE']._serialized_end=730
+  _globals['_LISTRUNSREQUEST']._serialized_start=732
+  _globals['_LISTRUNSREQUEST']._serialized_end=837
+  _globals['_LISTRUNSRESPONSE']._serialized_start=839
+  _globals['_LISTRUNSRESPONSE']._serialized_end=916
+  _globals['_LISTRUNEVENTSREQUEST']._serialized_start=918
+  _globals['_LISTRUNEVENTSREQUEST']._serialized_end=1044
+  _globals['_LISTRUNEVENTSRESPONSE']._serialized_start=1046
+  _globals['_LISTRUNEVENTSRESPONSE']._serialized_end=1136
+  _globals['_LOGENTRY']._serialized_start=1138
+  _globals['_LOGENTRY']._serialized_end=1264
+  _globals['_RUNSERVICE']._serialized_start=1438
+  _globals['_RUNSERVICE']._serialized_end=1763
 # @@protoc_insertion_point(module_scope)

@@ -98,6 +98,7 @@ class RunRequest(google.protobuf.message.Message):
     REQUEST_ID_FIELD_NUMBER: builtins.int
     CURSOR_FIELD_NUMBER: builtins.int
     BEHIND_FIELD_NUMBER: builtins.int
+    ATTACHMENTS_FIELD_NUMBER: builtins.int
     thread_id: builtins.str
     app: builtins.str
     """Defaults to the server's `--app`."""
@@ -113,6 +114,8 @@ class RunRequest(google.protobuf.message.Message):
     cursor: builtins.str
     """With the id of a run that was started before, resumes its stream from here."""
     behind: global___Behind.ValueType
+    attachments: builtins.str
+    """"inline" gives large attachments as their bytes. By default, or with "url", as signed URLs."""
     @property
     def input(self) -> threadkeep.v1.messages_pb2.RunAgentInput: ...
     def __init__(
@@ -127,9 +130,10 @@ class RunRequest(google.protobuf.message.Message):
         request_id: builtins.str = ...,
         cursor: builtins.str = ...,
         behind: global___Behind.ValueType = ...,
+        attachments: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["input", b"input"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "behind", b"behind", "cursor", b"cursor", "if_busy", b"if_busy", "input", b"input", "request_id", b"request_id", "text", b"text", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["app", b"app", "attachments", b"attachments", "behind", b"behind", "cursor", b"cursor", "if_busy", b"if_busy", "input", b"input", "request_id", b"request_id", "text", b"text", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
 
 global___RunRequest = RunRequest
 

@@ -2,8 +2,10 @@
  * Messages that the server has not acknowledged. Each is stored before it is sent, and sent under
  * its own id, so a reload loses none and neither a retry nor a second tab repeats one.
  */
+import type { CallOptions } from "@connectrpc/connect";
 import { newId } from "@threadkeep/client";
 import { create } from "zustand";
+import { upload } from "./attachments";
 import { addToDraft, type Draft } from "./drafts";
 import { explain, report } from "./notices";
 import { caller, isOutage, isUnauthenticated, keep } from "./server";
@@ -95,20 +97,26 @@ async function drain(): Promise<void> {
   }
 }
 
-async function deliver({ id, threadId, text, attachments }: Unsent, signal: AbortSignal) {
+async function bodyOf({ threadId, text, attachments }: Unsent, options: CallOptions) {
+  if (!attachments.length) return { case: "content" as const, value: text };
+  const uploaded = await Promise.all(attachments.map((each) => upload(threadId, each, options)));
   const parts = [
     ...(text ? [{ type: "text", text }] : []),
-    ...attachments.map(({ metadata, ...part }) => ({
+    ...uploaded.map(({ metadata, ...part }) => ({
       ...part,
       metadataJson: JSON.stringify(metadata),
     })),
   ];
-  const body = attachments.length
-    ? { case: "contentParts" as const, value: { parts } }
-    : { case: "content" as const, value: text };
-  const input = { runId: id, messages: [{ id, role: "user", body }] };
+  return { case: "contentParts" as const, value: { parts } };
+}
+
+async function deliver(message: Unsent, signal: AbortSignal) {
+  const { id, threadId } = message;
+  const options = { signal, timeoutMs: UPLOAD_MS };
   try {
-    await keep.queue.enqueue({ ...caller, threadId, input }, { signal, timeoutMs: UPLOAD_MS });
+    const body = await bodyOf(message, options);
+    const input = { runId: id, messages: [{ id, role: "user", body }] };
+    await keep.queue.enqueue({ ...caller, threadId, input }, options);
   } catch (error) {
     if (isUnauthenticated(error)) throw error;
     return isOutage(error) ? pause(500) : mark(id, explain(error));

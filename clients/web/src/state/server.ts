@@ -7,7 +7,8 @@ const query = new URLSearchParams(search);
 const TOKEN_KEY = `threadkeep:${pathname}:token`;
 
 export const token = sessionStorage.getItem(TOKEN_KEY) ?? "";
-export const keep = createThreadkeep({ url: origin + pathname, token });
+export const serverUrl = origin + pathname;
+export const keep = createThreadkeep({ url: serverUrl, token });
 
 /** Goes into every request. Where a field is empty, the server decides. */
 export const caller = { app: query.get("app") ?? "", userId: query.get("user") ?? "" };

@@ -1,7 +1,7 @@
 import type { ContentPart } from "@ag-ui/core";
 import { ExternalLink, FileText } from "lucide-react";
 import type { ReactNode } from "react";
-import { type Attachment, nameOf } from "../state/attachments";
+import { type Attachment, nameOf, storedAt } from "../state/attachments";
 
 export function Attachments({ content }: { content?: string | ContentPart[] }) {
   const parts = Array.isArray(content) ? content.filter((part) => part.type !== "text") : [];
@@ -21,17 +21,25 @@ export function Attachments({ content }: { content?: string | ContentPart[] }) {
 function Part({ part }: { part: Attachment }) {
   const { source } = part;
   const name = nameOf(part);
-  if (source.type === "url") return <Picture src={source.value} alt={name} />;
+  if (source.type === "url") {
+    const url = storedAt(source.value);
+    if (!url) return <Picture src={source.value} alt={name} />;
+    const mimeType = new URL(url).searchParams.get("type") ?? "";
+    if (!/^image\/(png|jpeg|gif|webp|avif)$/.test(mimeType)) {
+      return <Download href={url} name={name} />;
+    }
+    return <img className="picture" src={url} alt={name} loading="lazy" />;
+  }
   if (source.type !== "data") return <span className="chip">{name}</span>;
   if (/^image\/(png|jpeg|gif|webp|avif|svg\+xml)$/.test(source.mimeType)) {
     return <Picture src={`data:${source.mimeType};base64,${source.value}`} alt={name} />;
   }
+  return <Download href={`data:application/octet-stream;base64,${source.value}`} name={name} />;
+}
+
+function Download({ href, name }: { href: string; name: string }) {
   return (
-    <a
-      className="chip"
-      href={`data:application/octet-stream;base64,${source.value}`}
-      download={name}
-    >
+    <a className="chip" href={href} download={name}>
       <FileText />
       <span>{name}</span>
     </a>

@@ -1,6 +1,7 @@
 """The gRPC server, with health and reflection."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
@@ -18,7 +19,7 @@ from threadkeep.api.grpc import wakeups
 from threadkeep.api.handlers.methods import METHODS, SERVICE_NAMES, Method, error_info
 from threadkeep.errors import Error, SetupError
 from threadkeep.service import Service
-from threadkeep.settings import Address
+from threadkeep.settings import Address, Settings
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -37,11 +38,14 @@ _HEALTH_SECONDS = 0.1
 
 
 @asynccontextmanager
-async def serve_grpc(service: Service) -> AsyncIterator[Address]:
+async def serve_grpc(service: Service, http: Address) -> AsyncIterator[Address]:
+    base_url = _base_url(service.settings, http)
     with wakeups.read_in_bulk():
         server = grpc.aio.server(options=list(_OPTIONS.items()))
     for name in SERVICE_NAMES:
-        handlers = {m.name: _handler(m, service) for m in METHODS if m.service_name == name}
+        handlers = {
+            m.name: _handler(m, service, base_url) for m in METHODS if m.service_name == name
+        }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
     checker = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
@@ -65,16 +69,25 @@ async def serve_grpc(service: Service) -> AsyncIterator[Address]:
         await server.stop(grace=1)
 
 
-def _handler(method: Method, service: Service) -> "grpc.RpcMethodHandler[Any, Any]":
+def _base_url(settings: Settings, http: Address) -> str:
+    """A call says nothing of where its caller reaches the HTTP routes."""
+    if http.host in ("0.0.0.0", "::"):
+        http = http._replace(host=socket.gethostname())
+    own = f"{'https' if settings.tls_cert else 'http'}://{http}{settings.base_path.rstrip('/')}"
+    return settings.public_url or own
+
+
+def _handler(method: Method, service: Service, base_url: str) -> "grpc.RpcMethodHandler[Any, Any]":
     async def call(request: Message, context: Context) -> Message:
         try:
-            return await method.call(service, request, _headers(context))
+            return await method.call(service, request, _headers(context), base_url)
         except Error as error:
             await _abort(context, error)
 
     async def stream(request: Message, context: Context) -> None:
         try:
-            async with aclosing(method.stream(service, request, _headers(context))) as responses:
+            responses = method.stream(service, request, _headers(context), base_url)
+            async with aclosing(responses):
                 async for response in responses:
                     await context.write(response)
         except Error as error:

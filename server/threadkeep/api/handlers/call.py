@@ -19,6 +19,7 @@ from threadkeep.service import (
     Service,
     Transport,
     View,
+    wants_inline,
 )
 
 _PAGE_SIZE = 50
@@ -30,6 +31,8 @@ class Call(msgspec.Struct, frozen=True):
     request: Any
     # The request's `input` as JSON, or nothing.
     input: dict[str, Json]
+    # Where the caller reaches the HTTP routes.
+    base_url: str
 
     @classmethod
     async def of(
@@ -37,13 +40,14 @@ class Call(msgspec.Struct, frozen=True):
         service: Service,
         request: Any,
         headers: Mapping[str, str],
+        base_url: str,
     ) -> "Call":
         identity = await service.authenticate(headers)
         has_input = "input" in request.DESCRIPTOR.fields_by_name and request.HasField("input")
         run_input = mapping.to_json(request.input, "input") if has_input else {}
         props = run_input.get("forwardedProps")
         caller = service.identify(identity, headers, request.app, request.user_id, props)
-        return cls(service, caller, request, run_input)
+        return cls(service, caller, request, run_input, base_url)
 
     @property
     def key(self) -> ThreadKey:
@@ -70,18 +74,23 @@ class Call(msgspec.Struct, frozen=True):
     def view(self, **asked: Any) -> View:
         names = ("follow", "lifecycle", "metadata", "best_effort")
         asked = {name: self.optional(name) for name in names} | asked
+        asked["inline"] = wants_inline(getattr(self.request, "attachments", ""))
         client = Client(state=self.input.get("state"))
-        transport = Transport(event_bytes=PAGE_BYTES, has_fragments=True)
+        transport = Transport(event_bytes=PAGE_BYTES, has_fragments=True, base_url=self.base_url)
         return View(self.caller.policy, self.service.options(**asked), client, transport)
 
     def items(self, queue: Sequence[Queued]) -> list[mapping.Fields]:
-        return to_proto.items(self.key, queue)
+        shown = [each._replace(request=self.with_urls(each.request)) for each in queue]
+        return to_proto.items(self.key, shown)
 
-    def run_request(self, if_busy: IfBusy, run_id: str) -> RunRequest:
+    def with_urls(self, value: Json) -> Json:
+        return self.service.with_urls(self.key, self.base_url, value)
+
+    async def run_request(self, if_busy: IfBusy, run_id: str) -> RunRequest:
         if not (self.request.text or self.input):
             raise invalid("text", "expected text, or an input")
         run_input = {"messages": [], **self.input, "runId": self.input.get("runId") or run_id}
         if self.request.text and isinstance(run_input["messages"], list):
             said = {"role": "user", "content": self.request.text}
             run_input["messages"] = [*run_input["messages"], said]
-        return RunRequest.of(self.caller, self.key, run_input, if_busy)
+        return await self.service.request(self.caller, self.key, run_input, if_busy)

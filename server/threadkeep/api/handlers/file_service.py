@@ -3,8 +3,9 @@
 from collections.abc import AsyncGenerator
 
 from threadkeep.api.handlers.call import Call
-from threadkeep.api.handlers.mapping import Fields
+from threadkeep.api.handlers.mapping import Fields, to_fields
 from threadkeep.limits import MIB
+from threadkeep.v1 import messages_pb2
 
 
 async def list_files(call: Call) -> Fields:
@@ -20,6 +21,12 @@ async def list_files(call: Call) -> Fields:
         {"path": f.path, "hash": f.hash, "size": f.size, "untracked": f.is_untracked} for f in files
     ]
     return {"files": listed, "next_page_token": token}
+
+
+async def upload(call: Call) -> Fields:
+    request = call.request
+    source = await call.service.upload(call.key, request.data, request.mime_type, call.base_url)
+    return {"source": to_fields(source, messages_pb2.PartSource.DESCRIPTOR)}
 
 
 async def read_file(call: Call) -> AsyncGenerator[Fields]:

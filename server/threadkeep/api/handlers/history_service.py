@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
+from dataclasses import replace
 
 from threadkeep.api.handlers import mapping, to_proto
 from threadkeep.api.handlers.call import Call
@@ -44,13 +45,18 @@ def _told(call: Call, update: Frame | Update) -> Iterable[Fields]:
 
 
 async def list_messages(call: Call) -> Fields:
-    messages, runs, token = await call.service.list_messages(
-        call.key,
+    key, view, service = call.key, call.view(), call.service
+    messages, runs, token = await service.list_messages(
+        key,
         call.page_size(),
         call.request.page_token,
-        call.view(),
+        view,
         branch_only=call.request.current_branch_only,
     )
+    messages = [
+        replace(each, message=await service.with_attachments(key, view, each.message))
+        for each in messages
+    ]
     return {
         "messages": [to_proto.message(each) for each in messages],
         "runs": [to_proto.run(each) for each in runs],

@@ -38,10 +38,12 @@ class Method:
         self.response_type = GetMessageClass(descriptor.output_type)
         self._handle = getattr(handlers, re.sub(r"\B([A-Z])", r"_\1", self.name).lower())
 
-    async def call(self, service: Service, request: Any, headers: Mapping[str, str]) -> Message:
+    async def call(
+        self, service: Service, request: Any, headers: Mapping[str, str], base_url: str
+    ) -> Message:
         with service.handling(self.name):
             return self.response_type(
-                **await self._handle(await Call.of(service, request, headers))
+                **await self._handle(await Call.of(service, request, headers, base_url))
             )
 
     async def stream(
@@ -49,10 +51,11 @@ class Method:
         service: Service,
         request: Any,
         headers: Mapping[str, str],
+        base_url: str,
     ) -> AsyncGenerator[Message]:
         with internal_errors(self.name), ExitStack() as waiting:
             waiting.enter_context(service.handling(self.name))
-            call = await Call.of(service, request, headers)
+            call = await Call.of(service, request, headers, base_url)
             with service.viewing(call.caller):
                 async with aclosing(self._handle(call)) as results:
                     async for fields in results:

@@ -5,7 +5,7 @@ from threadkeep.api.handlers.mapping import Fields
 
 
 async def enqueue(call: Call) -> Fields:
-    done = await call.service.enqueue(call.run_request("enqueue", call.request.request_id))
+    done = await call.service.enqueue(await call.run_request("enqueue", call.request.request_id))
     item = call.items([done.queued])[0] if done.queued else {"id": done.item_id}
     return {"item": item, "sent": done.is_sent}
 
@@ -17,7 +17,7 @@ async def list_queue(call: Call) -> Fields:
 
 async def edit_item(call: Call) -> Fields:
     item_id, request_id = call.required("item_id"), call.request.request_id
-    edit = call.request.text or call.run_request("reject", item_id)
+    edit = call.request.text or await call.run_request("reject", item_id)
     queued = await call.service.edit_item(call.caller, call.key, item_id, edit, request_id)
     return {"item": call.items([queued])[0] if queued else {"id": item_id}}
 

@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from threadkeep.agui.log import Entry
 from threadkeep.api.handlers import to_proto
 from threadkeep.api.handlers.call import Call
 from threadkeep.api.handlers.mapping import Fields
@@ -27,11 +28,12 @@ _BEHIND: dict[int, str] = {
 async def run(call: Call) -> AsyncGenerator[Fields]:
     if call.request.if_busy not in _IF_BUSY:
         raise invalid("if_busy", "not a value of IfBusy")
-    request = call.run_request(_IF_BUSY[call.request.if_busy], call.request.request_id)
+    request = await call.run_request(_IF_BUSY[call.request.if_busy], call.request.request_id)
     request = request.when_behind(_BEHIND.get(call.request.behind, ""))
     cursor = Cursor.parse(call.request.cursor)
     view = call.view(follow=True, lifecycle=False, metadata=False)
     async with aclosing(await call.service.run(request, view, cursor)) as frames:
+        del request  # It holds the bytes of its attachments.
         async for frame in frames:
             if frame.item_id:
                 yield {"item_id": frame.item_id}
@@ -59,4 +61,5 @@ async def list_run_events(call: Call) -> Fields:
         call.request.page_token,
         call.caller.policy,
     )
-    return {"entries": [to_proto.entry(each) for each in entries], "next_page_token": token}
+    shown = [Entry(each.position, each.time, call.with_urls(each.event)) for each in entries]
+    return {"entries": [to_proto.entry(each) for each in shown], "next_page_token": token}

@@ -9,6 +9,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from threadkeep.api.handlers.methods import METHODS
+from threadkeep.api.http.attachments import AttachmentRoutes
 from threadkeep.api.http.connect import ConnectRoute
 from threadkeep.api.http.copilotkit import CopilotKit
 from threadkeep.api.http.guard import Guard
@@ -23,7 +24,8 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 def create_app(service: Service) -> ASGIApp:
     settings = service.settings
     app: ASGIApp = Router(route_table(service), redirect_slashes=False)
-    app = Guard(app, settings.cors_origin, is_local=settings.is_local)
+    uploads = f"{settings.base_path.rstrip('/')}/attachments"
+    app = Guard(app, settings.cors_origin, uploads=uploads, is_local=settings.is_local)
     if settings.cors_origin:
         app = CORSMiddleware(
             app, settings.cors_origin, ["GET", "POST"], ["*"], allow_credentials=True, max_age=3600
@@ -61,6 +63,14 @@ def route_table(service: Service) -> list[Route]:
         )
     ]
     table += [Route(f"{base}/files", _Answering(service, routes.file), methods=["GET"])]
+    attachments = AttachmentRoutes(service)
+    table += [
+        Route(base + path, _Answering(service, endpoint), methods=[method])
+        for method, path, endpoint in (
+            ("POST", "/attachments", attachments.upload),
+            ("GET", "/attachments/{thread}/{hash}", attachments.download),
+        )
+    ]
     return table + web_routes(base)
 
 

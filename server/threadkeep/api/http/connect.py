@@ -5,6 +5,7 @@ import struct
 import zlib
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from contextvars import ContextVar
 from typing import Any
 
 from connectrpc.code import Code
@@ -19,6 +20,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from threadkeep import limits
 from threadkeep.api.handlers.methods import Method, error_info
+from threadkeep.api.http.origin import base_url
 from threadkeep.api.http.sse import UNBUFFERED
 from threadkeep.errors import Error, invalid
 from threadkeep.service import Service
@@ -28,6 +30,8 @@ _CODECS = [google_protobuf_binary_codec(), google_protobuf_json_codec(ignore_unk
 _EMPTY = {b"application/connect+proto": b"", b"application/connect+json": b"{}"}
 # Requests may be compressed. Responses never are: compressing a token costs more than sending it.
 _OFFERS = (b"accept-encoding", b"connect-accept-encoding", b"grpc-accept-encoding")
+# The library tells a handler nothing of the path that the application is mounted at.
+_BASE_URL: ContextVar[str] = ContextVar("base URL")
 
 
 class _Gzip(GzipCompression):
@@ -79,6 +83,7 @@ class ConnectRoute:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = [header for header in scope["headers"] if header[0] not in _OFFERS]
+        _BASE_URL.set(base_url(scope, self._service.settings))
         scope = {**scope, "path": self._method.path, "root_path": "", "headers": headers}
         keeper: asyncio.Task[None] | None = None
 
@@ -108,12 +113,16 @@ class ConnectRoute:
 
     async def _call(self, request: Any, context: RequestContext[Any, Any]) -> Any:
         try:
-            return await self._method.call(self._service, request, context.request_headers)
+            return await self._method.call(
+                self._service, request, context.request_headers, _BASE_URL.get()
+            )
         except Error as error:
             raise _connect_error(error) from None
 
     async def _stream(self, request: Any, context: RequestContext[Any, Any]) -> AsyncIterator[Any]:
-        responses = self._method.stream(self._service, request, context.request_headers)
+        responses = self._method.stream(
+            self._service, request, context.request_headers, _BASE_URL.get()
+        )
         try:
             async with aclosing(responses):
                 async for response in responses:

@@ -23,11 +23,16 @@ _CONTENT_TYPES = frozenset(
         "application/connect+proto",
     }
 )
+_FORM_TYPES = frozenset({"", "application/x-www-form-urlencoded", "multipart/form-data"})
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, origins: Collection[str], *, is_local: bool) -> None:
+    def __init__(
+        self, app: ASGIApp, origins: Collection[str], *, uploads: str, is_local: bool
+    ) -> None:
+        """`uploads` is the one path that takes a body of any type."""
         self._app, self._origins, self._is_local = app, origins, is_local
+        self._uploads = uploads
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         error = self._check(scope) if scope["type"] == "http" else None
@@ -47,8 +52,14 @@ class Guard:
                 Reason.FORBIDDEN, f"The origin {origin} is not allowed. See --cors-origin."
             )
         content_type = headers.get("content-type", "").partition(";")[0].strip().lower()
-        if scope["method"] == "POST" and content_type not in _CONTENT_TYPES:
+        if scope["method"] != "POST" or content_type in _CONTENT_TYPES:
+            return None
+        if scope["path"].removeprefix(scope.get("root_path", "")) != self._uploads:
             return Error(Reason.UNSUPPORTED_MEDIA_TYPE, "Content-Type: expected application/json")
+        # A page's own upload of text has its Origin, which was checked above.
+        if content_type in _FORM_TYPES:
+            message = "Content-Type: expected the type of the file, which is the whole body"
+            return Error(Reason.UNSUPPORTED_MEDIA_TYPE, message)
         return None
 
 

@@ -11,11 +11,12 @@ from starlette.responses import JSONResponse, Response
 from threadkeep import limits, settings
 from threadkeep.agui import codec
 from threadkeep.agui.events import Json, Violation, run_error
+from threadkeep.api.http.origin import base_url
 from threadkeep.api.http.sse import EventStream, Wire
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.model.cursor import Cursor
 from threadkeep.model.keys import ThreadKey
-from threadkeep.service import Caller, Client, Frame, RunRequest, Service, Transport, View
+from threadkeep.service import Caller, Client, Frame, Service, Transport, View, wants_inline
 
 _FLAGS = {"true": True, "1": True, "yes": True, "": True, "false": False, "0": False, "no": False}
 # An agent's file is a download, whatever it holds, and no other site may embed it.
@@ -41,10 +42,10 @@ class Routes:
     async def run(self, request: Request) -> Response:
         caller, key, body = await self._read(request)
         if_busy = request.query_params.get("if_busy", "reject").lower()
-        run, cursor = RunRequest.of(caller, key, body, if_busy), _cursor(request)
+        run, cursor = await self._service.request(caller, key, body, if_busy), _cursor(request)
         run = run.when_behind(request.query_params.get("behind", "append").lower())
         wire = Wire(request)
-        view = self._view(caller, body, wire, follow=True, lifecycle=False, metadata=False)
+        view = self._view(request, caller, body, wire, follow=True, lifecycle=False, metadata=False)
         with ExitStack() as place:
             place.enter_context(self._service.viewing(caller))
             frames = await self._service.run(run, view, cursor)
@@ -54,7 +55,8 @@ class Routes:
         caller, key, body = await self._read(request)
         with ExitStack() as place:
             place.enter_context(self._service.viewing(caller))
-            frames = self._service.side_run(RunRequest.of(caller, key, body), place)
+            base = base_url(request.scope, self._service.settings)
+            frames = await self._service.side_run(caller, key, body, base, place)
             return EventStream(frames, Wire(request), self._heartbeat, place.pop_all())
 
     async def history(
@@ -66,6 +68,7 @@ class Routes:
             n: _flag(query.get(n), n) for n in ("follow", "lifecycle", "metadata", "best_effort")
         }
         view = self._view(
+            request,
             caller,
             body,
             wire,
@@ -125,6 +128,7 @@ class Routes:
 
     def _view(
         self,
+        request: Request,
         caller: Caller,
         body: dict[str, Json],
         wire: Wire,
@@ -145,20 +149,17 @@ class Routes:
             is_legacy=not _field(body, "protocolVersion", "protocol_version"),
             must_reset=must_reset,
         )
-        options = self._service.options(**asked)
-        return View(caller.policy, options, client, Transport(send_now=wire.send_now))
+        inline = wants_inline(request.query_params.get("attachments", ""))
+        options = self._service.options(inline=inline, **asked)
+        base = base_url(request.scope, self._service.settings)
+        return View(
+            caller.policy, options, client, Transport(send_now=wire.send_now, base_url=base)
+        )
 
 
 async def read_json(request: Request) -> dict[str, Json]:
-    _check_size(int(request.headers.get("content-length", 0)))
-    data = bytearray()
     try:
-        async for chunk in request.stream():
-            data += chunk
-            _check_size(len(data))
-        body = codec.parse(bytes(data) or b"{}")
-    except ClientDisconnect:
-        raise invalid("body", "the connection closed before its end") from None
+        body = codec.parse(await read_body(request, "The request", limits.REQUEST_BYTES) or b"{}")
     except Violation as violation:
         raise invalid("body", str(violation)) from None
     if not isinstance(body, dict):
@@ -166,9 +167,18 @@ async def read_json(request: Request) -> dict[str, Json]:
     return body
 
 
-def _check_size(size: int) -> None:
-    if size > limits.REQUEST_BYTES:
-        raise limits.exceeded("The request", limits.REQUEST_BYTES)
+async def read_body(request: Request, what: str, most: int) -> bytes:
+    if int(request.headers.get("content-length", 0)) > most:
+        raise limits.exceeded(what, most)
+    data = bytearray()
+    try:
+        async for chunk in request.stream():
+            data += chunk
+            if len(data) > most:
+                raise limits.exceeded(what, most)
+    except ClientDisconnect:
+        raise invalid("body", "the connection closed before its end") from None
+    return bytes(data)
 
 
 def error_response(error: Error) -> Response:

@@ -337,11 +337,138 @@ func (x *ReadFileResponse) GetData() []byte {
 	return nil
 }
 
+// An attachment for a thread.
+type UploadRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	// Defaults to the server's `--app`.
+	App string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	// Defaults to the caller's own user, or to "anonymous" with no authentication.
+	UserId string `protobuf:"bytes,3,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Data   []byte `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	// Such as "image/png".
+	MimeType      string `protobuf:"bytes,5,opt,name=mime_type,json=mimeType,proto3" json:"mime_type,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UploadRequest) Reset() {
+	*x = UploadRequest{}
+	mi := &file_threadkeep_v1_file_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UploadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UploadRequest) ProtoMessage() {}
+
+func (x *UploadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_file_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UploadRequest.ProtoReflect.Descriptor instead.
+func (*UploadRequest) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_file_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *UploadRequest) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *UploadRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *UploadRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *UploadRequest) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *UploadRequest) GetMimeType() string {
+	if x != nil {
+		return x.MimeType
+	}
+	return ""
+}
+
+// The attachment, as stored.
+type UploadResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A signed URL. Put it in a content part of a message to the same thread, and the agent gets
+	// the bytes.
+	Source        *PartSource `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UploadResponse) Reset() {
+	*x = UploadResponse{}
+	mi := &file_threadkeep_v1_file_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UploadResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UploadResponse) ProtoMessage() {}
+
+func (x *UploadResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_file_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UploadResponse.ProtoReflect.Descriptor instead.
+func (*UploadResponse) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_file_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *UploadResponse) GetSource() *PartSource {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
 var File_threadkeep_v1_file_service_proto protoreflect.FileDescriptor
 
 const file_threadkeep_v1_file_service_proto_rawDesc = "" +
 	"\n" +
-	" threadkeep/v1/file_service.proto\x12\rthreadkeep.v1\x1a\x19threadkeep/v1/files.proto\"\xcf\x01\n" +
+	" threadkeep/v1/file_service.proto\x12\rthreadkeep.v1\x1a\x19threadkeep/v1/files.proto\x1a\x1cthreadkeep/v1/messages.proto\"\xcf\x01\n" +
 	"\x10ListFilesRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
@@ -363,10 +490,19 @@ const file_threadkeep_v1_file_service_proto_rawDesc = "" +
 	"\x06run_id\x18\x06 \x01(\tR\x05runIdB\x06\n" +
 	"\x04file\"&\n" +
 	"\x10ReadFileResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data2\xac\x01\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\x88\x01\n" +
+	"\rUploadRequest\x12\x1b\n" +
+	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
+	"\auser_id\x18\x03 \x01(\tR\x06userId\x12\x12\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\x12\x1b\n" +
+	"\tmime_type\x18\x05 \x01(\tR\bmimeType\"C\n" +
+	"\x0eUploadResponse\x121\n" +
+	"\x06source\x18\x01 \x01(\v2\x19.threadkeep.v1.PartSourceR\x06source2\xf3\x01\n" +
 	"\vFileService\x12N\n" +
 	"\tListFiles\x12\x1f.threadkeep.v1.ListFilesRequest\x1a .threadkeep.v1.ListFilesResponse\x12M\n" +
-	"\bReadFile\x12\x1e.threadkeep.v1.ReadFileRequest\x1a\x1f.threadkeep.v1.ReadFileResponse0\x01B\xa5\x01\n" +
+	"\bReadFile\x12\x1e.threadkeep.v1.ReadFileRequest\x1a\x1f.threadkeep.v1.ReadFileResponse0\x01\x12E\n" +
+	"\x06Upload\x12\x1c.threadkeep.v1.UploadRequest\x1a\x1d.threadkeep.v1.UploadResponseB\xa5\x01\n" +
 	"\x11com.threadkeep.v1B\x10FileServiceProtoP\x01Z)threadkeep/gen/threadkeep/v1;threadkeepv1\xa2\x02\x03TXX\xaa\x02\rThreadkeep.V1\xca\x02\rThreadkeep\\V1\xe2\x02\x19Threadkeep\\V1\\GPBMetadata\xea\x02\x0eThreadkeep::V1b\x06proto3"
 
 var (
@@ -381,25 +517,31 @@ func file_threadkeep_v1_file_service_proto_rawDescGZIP() []byte {
 	return file_threadkeep_v1_file_service_proto_rawDescData
 }
 
-var file_threadkeep_v1_file_service_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_threadkeep_v1_file_service_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_threadkeep_v1_file_service_proto_goTypes = []any{
 	(*ListFilesRequest)(nil),  // 0: threadkeep.v1.ListFilesRequest
 	(*ListFilesResponse)(nil), // 1: threadkeep.v1.ListFilesResponse
 	(*ReadFileRequest)(nil),   // 2: threadkeep.v1.ReadFileRequest
 	(*ReadFileResponse)(nil),  // 3: threadkeep.v1.ReadFileResponse
-	(*File)(nil),              // 4: threadkeep.v1.File
+	(*UploadRequest)(nil),     // 4: threadkeep.v1.UploadRequest
+	(*UploadResponse)(nil),    // 5: threadkeep.v1.UploadResponse
+	(*File)(nil),              // 6: threadkeep.v1.File
+	(*PartSource)(nil),        // 7: threadkeep.v1.PartSource
 }
 var file_threadkeep_v1_file_service_proto_depIdxs = []int32{
-	4, // 0: threadkeep.v1.ListFilesResponse.files:type_name -> threadkeep.v1.File
-	0, // 1: threadkeep.v1.FileService.ListFiles:input_type -> threadkeep.v1.ListFilesRequest
-	2, // 2: threadkeep.v1.FileService.ReadFile:input_type -> threadkeep.v1.ReadFileRequest
-	1, // 3: threadkeep.v1.FileService.ListFiles:output_type -> threadkeep.v1.ListFilesResponse
-	3, // 4: threadkeep.v1.FileService.ReadFile:output_type -> threadkeep.v1.ReadFileResponse
-	3, // [3:5] is the sub-list for method output_type
-	1, // [1:3] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	6, // 0: threadkeep.v1.ListFilesResponse.files:type_name -> threadkeep.v1.File
+	7, // 1: threadkeep.v1.UploadResponse.source:type_name -> threadkeep.v1.PartSource
+	0, // 2: threadkeep.v1.FileService.ListFiles:input_type -> threadkeep.v1.ListFilesRequest
+	2, // 3: threadkeep.v1.FileService.ReadFile:input_type -> threadkeep.v1.ReadFileRequest
+	4, // 4: threadkeep.v1.FileService.Upload:input_type -> threadkeep.v1.UploadRequest
+	1, // 5: threadkeep.v1.FileService.ListFiles:output_type -> threadkeep.v1.ListFilesResponse
+	3, // 6: threadkeep.v1.FileService.ReadFile:output_type -> threadkeep.v1.ReadFileResponse
+	5, // 7: threadkeep.v1.FileService.Upload:output_type -> threadkeep.v1.UploadResponse
+	5, // [5:8] is the sub-list for method output_type
+	2, // [2:5] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_threadkeep_v1_file_service_proto_init() }
@@ -408,6 +550,7 @@ func file_threadkeep_v1_file_service_proto_init() {
 		return
 	}
 	file_threadkeep_v1_files_proto_init()
+	file_threadkeep_v1_messages_proto_init()
 	file_threadkeep_v1_file_service_proto_msgTypes[2].OneofWrappers = []any{
 		(*ReadFileRequest_Path)(nil),
 		(*ReadFileRequest_Hash)(nil),
@@ -418,7 +561,7 @@ func file_threadkeep_v1_file_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadkeep_v1_file_service_proto_rawDesc), len(file_threadkeep_v1_file_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	FileService_ListFiles_FullMethodName = "/threadkeep.v1.FileService/ListFiles"
 	FileService_ReadFile_FullMethodName  = "/threadkeep.v1.FileService/ReadFile"
+	FileService_Upload_FullMethodName    = "/threadkeep.v1.FileService/Upload"
 )
 
 // FileServiceClient is the client API for FileService service.
@@ -28,6 +29,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // The files that a thread's runs have written. They follow its head, and outlive the workspace.
+// Also the attachments that callers bring.
 type FileServiceClient interface {
 	// Lists the stored files by path, together with any others in the workspace if that can be
 	// reached. Where both have a path, the stored file wins. Fails with RUN_NOT_FOUND.
@@ -35,6 +37,9 @@ type FileServiceClient interface {
 	// Streams the contents of a file that `ListFiles` lists. Fails with FILE_NOT_FOUND, or with
 	// INVALID_ARGUMENT for a path that leads, or could lead, out of the workspace.
 	ReadFile(ctx context.Context, in *ReadFileRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadFileResponse], error)
+	// Stores an attachment ahead of its message, and makes the thread if it is new. Repeating it
+	// stores nothing more. Fails with LIMIT_EXCEEDED over 20 MiB.
+	Upload(ctx context.Context, in *UploadRequest, opts ...grpc.CallOption) (*UploadResponse, error)
 }
 
 type fileServiceClient struct {
@@ -74,11 +79,22 @@ func (c *fileServiceClient) ReadFile(ctx context.Context, in *ReadFileRequest, o
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FileService_ReadFileClient = grpc.ServerStreamingClient[ReadFileResponse]
 
+func (c *fileServiceClient) Upload(ctx context.Context, in *UploadRequest, opts ...grpc.CallOption) (*UploadResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UploadResponse)
+	err := c.cc.Invoke(ctx, FileService_Upload_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // FileServiceServer is the server API for FileService service.
 // All implementations must embed UnimplementedFileServiceServer
 // for forward compatibility.
 //
 // The files that a thread's runs have written. They follow its head, and outlive the workspace.
+// Also the attachments that callers bring.
 type FileServiceServer interface {
 	// Lists the stored files by path, together with any others in the workspace if that can be
 	// reached. Where both have a path, the stored file wins. Fails with RUN_NOT_FOUND.
@@ -86,6 +102,9 @@ type FileServiceServer interface {
 	// Streams the contents of a file that `ListFiles` lists. Fails with FILE_NOT_FOUND, or with
 	// INVALID_ARGUMENT for a path that leads, or could lead, out of the workspace.
 	ReadFile(*ReadFileRequest, grpc.ServerStreamingServer[ReadFileResponse]) error
+	// Stores an attachment ahead of its message, and makes the thread if it is new. Repeating it
+	// stores nothing more. Fails with LIMIT_EXCEEDED over 20 MiB.
+	Upload(context.Context, *UploadRequest) (*UploadResponse, error)
 	mustEmbedUnimplementedFileServiceServer()
 }
 
@@ -101,6 +120,9 @@ func (UnimplementedFileServiceServer) ListFiles(context.Context, *ListFilesReque
 }
 func (UnimplementedFileServiceServer) ReadFile(*ReadFileRequest, grpc.ServerStreamingServer[ReadFileResponse]) error {
 	return status.Error(codes.Unimplemented, "method ReadFile not implemented")
+}
+func (UnimplementedFileServiceServer) Upload(context.Context, *UploadRequest) (*UploadResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Upload not implemented")
 }
 func (UnimplementedFileServiceServer) mustEmbedUnimplementedFileServiceServer() {}
 func (UnimplementedFileServiceServer) testEmbeddedByValue()                     {}
@@ -152,6 +174,24 @@ func _FileService_ReadFile_Handler(srv interface{}, stream grpc.ServerStream) er
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FileService_ReadFileServer = grpc.ServerStreamingServer[ReadFileResponse]
 
+func _FileService_Upload_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UploadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FileServiceServer).Upload(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FileService_Upload_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FileServiceServer).Upload(ctx, req.(*UploadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // FileService_ServiceDesc is the grpc.ServiceDesc for FileService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -162,6 +202,10 @@ var FileService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListFiles",
 			Handler:    _FileService_ListFiles_Handler,
+		},
+		{
+			MethodName: "Upload",
+			Handler:    _FileService_Upload_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

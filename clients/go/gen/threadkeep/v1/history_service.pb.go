@@ -47,7 +47,9 @@ type SnapshotRequest struct {
 	// Resumes a stream of `Run` or `Snapshot` where it was dropped, without a snapshot. You get a
 	// fresh one if the cursor is off the current branch, more than 16 runs behind, or in a run whose
 	// instance died.
-	Cursor        string `protobuf:"bytes,10,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor string `protobuf:"bytes,10,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// "inline" gives large attachments as their bytes. By default, or with "url", as signed URLs.
+	Attachments   string `protobuf:"bytes,20,opt,name=attachments,proto3" json:"attachments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -152,6 +154,13 @@ func (x *SnapshotRequest) GetCursor() string {
 	return ""
 }
 
+func (x *SnapshotRequest) GetAttachments() string {
+	if x != nil {
+		return x.Attachments
+	}
+	return ""
+}
+
 // The events that were ready.
 type SnapshotResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -245,7 +254,9 @@ type WatchThreadRequest struct {
 	// stream ends with a HISTORY_DAMAGED error event. Defaults to `--history-best-effort`.
 	BestEffort *bool `protobuf:"varint,7,opt,name=best_effort,json=bestEffort,proto3,oneof" json:"best_effort,omitempty"`
 	// Only the newest whole turns within this many messages, but at least one turn. 0 is all.
-	Limit         int32 `protobuf:"varint,8,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit int32 `protobuf:"varint,8,opt,name=limit,proto3" json:"limit,omitempty"`
+	// As in `SnapshotRequest`. The queue's items always have URLs.
+	Attachments   string `protobuf:"bytes,20,opt,name=attachments,proto3" json:"attachments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -334,6 +345,13 @@ func (x *WatchThreadRequest) GetLimit() int32 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *WatchThreadRequest) GetAttachments() string {
+	if x != nil {
+		return x.Attachments
+	}
+	return ""
 }
 
 // Events, or news of the thread.
@@ -442,7 +460,9 @@ type ListMessagesRequest struct {
 	// Leaves out the messages that were rolled back.
 	CurrentBranchOnly bool `protobuf:"varint,6,opt,name=current_branch_only,json=currentBranchOnly,proto3" json:"current_branch_only,omitempty"`
 	// As in `SnapshotRequest`.
-	BestEffort    *bool `protobuf:"varint,7,opt,name=best_effort,json=bestEffort,proto3,oneof" json:"best_effort,omitempty"`
+	BestEffort *bool `protobuf:"varint,7,opt,name=best_effort,json=bestEffort,proto3,oneof" json:"best_effort,omitempty"`
+	// As in `SnapshotRequest`. A message that would not fit a page inline has URLs.
+	Attachments   string `protobuf:"bytes,20,opt,name=attachments,proto3" json:"attachments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -524,6 +544,13 @@ func (x *ListMessagesRequest) GetBestEffort() bool {
 		return *x.BestEffort
 	}
 	return false
+}
+
+func (x *ListMessagesRequest) GetAttachments() string {
+	if x != nil {
+		return x.Attachments
+	}
+	return ""
 }
 
 // A page of messages, oldest first.
@@ -1666,7 +1693,7 @@ var File_threadkeep_v1_history_service_proto protoreflect.FileDescriptor
 
 const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"\n" +
-	"#threadkeep/v1/history_service.proto\x12\rthreadkeep.v1\x1a\x1athreadkeep/v1/events.proto\x1a\x19threadkeep/v1/files.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\xdc\x02\n" +
+	"#threadkeep/v1/history_service.proto\x12\rthreadkeep.v1\x1a\x1athreadkeep/v1/events.proto\x1a\x19threadkeep/v1/files.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\xfe\x02\n" +
 	"\x0fSnapshotRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
@@ -1679,7 +1706,8 @@ const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"\x05limit\x18\b \x01(\x05R\x05limit\x12\x16\n" +
 	"\x06before\x18\t \x01(\tR\x06before\x12\x16\n" +
 	"\x06cursor\x18\n" +
-	" \x01(\tR\x06cursorB\t\n" +
+	" \x01(\tR\x06cursor\x12 \n" +
+	"\vattachments\x18\x14 \x01(\tR\vattachmentsB\t\n" +
 	"\a_followB\f\n" +
 	"\n" +
 	"_lifecycleB\v\n" +
@@ -1690,7 +1718,7 @@ const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"\x06cursor\x18\x02 \x01(\tH\x00R\x06cursor\x88\x01\x01\x123\n" +
 	"\bfragment\x18\x03 \x01(\v2\x17.threadkeep.v1.FragmentR\bfragment\x12\x14\n" +
 	"\x05fresh\x18\x04 \x01(\bR\x05freshB\t\n" +
-	"\a_cursor\"\x9f\x02\n" +
+	"\a_cursor\"\xc1\x02\n" +
 	"\x12WatchThreadRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
@@ -1700,7 +1728,8 @@ const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"\bmetadata\x18\x06 \x01(\bH\x01R\bmetadata\x88\x01\x01\x12$\n" +
 	"\vbest_effort\x18\a \x01(\bH\x02R\n" +
 	"bestEffort\x88\x01\x01\x12\x14\n" +
-	"\x05limit\x18\b \x01(\x05R\x05limitB\f\n" +
+	"\x05limit\x18\b \x01(\x05R\x05limit\x12 \n" +
+	"\vattachments\x18\x14 \x01(\tR\vattachmentsB\f\n" +
 	"\n" +
 	"_lifecycleB\v\n" +
 	"\t_metadataB\x0e\n" +
@@ -1712,7 +1741,7 @@ const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"\x05fresh\x18\x04 \x01(\bR\x05fresh\x12-\n" +
 	"\x06thread\x18\x05 \x01(\v2\x15.threadkeep.v1.ThreadR\x06thread\x12*\n" +
 	"\x05queue\x18\x06 \x01(\v2\x14.threadkeep.v1.QueueR\x05queueB\t\n" +
-	"\a_cursor\"\xff\x01\n" +
+	"\a_cursor\"\xa1\x02\n" +
 	"\x13ListMessagesRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
@@ -1722,7 +1751,8 @@ const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"page_token\x18\x05 \x01(\tR\tpageToken\x12.\n" +
 	"\x13current_branch_only\x18\x06 \x01(\bR\x11currentBranchOnly\x12$\n" +
 	"\vbest_effort\x18\a \x01(\bH\x00R\n" +
-	"bestEffort\x88\x01\x01B\x0e\n" +
+	"bestEffort\x88\x01\x01\x12 \n" +
+	"\vattachments\x18\x14 \x01(\tR\vattachmentsB\x0e\n" +
 	"\f_best_effort\"\xa0\x01\n" +
 	"\x14ListMessagesResponse\x128\n" +
 	"\bmessages\x18\x01 \x03(\v2\x1c.threadkeep.v1.ListedMessageR\bmessages\x12&\n" +

@@ -150,8 +150,10 @@ type RunRequest struct {
 	// the run, and the agent is not called again.
 	RequestId string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// With the id of a run that was started before, resumes its stream from here.
-	Cursor        string `protobuf:"bytes,8,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	Behind        Behind `protobuf:"varint,9,opt,name=behind,proto3,enum=threadkeep.v1.Behind" json:"behind,omitempty"`
+	Cursor string `protobuf:"bytes,8,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Behind Behind `protobuf:"varint,9,opt,name=behind,proto3,enum=threadkeep.v1.Behind" json:"behind,omitempty"`
+	// "inline" gives large attachments as their bytes. By default, or with "url", as signed URLs.
+	Attachments   string `protobuf:"bytes,20,opt,name=attachments,proto3" json:"attachments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -247,6 +249,13 @@ func (x *RunRequest) GetBehind() Behind {
 		return x.Behind
 	}
 	return Behind_BEHIND_UNSPECIFIED
+}
+
+func (x *RunRequest) GetAttachments() string {
+	if x != nil {
+		return x.Attachments
+	}
+	return ""
 }
 
 // The events that were ready.
@@ -810,7 +819,7 @@ var File_threadkeep_v1_run_service_proto protoreflect.FileDescriptor
 
 const file_threadkeep_v1_run_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fthreadkeep/v1/run_service.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1athreadkeep/v1/events.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\xb2\x02\n" +
+	"\x1fthreadkeep/v1/run_service.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1athreadkeep/v1/events.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\xd4\x02\n" +
 	"\n" +
 	"RunRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
@@ -822,7 +831,8 @@ const file_threadkeep_v1_run_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\a \x01(\tR\trequestId\x12\x16\n" +
 	"\x06cursor\x18\b \x01(\tR\x06cursor\x12-\n" +
-	"\x06behind\x18\t \x01(\x0e2\x15.threadkeep.v1.BehindR\x06behind\"\xc7\x01\n" +
+	"\x06behind\x18\t \x01(\x0e2\x15.threadkeep.v1.BehindR\x06behind\x12 \n" +
+	"\vattachments\x18\x14 \x01(\tR\vattachments\"\xc7\x01\n" +
 	"\vRunResponse\x12,\n" +
 	"\x06events\x18\x01 \x03(\v2\x14.threadkeep.v1.EventR\x06events\x12\x1b\n" +
 	"\x06cursor\x18\x02 \x01(\tH\x00R\x06cursor\x88\x01\x01\x123\n" +

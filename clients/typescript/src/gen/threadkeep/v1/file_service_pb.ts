@@ -6,13 +6,15 @@ import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegen
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { File } from "./files_pb.js";
 import { file_threadkeep_v1_files } from "./files_pb.js";
+import type { PartSource } from "./messages_pb.js";
+import { file_threadkeep_v1_messages } from "./messages_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file threadkeep/v1/file_service.proto.
  */
 export const file_threadkeep_v1_file_service: GenFile = /*@__PURE__*/
-  fileDesc("CiB0aHJlYWRrZWVwL3YxL2ZpbGVfc2VydmljZS5wcm90bxINdGhyZWFka2VlcC52MSKPAQoQTGlzdEZpbGVzUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSCwoDYXBwGAIgASgJEg8KB3VzZXJfaWQYAyABKAkSDgoGcnVuX2lkGAQgASgJEhMKC292ZXJ3cml0dGVuGAUgASgIEhEKCXBhZ2Vfc2l6ZRgGIAEoBRISCgpwYWdlX3Rva2VuGAcgASgJIlAKEUxpc3RGaWxlc1Jlc3BvbnNlEiIKBWZpbGVzGAEgAygLMhMudGhyZWFka2VlcC52MS5GaWxlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJ6Cg9SZWFkRmlsZVJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEg4KBHBhdGgYBCABKAlIABIOCgRoYXNoGAUgASgJSAASDgoGcnVuX2lkGAYgASgJQgYKBGZpbGUiIAoQUmVhZEZpbGVSZXNwb25zZRIMCgRkYXRhGAEgASgMMqwBCgtGaWxlU2VydmljZRJOCglMaXN0RmlsZXMSHy50aHJlYWRrZWVwLnYxLkxpc3RGaWxlc1JlcXVlc3QaIC50aHJlYWRrZWVwLnYxLkxpc3RGaWxlc1Jlc3BvbnNlEk0KCFJlYWRGaWxlEh4udGhyZWFka2VlcC52MS5SZWFkRmlsZVJlcXVlc3QaHy50aHJlYWRrZWVwLnYxLlJlYWRGaWxlUmVzcG9uc2UwAUKlAQoRY29tLnRocmVhZGtlZXAudjFCEEZpbGVTZXJ2aWNlUHJvdG9QAVopdGhyZWFka2VlcC9nZW4vdGhyZWFka2VlcC92MTt0aHJlYWRrZWVwdjGiAgNUWFiqAg1UaHJlYWRrZWVwLlYxygINVGhyZWFka2VlcFxWMeICGVRocmVhZGtlZXBcVjFcR1BCTWV0YWRhdGHqAg5UaHJlYWRrZWVwOjpWMWIGcHJvdG8z", [file_threadkeep_v1_files]);
+  fileDesc("CiB0aHJlYWRrZWVwL3YxL2ZpbGVfc2VydmljZS5wcm90bxINdGhyZWFka2VlcC52MSKPAQoQTGlzdEZpbGVzUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSCwoDYXBwGAIgASgJEg8KB3VzZXJfaWQYAyABKAkSDgoGcnVuX2lkGAQgASgJEhMKC292ZXJ3cml0dGVuGAUgASgIEhEKCXBhZ2Vfc2l6ZRgGIAEoBRISCgpwYWdlX3Rva2VuGAcgASgJIlAKEUxpc3RGaWxlc1Jlc3BvbnNlEiIKBWZpbGVzGAEgAygLMhMudGhyZWFka2VlcC52MS5GaWxlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJ6Cg9SZWFkRmlsZVJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEg4KBHBhdGgYBCABKAlIABIOCgRoYXNoGAUgASgJSAASDgoGcnVuX2lkGAYgASgJQgYKBGZpbGUiIAoQUmVhZEZpbGVSZXNwb25zZRIMCgRkYXRhGAEgASgMImEKDVVwbG9hZFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEgwKBGRhdGEYBCABKAwSEQoJbWltZV90eXBlGAUgASgJIjsKDlVwbG9hZFJlc3BvbnNlEikKBnNvdXJjZRgBIAEoCzIZLnRocmVhZGtlZXAudjEuUGFydFNvdXJjZTLzAQoLRmlsZVNlcnZpY2USTgoJTGlzdEZpbGVzEh8udGhyZWFka2VlcC52MS5MaXN0RmlsZXNSZXF1ZXN0GiAudGhyZWFka2VlcC52MS5MaXN0RmlsZXNSZXNwb25zZRJNCghSZWFkRmlsZRIeLnRocmVhZGtlZXAudjEuUmVhZEZpbGVSZXF1ZXN0Gh8udGhyZWFka2VlcC52MS5SZWFkRmlsZVJlc3BvbnNlMAESRQoGVXBsb2FkEhwudGhyZWFka2VlcC52MS5VcGxvYWRSZXF1ZXN0Gh0udGhyZWFka2VlcC52MS5VcGxvYWRSZXNwb25zZUKlAQoRY29tLnRocmVhZGtlZXAudjFCEEZpbGVTZXJ2aWNlUHJvdG9QAVopdGhyZWFka2VlcC9nZW4vdGhyZWFka2VlcC92MTt0aHJlYWRrZWVwdjGiAgNUWFiqAg1UaHJlYWRrZWVwLlYxygINVGhyZWFka2VlcFxWMeICGVRocmVhZGtlZXBcVjFcR1BCTWV0YWRhdGHqAg5UaHJlYWRrZWVwOjpWMWIGcHJvdG8z", [file_threadkeep_v1_files, file_threadkeep_v1_messages]);
 
 /**
  * Asks for a page of files.
@@ -178,7 +180,75 @@ export const ReadFileResponseSchema: GenMessage<ReadFileResponse> = /*@__PURE__*
   messageDesc(file_threadkeep_v1_file_service, 3);
 
 /**
+ * An attachment for a thread.
+ *
+ * @generated from message threadkeep.v1.UploadRequest
+ */
+export type UploadRequest = Message<"threadkeep.v1.UploadRequest"> & {
+  /**
+   * @generated from field: string thread_id = 1;
+   */
+  threadId: string;
+
+  /**
+   * Defaults to the server's `--app`.
+   *
+   * @generated from field: string app = 2;
+   */
+  app: string;
+
+  /**
+   * Defaults to the caller's own user, or to "anonymous" with no authentication.
+   *
+   * @generated from field: string user_id = 3;
+   */
+  userId: string;
+
+  /**
+   * @generated from field: bytes data = 4;
+   */
+  data: Uint8Array;
+
+  /**
+   * Such as "image/png".
+   *
+   * @generated from field: string mime_type = 5;
+   */
+  mimeType: string;
+};
+
+/**
+ * Describes the message threadkeep.v1.UploadRequest.
+ * Use `create(UploadRequestSchema)` to create a new message.
+ */
+export const UploadRequestSchema: GenMessage<UploadRequest> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_file_service, 4);
+
+/**
+ * The attachment, as stored.
+ *
+ * @generated from message threadkeep.v1.UploadResponse
+ */
+export type UploadResponse = Message<"threadkeep.v1.UploadResponse"> & {
+  /**
+   * A signed URL. Put it in a content part of a message to the same thread, and the agent gets
+   * the bytes.
+   *
+   * @generated from field: threadkeep.v1.PartSource source = 1;
+   */
+  source?: PartSource;
+};
+
+/**
+ * Describes the message threadkeep.v1.UploadResponse.
+ * Use `create(UploadResponseSchema)` to create a new message.
+ */
+export const UploadResponseSchema: GenMessage<UploadResponse> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_file_service, 5);
+
+/**
  * The files that a thread's runs have written. They follow its head, and outlive the workspace.
+ * Also the attachments that callers bring.
  *
  * @generated from service threadkeep.v1.FileService
  */
@@ -204,6 +274,17 @@ export const FileService: GenService<{
     methodKind: "server_streaming";
     input: typeof ReadFileRequestSchema;
     output: typeof ReadFileResponseSchema;
+  },
+  /**
+   * Stores an attachment ahead of its message, and makes the thread if it is new. Repeating it
+   * stores nothing more. Fails with LIMIT_EXCEEDED over 20 MiB.
+   *
+   * @generated from rpc threadkeep.v1.FileService.Upload
+   */
+  upload: {
+    methodKind: "unary";
+    input: typeof UploadRequestSchema;
+    output: typeof UploadResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_threadkeep_v1_file_service, 0);
