@@ -41,6 +41,8 @@ class Reason(Enum):
     STORAGE_UNAVAILABLE = auto()
     SHUTTING_DOWN = auto()
     HISTORY_DAMAGED = auto()
+    REQUEST_TIMEOUT = auto()
+    RESOLVER_FAILED = auto()
     INTERNAL = auto()
 
     AGENT_UNREACHABLE = auto()
@@ -60,6 +62,8 @@ _STATUSES = {
     Reason.LIMIT_EXCEEDED: ("INVALID_ARGUMENT", 413),
     Reason.UNAUTHENTICATED: ("UNAUTHENTICATED", 401),
     Reason.KEYS_UNAVAILABLE: ("UNAVAILABLE", 503),
+    Reason.RESOLVER_FAILED: ("UNAVAILABLE", 503),
+    Reason.REQUEST_TIMEOUT: ("DEADLINE_EXCEEDED", 408),
     Reason.TOO_MANY: ("RESOURCE_EXHAUSTED", 429),
     Reason.SPOOL_FULL: ("RESOURCE_EXHAUSTED", 507),
     Reason.FORBIDDEN: ("PERMISSION_DENIED", 403),
@@ -101,6 +105,12 @@ class Error(Exception):
         self.details = {name: value[:600] for name, value in details.items()}
         self.grpc_code, self.http_status = _STATUSES.get(reason, ("INTERNAL", 500))
 
+    @property
+    def retry_headers(self) -> dict[str, str]:
+        """How many seconds to wait, if that is known. A backend's stub reads it as a trailer."""
+        seconds = self.details.get("retry_after")
+        return {"retry-after": seconds} if seconds else {}
+
 
 class SetupError(Exception):
     """The server cannot start as configured. The message is for its operator."""
@@ -110,8 +120,13 @@ def invalid(field: str, problem: str) -> Error:
     return Error(Reason.INVALID_ARGUMENT, f"{field}: {problem}", field=field)
 
 
-def too_many(who: str, limit: int, things: str) -> Error:
-    return Error(Reason.TOO_MANY, f"{who} is at the limit of {limit} {things}.")
+def too_many(who: str, limit: int, things: str, retry_after: int = 1) -> Error:
+    message = f"{who} is at the limit of {limit} {things}."
+    return Error(Reason.TOO_MANY, message, retry_after=str(retry_after))
+
+
+def too_slow(message: str) -> Error:
+    return Error(Reason.REQUEST_TIMEOUT, message)
 
 
 def shutting_down() -> Error:
@@ -128,6 +143,16 @@ def unknown_run(run_id: str) -> Error:
 
 def unknown_message(message_id: str) -> Error:
     return Error(Reason.MESSAGE_NOT_FOUND, f"The current branch has no message {message_id!r}.")
+
+
+def forget_frames(error: BaseException) -> None:
+    """They hold the request, often in a cycle with the error, and cycles are seldom collected."""
+    while True:
+        earlier = error.__context__
+        error.__traceback__ = error.__context__ = error.__cause__ = None
+        if earlier is None:
+            return
+        error = earlier
 
 
 @contextmanager

@@ -4,7 +4,18 @@ from threadkeep.errors import Error, Reason
 
 MIB = 1024 * 1024
 
+HEAD_BYTES = 64 * 1024
 REQUEST_BYTES = 32 * MIB
+REQUEST_VALUES = 500_000
+REQUEST_MESSAGES = 20_000
+# Content parts, tool calls, tools, context entries and answers, together.
+REQUEST_PARTS = 20_000
+# Each opens a run of its own.
+NEW_USER_MESSAGES = 100
+# In bytes a second.
+SLOWEST_BODY = 16 * 1024
+# A request or response up to this size counts against no budget of bytes, so that Stop always fits.
+SMALL_BYTES = 64 * 1024
 # One message from a caller, or one event from an agent.
 MESSAGE_BYTES = 8 * MIB
 STATE_BYTES = 8 * MIB
@@ -24,3 +35,7 @@ WORKSPACE_SECONDS = 60
 def exceeded(what: str, limit: int) -> Error:
     size = f"{limit // MIB} MiB" if limit >= MIB else f"{limit} bytes"
     return Error(Reason.LIMIT_EXCEEDED, f"{what} is larger than the limit of {size}")
+
+
+def too_much(limit: int, things: str) -> Error:
+    return Error(Reason.LIMIT_EXCEEDED, f"The request has more than the limit of {limit} {things}.")

@@ -13,6 +13,10 @@ class Metrics:
         ProcessCollector("threadkeep", registry=registry)
         self.live_runs = Gauge("threadkeep_live_runs", "Live runs owned here.", registry=registry)
         self.viewers = Gauge("threadkeep_viewers", "Open streams.", registry=registry)
+        self.calls = Gauge("threadkeep_calls", "Calls in flight.", registry=registry)
+        self.bytes_in_flight = Gauge(
+            "threadkeep_flight_bytes", "Large requests and unread responses.", registry=registry
+        )
         self.spool_bytes = Gauge(
             "threadkeep_spool_bytes", "Events on disk that await the database.", registry=registry
         )

@@ -247,6 +247,26 @@ class Settings:
     max_user_viewers: int = option(
         "The most open streams of one end user here.", "200", positive(count)
     )
+    max_calls: int = option(
+        "The most calls that await their first response on this instance.", "10000", positive(count)
+    )
+    max_user_calls: int = option("The same for one end user here.", "100", positive(count))
+    max_flight_mib: int = option(
+        "The most that requests and unread responses may hold on this instance.",
+        "512",
+        positive(count),
+    )
+    max_user_flight_mib: int = option("The same for one end user here.", "64", positive(count))
+    max_user_starts: int = option(
+        "The most runs that one end user may start or queue here in a minute.",
+        "300",
+        positive(count),
+    )
+    client_timeout: float = option(
+        "How long a caller may stall in sending a request or reading a response.",
+        "30s",
+        positive(duration),
+    )
 
     log_format: str = option("text, or json for one object a line.", "text", one_of("text", "json"))
     shutdown_grace: float = option("How long live runs may go on after SIGTERM.", "8s", duration)

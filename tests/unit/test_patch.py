@@ -1,8 +1,12 @@
 import copy
 import json
+from contextlib import suppress
 
+import jsonpatch
+import jsonpointer
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support.strategies import json_values
 from threadkeep.agui import patch
@@ -21,6 +25,37 @@ def test_a_diff_of_something_that_grew_is_only_the_growth():
     assert patch.diff({"m": [1, 2]}, {"m": [1, 2, 3]}) == [
         {"op": "add", "path": "/m/-", "value": 3}
     ]
+
+
+def test_what_changed_in_very_many_places_is_replaced_whole():
+    rows = list(range(1000))
+    assert patch.diff({"m": [0], "n": 1}, {"m": rows, "n": 1}) == [
+        {"op": "replace", "path": "/m", "value": rows}
+    ]
+
+
+PATHS = st.sampled_from(["/a", "/a/0", "/a/-", "/a/0/x", "/b", "/b/0", "/b/-", "/b/0/x", "/b/x"])
+OPERATIONS = st.fixed_dictionaries(
+    {
+        "op": st.sampled_from(["add", "add", "replace", "remove", "copy", "copy"]),
+        "path": PATHS,
+        "from": st.sampled_from(["/a", "/a/0", "/b"]),
+        "value": st.builds(lambda: [{"x": 2}]),
+    }
+)
+
+
+@given(st.lists(OPERATIONS, min_size=10, max_size=20))
+def test_a_patch_shares_values_but_acts_as_if_it_copied_them(operations):
+    document, fitting = {"a": [{"x": 1}], "b": []}, []
+    expected = before = copy.deepcopy(document)
+    for operation in operations:
+        with suppress(jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError):
+            expected = jsonpatch.apply_patch(expected, [copy.deepcopy(operation)])
+            fitting.append(operation)
+    assert patch.apply(document, fitting) == expected
+    assert document == before
+    assert all(operation["value"] == [{"x": 2}] for operation in fitting)
 
 
 @pytest.mark.parametrize(

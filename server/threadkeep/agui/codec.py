@@ -12,6 +12,7 @@ MAX_NESTING = 128
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 
+_CONTAINERS = (dict, list)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -55,7 +56,7 @@ def mend(text: str) -> str:
 
 def check_nesting(value: Json, depth: int = 0) -> None:
     level = [value]
-    while level := [item for item in level if isinstance(item, dict | list)]:
+    while level := [item for item in level if isinstance(item, _CONTAINERS)]:
         depth += 1
         if depth > MAX_NESTING:
             raise _too_deep()

@@ -1,6 +1,8 @@
 """JSON Patch over values that are never altered, so that they can be shared."""
 
 import copy
+from collections.abc import Iterator
+from itertools import islice
 
 import jsonpatch
 import jsonpointer
@@ -12,6 +14,8 @@ from threadkeep.agui.events import Json
 Patch = list[dict[str, Json]]
 
 _FAILURES = (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, LookupError, TypeError)
+# Past this many changes, a list or object is replaced whole. Each costs more than many values.
+_MOST_CHANGES = 500
 
 
 class PatchFailed(Exception):
@@ -22,6 +26,7 @@ def apply(document: Json, patch: Patch) -> Json:
     """The patched document. Only containers on the patch's paths are copied."""
     box = {"": document}  # In a box, the root is a member like any other.
     copied = 0
+    ours: dict[int, Json] = {}  # The containers that this patch has copied, and so may alter.
     for number, operation in enumerate(patch, 1):
         unfit = f"operation {number} ({operation['op']}) does not fit"
         try:
@@ -32,11 +37,13 @@ def apply(document: Json, patch: Patch) -> Json:
                 if isinstance(value, jsonpointer.EndOfList):
                     raise PatchFailed(unfit)
                 if operation["op"] == "move":
-                    _apply_one(box, {"op": "remove", "path": paths["from"]})
+                    _apply_one(box, {"op": "remove", "path": paths["from"]}, ours)
                 elif (copied := copied + len(codec.encode(value))) > limits.MESSAGE_BYTES:
                     raise limits.exceeded("What one patch copies", limits.MESSAGE_BYTES)
+                else:
+                    ours.clear()  # Some of them may now be in two places.
                 operation = {"op": "add", "value": value}
-            _apply_one(box, operation | paths)
+            _apply_one(box, operation | paths, ours)
         except _FAILURES:
             raise PatchFailed(unfit) from None
     return box.get("")
@@ -47,24 +54,31 @@ def diff(old: Json, new: Json, path: str = "") -> Patch:
     # Python alone would call 1, 1.0 and True equal.
     if old is new or (old == new and codec.encode(old) == codec.encode(new)):
         return []
-    patch: Patch = []
-    if isinstance(old, dict) and isinstance(new, dict):
+    patch = list(islice(_changes(old, new, path), _MOST_CHANGES + 1))
+    return patch if len(patch) <= _MOST_CHANGES else [{"op": "replace", "path": path, "value": new}]
+
+
+def _changes(old: Json, new: Json, path: str) -> Iterator[dict[str, Json]]:
+    # Clients refuse paths through these keys, which reach an object's prototype.
+    if (
+        isinstance(old, dict)
+        and isinstance(new, dict)
+        and not any(key in old or key in new for key in ("__proto__", "constructor"))
+    ):
         for key in old | new:
             at = f"{path}/{jsonpointer.escape(key)}"
             if key not in new:
-                patch.append({"op": "remove", "path": at})
+                yield {"op": "remove", "path": at}
             elif key not in old:
-                patch.append({"op": "add", "path": at, "value": new[key]})
+                yield {"op": "add", "path": at, "value": new[key]}
             else:
-                patch += diff(old[key], new[key], at)
-        # Clients refuse paths through these keys, which reach an object's prototype.
-        if not {"__proto__", "constructor"} & (old.keys() | new.keys()):
-            return patch
+                yield from diff(old[key], new[key], at)
     elif isinstance(old, list) and isinstance(new, list) and len(old) <= len(new):
         for index, item in enumerate(old):
-            patch += diff(item, new[index], f"{path}/{index}")
-        return patch + [{"op": "add", "path": f"{path}/-", "value": v} for v in new[len(old) :]]
-    return [{"op": "replace", "path": path, "value": new}]
+            yield from diff(item, new[index], f"{path}/{index}")
+        yield from ({"op": "add", "path": f"{path}/-", "value": v} for v in new[len(old) :])
+    else:
+        yield {"op": "replace", "path": path, "value": new}
 
 
 def parts_of(path: str) -> list[str]:
@@ -79,11 +93,20 @@ def _path_keys(operation: dict[str, Json]) -> tuple[str, ...]:
     return ("path", "from") if operation["op"] in ("move", "copy") else ("path",)
 
 
-def _apply_one(box: dict[str, Json], operation: dict[str, Json]) -> None:
+def _apply_one(box: dict[str, Json], operation: dict[str, Json], ours: dict[int, Json]) -> None:
     pointer = jsonpointer.JsonPointer(operation["path"])
     codec.check_nesting(operation.get("value"), len(pointer.parts) - 1)
     node: Json = box
     for part in pointer.parts[:-1]:
         key = pointer.get_part(node, part)
-        node[key] = node = copy.copy(node[key])
-    jsonpatch.JsonPatch([operation]).apply(box, in_place=True)
+        if id(node[key]) not in ours:
+            node[key] = copy.copy(node[key])
+            ours[id(node[key])] = node[key]
+        node = node[key]
+    if operation["op"] in ("add", "replace") and "value" in operation:
+        # The library would copy the value, and all that is in it.
+        jsonpatch.JsonPatch([operation | {"value": None}]).apply(box, in_place=True)
+        key = pointer.get_part(node, pointer.parts[-1])
+        node[-1 if key == "-" and isinstance(node, list) else key] = operation["value"]
+    else:
+        jsonpatch.JsonPatch([operation]).apply(box, in_place=True)

@@ -1,11 +1,19 @@
 """Who is asking."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from threadkeep.agui.events import Json
 from threadkeep.auth.policy import Policy
 from threadkeep.model.keys import ThreadKey, check_id
+
+
+@dataclass(frozen=True)
+class EndUser:
+    user_id: str
+    # The first is the one for a request that names none.
+    apps: Sequence[str]
+    expires_at: float | None = None
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ import hmac
 import inspect
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from threadkeep.agui.events import Json
-from threadkeep.auth.caller import Caller
+from threadkeep.auth.budgets import Budgets, Visit
+from threadkeep.auth.caller import Caller, EndUser
 from threadkeep.auth.jwt import Verifier
 from threadkeep.auth.policy import Policy
 from threadkeep.errors import Error, Reason, SetupError, invalid, too_many
@@ -31,14 +32,6 @@ class Request:
     headers: Mapping[str, str] = field(repr=False)
 
 
-@dataclass(frozen=True)
-class EndUser:
-    user_id: str
-    # The first is the one for a request that names none.
-    apps: Sequence[str]
-    expires_at: float | None = None
-
-
 class Gate:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         if settings.auth and settings.authenticates:
@@ -51,11 +44,16 @@ class Gate:
         self._resolver = (
             load_object(resolver, "--auth-resolver") if isinstance(resolver, str) else resolver
         )
+        self._budgets = Budgets(settings, metrics)
         self._viewers = 0
         self._viewers_by_user: Counter[tuple[str, str]] = Counter()
         metrics.viewers.set_function(lambda: self._viewers)
 
-    async def authenticate(self, headers: Mapping[str, str]) -> EndUser | None:
+    async def admit(self, headers: Mapping[str, str]) -> Visit:
+        """Let a request in by its head, before any of its body is read. Close what this gives."""
+        return Visit(self._budgets, await self._authenticate(headers))
+
+    async def _authenticate(self, headers: Mapping[str, str]) -> EndUser | None:
         """The end user whom a request's credential names, or None for a trusted caller."""
         if not self._settings.authenticates:
             return None
@@ -129,15 +127,16 @@ class Gate:
             # Only the kind of error, as its text may quote the credential.
             logger.warning("the resolver raised %s", type(error).__name__)
             return None
-        return EndUser(_as_id(user_id), [app])
+        return EndUser(check_id(_as_id(user_id), "user_id"), [check_id(app, "app")])
 
     def _from_claims(self, claims: dict[str, Json]) -> EndUser:
         settings = self._settings
         user_id = _as_id(claims.get(settings.jwt_user_claim))
         apps = claims.get(settings.jwt_apps_claim, [settings.app])
         apps = [apps] if isinstance(apps, str) else apps
-        if not (isinstance(user_id, str) and user_id and isinstance(apps, list)):
-            claim = settings.jwt_user_claim if isinstance(apps, list) else settings.jwt_apps_claim
+        has_apps = isinstance(apps, list) and all(isinstance(app, str) for app in apps)
+        if not (isinstance(user_id, str) and user_id and has_apps):
+            claim = settings.jwt_user_claim if has_apps else settings.jwt_apps_claim
             raise Error(Reason.UNAUTHENTICATED, f"The token has no usable {claim!r} claim.")
         return EndUser(
             user_id, sorted(apps, key=lambda app: app != settings.app), float(claims["exp"])

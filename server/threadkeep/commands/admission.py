@@ -1,8 +1,10 @@
 """Decides what a request means for its thread. The server owns the history, so a request that
 resends all of it and one that brings a single message come to the same thing."""
 
+import asyncio
 from dataclasses import dataclass
 
+from threadkeep import limits
 from threadkeep.agui import transcript
 from threadkeep.agui.events import INSTRUCTION_ROLES, Json, Message
 from threadkeep.agui.fold import Fold
@@ -14,6 +16,8 @@ from threadkeep.runs.request import Plan, RunRequest
 from threadkeep.threads.index import Index
 from threadkeep.threads.reading import Reading
 
+_CHECKS_AT_ONCE = 500
+
 
 @dataclass(frozen=True)
 class Again:
@@ -24,7 +28,9 @@ class Again:
 
 async def admit(reading: Reading, request: RunRequest, live: Fold | None) -> Again | Plan:
     request = await with_thread_ids(reading, request, live)
-    return await _Admission(reading, request, await reading.index(), live).decide()
+    admission = _Admission(reading, request, await reading.index(), live)
+    await admission.check_unseen()
+    return await admission.decide()
 
 
 class _Admission:
@@ -33,11 +39,14 @@ class _Admission:
         self._thread = thread = reading.thread
         self._queued = {name: item for item in thread.queue.items for name in item.message_ids}
         self._dropped = {name: item for item in thread.queue.dropped for name in item.message_ids}
-        self._unseen = {
-            at: request.checked(at)
-            for at, message in enumerate(request.messages)
-            if not self._is_seen(message["id"])
-        }
+        self._unseen: dict[int, Message] = {}
+
+    async def check_unseen(self) -> None:
+        for at, message in enumerate(self._request.messages):
+            if not self._is_seen(message["id"]):
+                self._unseen[at] = self._request.checked(at)
+                if not len(self._unseen) % _CHECKS_AT_ONCE:
+                    await asyncio.sleep(0)
         taken = set()
         for at, message in self._unseen.items():
             if message["id"] in taken:
@@ -52,6 +61,8 @@ class _Admission:
             return Plan(0, messages, request.rest.get("state") or None)
 
         said = self._trailing_user_messages()
+        if len(said) > limits.NEW_USER_MESSAGES and not request.caller.policy.is_trusted:
+            raise limits.too_much(limits.NEW_USER_MESSAGES, "new user messages")
         queue = thread.queue
         if await self._reading.find_run(request.run_id) or any(
             item.id == request.run_id for item in (*queue.items, *queue.dropped)

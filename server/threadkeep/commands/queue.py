@@ -115,6 +115,8 @@ class Queues:
         queue, index = reading.thread.queue, await reading.index()
         live = await self._feeds.peek(reading)
         others = {name for each in queue.items if each is not item for name in each.message_ids}
+        if len(edit.messages) > limits.NEW_USER_MESSAGES and not edit.caller.policy.is_trusted:
+            raise limits.too_much(limits.NEW_USER_MESSAGES, "new user messages")
         messages = [edit.checked(at) for at in range(len(edit.messages))]
         for at, message in enumerate(messages):
             name = message["id"]

@@ -3,6 +3,7 @@
 import msgspec
 
 from threadkeep.agents.registry import Agents
+from threadkeep.auth.pace import Pace
 from threadkeep.commands.admission import Again, admit
 from threadkeep.commands.attaching import Attaching
 from threadkeep.commands.branches import moving
@@ -49,10 +50,11 @@ class Sending:
         dispatcher: Dispatcher,
         agents: Agents,
         attaching: Attaching,
+        pace: Pace,
     ) -> None:
         self._threads, self._starter, self._stopper, self._feeds = threads, starter, stopper, feeds
         self._queues, self._dispatcher, self._agents = queues, dispatcher, agents
-        self._attaching = attaching
+        self._attaching, self._pace = attaching, pace
 
     async def send(self, request: RunRequest) -> Sent:
         """Returns once the request is stored. The run goes on whether or not it is streamed."""
@@ -64,11 +66,13 @@ class Sending:
             plan = await admit(reading, request, live.fold if live else None)
             if isinstance(plan, Again):
                 return Sent(plan.run_id, reading)
+            self._pace.check(request.caller)
             is_waiting = bool(thread.standing and thread.standing.status == "waiting")
             must_queue = is_waiting and not plan.answers and request.if_busy == "enqueue"
             if plan.can_queue and (must_queue or (thread.is_busy and request.if_busy != "reject")):
                 is_urgent = request.if_busy == "interrupt"
                 queued = await self._queues.add(reading, request, plan, urgent=is_urgent)
+                self._pace.count(request.caller)
                 return Sent(request.run_id, reading, queued=queued)
             if thread.is_busy:
                 raise Busy if request.if_busy == "interrupt" else _busy(reading)
@@ -76,6 +80,7 @@ class Sending:
             # The agent's memory depends on how the run that is followed ended.
             change = await moving(reading, plan.parent, thread.undo) if plan.is_fork else None
             feed = await self._starter.start(reading, request, plan, change)
+            self._pace.count(request.caller)
             return Sent(request.run_id, reading, Tap(feed, 0, request.caller.policy), plan.is_stale)
 
         sent = await self._stopper.stopping_first(

@@ -13,6 +13,7 @@ from threadkeep.agui import codec, shapes
 from threadkeep.agui.events import INSTRUCTION_ROLES, Json, Message, Violation, omit
 from threadkeep.agui.unknown import ROLES, Stripper
 from threadkeep.auth.caller import Caller
+from threadkeep.counting import Count
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.model.keys import ThreadKey, check_id, derived_id
 from threadkeep.model.thread import Sender
@@ -55,6 +56,7 @@ class RunRequest(msgspec.Struct, frozen=True):
     ) -> "RunRequest":
         if if_busy not in _IF_BUSY:
             raise invalid("if_busy", "expected reject, enqueue or interrupt")
+        Count().run_input(run_input)
         given = {name: value for name, value in run_input.items() if value is not None}
         try:
             rest = shapes.check_input(omit(given, "threadId", "thread_id"))

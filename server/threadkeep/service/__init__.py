@@ -1,5 +1,6 @@
 """The one door between the transports and the rest: `Service`, and the values that pass it."""
 
+from threadkeep.auth.budgets import Visit
 from threadkeep.auth.caller import Caller
 from threadkeep.commands.branches import How, Moved
 from threadkeep.files.ledger import FileChange
@@ -30,5 +31,6 @@ __all__ = [
     "Transport",
     "Update",
     "View",
+    "Visit",
     "wants_inline",
 ]

@@ -7,6 +7,7 @@ from functools import partial
 
 from threadkeep.agents.registry import Agents
 from threadkeep.auth.gate import Gate
+from threadkeep.auth.pace import Pace
 from threadkeep.auth.urls import Signer
 from threadkeep.cluster.copies import Copies
 from threadkeep.cluster.heartbeat import Heartbeat
@@ -100,8 +101,9 @@ class Core:
         dispatcher = Dispatcher(threads, reconciler, registry, starter, stopper, settings)
         self.attaching = attaching = Attaching(threads, blobs)
         self.queues = Queues(threads, registry, feeds, dispatcher, attaching)
+        self.pace = pace = Pace(settings.max_user_starts)
         self.sending = Sending(
-            threads, starter, stopper, feeds, self.queues, dispatcher, agents, attaching
+            threads, starter, stopper, feeds, self.queues, dispatcher, agents, attaching, pace
         )
         self.branches = Branches(threads, stopper, feeds, restores)
         self.deletion = Deletion(threads, stopper, queries, access)

@@ -9,8 +9,7 @@ from typing import Any
 from prometheus_client import generate_latest
 
 from threadkeep.agui.events import Json
-from threadkeep.auth.caller import Caller
-from threadkeep.auth.gate import EndUser
+from threadkeep.auth.caller import Caller, EndUser
 from threadkeep.commands.update import update_thread
 from threadkeep.errors import Error, internal_errors
 from threadkeep.model.cursor import Cursor
@@ -33,7 +32,7 @@ class Service:
         self.settings = core.settings
         self.keep_running = core.supervisor.keep_running
 
-        self.authenticate = core.gate.authenticate
+        self.admit = core.gate.admit
         self.identify = core.gate.identify
         self.viewing = core.gate.viewing
 
@@ -91,7 +90,9 @@ class Service:
         run_input, held = await core.attaching.borrow(key, run_input)
         request = RunRequest.of(caller, key, run_input)
         run = SideRun(request, held, core.agents, core.registry.tasks, self.settings)
+        core.pace.check(caller)
         place.enter_context(core.registry.side_run(request.key, request.caller.policy))
+        core.pace.count(caller)
 
         async def frames() -> AsyncGenerator[Frame]:
             async with aclosing(run.events()) as batches:
@@ -133,7 +134,7 @@ class Service:
         return generate_latest(self._core.metrics.registry)
 
     @contextmanager
-    def handling(self, method: str) -> Iterator[None]:
+    def handling(self, method: str, *, only_refusals: bool = False) -> Iterator[None]:
         """Time a request, and see that whatever goes wrong in it is an `Error`."""
         began, code = time.perf_counter(), "CANCELLED"
         try:
@@ -144,4 +145,5 @@ class Service:
             code = error.grpc_code
             raise
         finally:
-            self._core.metrics.latency(method, code).observe(time.perf_counter() - began)
+            if not (only_refusals and code == "OK"):
+                self._core.metrics.latency(method, code).observe(time.perf_counter() - began)

@@ -81,7 +81,9 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     ERROR_REASON_KEYS_UNAVAILABLE: _ErrorReason.ValueType  # 27
     """UNAVAILABLE. The keys that would verify the JWT could not be fetched."""
     ERROR_REASON_TOO_MANY: _ErrorReason.ValueType  # 28
-    """RESOURCE_EXHAUSTED. The user or the instance is at its limit of live runs or of streams."""
+    """RESOURCE_EXHAUSTED. The user or the instance is at a limit that time will lift, such as
+    that of live runs. `retry_after` in the `metadata` is how many seconds to wait.
+    """
     ERROR_REASON_SPOOL_FULL: _ErrorReason.ValueType  # 29
     """RESOURCE_EXHAUSTED for a run's viewers, and then a failed run. The database is down, and the
     spool can take no more events.
@@ -90,6 +92,10 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """NOT_FOUND. Neither the thread nor the workspace has the file, or it is ignored."""
     ERROR_REASON_WORKSPACE_UNAVAILABLE: _ErrorReason.ValueType  # 31
     """UNAVAILABLE, or a failed run. The workspace raised an error."""
+    ERROR_REASON_REQUEST_TIMEOUT: _ErrorReason.ValueType  # 40
+    """DEADLINE_EXCEEDED. The request came too slowly, and had no effect."""
+    ERROR_REASON_RESOLVER_FAILED: _ErrorReason.ValueType  # 41
+    """UNAVAILABLE. The `--auth-resolver` raised an error, so the credential could not be checked."""
     ERROR_REASON_AGENT_UNREACHABLE: _ErrorReason.ValueType  # 100
     """No connection to the agent could be made."""
     ERROR_REASON_AGENT_HTTP_ERROR: _ErrorReason.ValueType  # 101
@@ -177,7 +183,9 @@ ERROR_REASON_UNAUTHENTICATED: ErrorReason.ValueType  # 26
 ERROR_REASON_KEYS_UNAVAILABLE: ErrorReason.ValueType  # 27
 """UNAVAILABLE. The keys that would verify the JWT could not be fetched."""
 ERROR_REASON_TOO_MANY: ErrorReason.ValueType  # 28
-"""RESOURCE_EXHAUSTED. The user or the instance is at its limit of live runs or of streams."""
+"""RESOURCE_EXHAUSTED. The user or the instance is at a limit that time will lift, such as
+that of live runs. `retry_after` in the `metadata` is how many seconds to wait.
+"""
 ERROR_REASON_SPOOL_FULL: ErrorReason.ValueType  # 29
 """RESOURCE_EXHAUSTED for a run's viewers, and then a failed run. The database is down, and the
 spool can take no more events.
@@ -186,6 +194,10 @@ ERROR_REASON_FILE_NOT_FOUND: ErrorReason.ValueType  # 30
 """NOT_FOUND. Neither the thread nor the workspace has the file, or it is ignored."""
 ERROR_REASON_WORKSPACE_UNAVAILABLE: ErrorReason.ValueType  # 31
 """UNAVAILABLE, or a failed run. The workspace raised an error."""
+ERROR_REASON_REQUEST_TIMEOUT: ErrorReason.ValueType  # 40
+"""DEADLINE_EXCEEDED. The request came too slowly, and had no effect."""
+ERROR_REASON_RESOLVER_FAILED: ErrorReason.ValueType  # 41
+"""UNAVAILABLE. The `--auth-resolver` raised an error, so the credential could not be checked."""
 ERROR_REASON_AGENT_UNREACHABLE: ErrorReason.ValueType  # 100
 """No connection to the agent could be made."""
 ERROR_REASON_AGENT_HTTP_ERROR: ErrorReason.ValueType  # 101

@@ -16,9 +16,12 @@ from grpc_status import rpc_status
 
 from threadkeep import limits
 from threadkeep.api.grpc import wakeups
+from threadkeep.api.grpc.reading import read_message
+from threadkeep.api.handlers.decoding import Encoded
 from threadkeep.api.handlers.methods import METHODS, SERVICE_NAMES, Method, error_info
-from threadkeep.errors import Error, SetupError
-from threadkeep.service import Service
+from threadkeep.api.sockets import share_of_files
+from threadkeep.errors import Error, SetupError, forget_frames
+from threadkeep.service import Service, Visit
 from threadkeep.settings import Address, Settings
 
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -26,6 +29,9 @@ Context = grpc.aio.ServicerContext[Any, Any]
 _OPTIONS = {
     "grpc.so_reuseport": 0,  # Or a second server would share the port without a word.
     "grpc.max_receive_message_length": limits.REQUEST_BYTES,
+    # Or a call's window would grow, and let in megabytes before its caller is known.
+    "grpc.http2.bdp_probe": 0,
+    "grpc.max_connection_idle_ms": 300_000,
     # Find dead viewers, keep proxies from dropping quiet streams, and let clients do the same.
     "grpc.keepalive_time_ms": 30_000,
     "grpc.keepalive_timeout_ms": 20_000,
@@ -40,8 +46,12 @@ _HEALTH_SECONDS = 0.1
 @asynccontextmanager
 async def serve_grpc(service: Service, http: Address) -> AsyncIterator[Address]:
     base_url = _base_url(service.settings, http)
+    options = _OPTIONS | {
+        "grpc.server_handshake_timeout_ms": round(service.settings.client_timeout * 1000),
+        "grpc.max_allowed_incoming_connections": share_of_files(1 / 2),
+    }
     with wakeups.read_in_bulk():
-        server = grpc.aio.server(options=list(_OPTIONS.items()))
+        server = grpc.aio.server(options=list(options.items()))
     for name in SERVICE_NAMES:
         handlers = {
             m.name: _handler(m, service, base_url) for m in METHODS if m.service_name == name
@@ -78,16 +88,30 @@ def _base_url(settings: Settings, http: Address) -> str:
 
 
 def _handler(method: Method, service: Service, base_url: str) -> "grpc.RpcMethodHandler[Any, Any]":
-    async def call(request: Message, context: Context) -> Message:
+    """To grpcio each method takes a stream, or it would read the request before anyone is asked."""
+
+    async def admit(context: Context) -> tuple[Visit, Encoded, dict[str, str]]:
+        with service.handling(method.name, only_refusals=True):
+            visit = await service.admit(headers := _headers(context))
+            # The task goes on after the handler, until the caller has taken the response.
+            task = asyncio.current_task()
+            assert task
+            task.add_done_callback(lambda _: visit.close())
+            data = await read_message(context, visit, service.settings.client_timeout)
+            await visit.take_turn()
+        return visit, Encoded(data), headers
+
+    async def call(_: object, context: Context) -> Message:
         try:
-            return await method.call(service, request, _headers(context), base_url)
+            return await method.call(service, *await admit(context), base_url)
         except Error as error:
             await _abort(context, error)
 
-    async def stream(request: Message, context: Context) -> None:
+    async def stream(_: object, context: Context) -> None:
         try:
-            responses = method.stream(service, request, _headers(context), base_url)
-            async with aclosing(responses):
+            async with aclosing(
+                method.stream(service, *await admit(context), base_url)
+            ) as responses:
                 async for response in responses:
                     await context.write(response)
         except Error as error:
@@ -96,10 +120,10 @@ def _handler(method: Method, service: Service, base_url: str) -> "grpc.RpcMethod
             # The viewer has left. grpcio logs that as an error if a write is the first to tell.
             raise asyncio.CancelledError from None
 
-    codecs = method.request_type.FromString, method.response_type.SerializeToString
+    encode = method.response_type.SerializeToString
     if method.is_stream:
-        return grpc.unary_stream_rpc_method_handler(stream, *codecs)
-    return grpc.unary_unary_rpc_method_handler(call, *codecs)
+        return grpc.stream_stream_rpc_method_handler(stream, None, encode)
+    return grpc.stream_unary_rpc_method_handler(call, None, encode)
 
 
 def _headers(context: Context) -> dict[str, str]:
@@ -108,10 +132,12 @@ def _headers(context: Context) -> dict[str, str]:
 
 
 async def _abort(context: Context, error: Error) -> NoReturn:
+    forget_frames(error)
     status = Status(code=grpc.StatusCode[error.grpc_code].value[0], message=error.message)
     status.details.add().Pack(error_info(error))
     rich = rpc_status.to_status(status)
-    await context.abort(rich.code, rich.details, rich.trailing_metadata)
+    trailers = (*rich.trailing_metadata, *error.retry_headers.items())
+    await context.abort(rich.code, rich.details, trailers)
 
 
 async def _report_health(service: Service, checker: Any) -> None:

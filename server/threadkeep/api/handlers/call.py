@@ -19,6 +19,7 @@ from threadkeep.service import (
     Service,
     Transport,
     View,
+    Visit,
     wants_inline,
 )
 
@@ -35,18 +36,13 @@ class Call(msgspec.Struct, frozen=True):
     base_url: str
 
     @classmethod
-    async def of(
-        cls,
-        service: Service,
-        request: Any,
-        headers: Mapping[str, str],
-        base_url: str,
+    def of(
+        cls, service: Service, visit: Visit, request: Any, headers: Mapping[str, str], base_url: str
     ) -> "Call":
-        identity = await service.authenticate(headers)
         has_input = "input" in request.DESCRIPTOR.fields_by_name and request.HasField("input")
         run_input = mapping.to_json(request.input, "input") if has_input else {}
         props = run_input.get("forwardedProps")
-        caller = service.identify(identity, headers, request.app, request.user_id, props)
+        caller = service.identify(visit.user, headers, request.app, request.user_id, props)
         return cls(service, caller, request, run_input, base_url)
 
     @property

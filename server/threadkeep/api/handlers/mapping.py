@@ -98,7 +98,7 @@ def event_to_json(event: events_pb2.Event) -> Event:
     return {"type": arm.upper()} | to_json(getattr(event, arm)) | to_json(event)
 
 
-def parse_json(text: str, field: str) -> Json:
+def parse_json(text: str | bytes, field: str) -> Json:
     try:
         return codec.parse(text)
     except Violation as violation:

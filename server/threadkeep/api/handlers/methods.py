@@ -12,8 +12,10 @@ from google.rpc.error_details_pb2 import ErrorInfo
 
 from threadkeep.api.handlers import file_service, history_service, queue_service, run_service
 from threadkeep.api.handlers.call import Call
+from threadkeep.api.handlers.decoding import Encoded, decode
 from threadkeep.errors import Error, internal_errors
-from threadkeep.service import Service
+from threadkeep.limits import SMALL_BYTES
+from threadkeep.service import Service, Visit
 from threadkeep.v1 import (
     errors_pb2,
     file_service_pb2,
@@ -39,28 +41,45 @@ class Method:
         self._handle = getattr(handlers, re.sub(r"\B([A-Z])", r"_\1", self.name).lower())
 
     async def call(
-        self, service: Service, request: Any, headers: Mapping[str, str], base_url: str
+        self,
+        service: Service,
+        visit: Visit,
+        encoded: Encoded,
+        headers: Mapping[str, str],
+        base_url: str,
     ) -> Message:
         with service.handling(self.name):
-            return self.response_type(
-                **await self._handle(await Call.of(service, request, headers, base_url))
-            )
+            request = await decode(encoded, self.request_type)
+            call = Call.of(service, visit, request, headers, base_url)
+            response = self.response_type(**await self._handle(call))
+            visit.answered()
+            visit.hold_response(response.ByteSize())
+            return response
 
     async def stream(
         self,
         service: Service,
-        request: Any,
+        visit: Visit,
+        encoded: Encoded,
         headers: Mapping[str, str],
         base_url: str,
     ) -> AsyncGenerator[Message]:
         with internal_errors(self.name), ExitStack() as waiting:
             waiting.enter_context(service.handling(self.name))
-            call = await Call.of(service, request, headers, base_url)
+            waiting.callback(visit.answered)
+            request = await decode(encoded, self.request_type)
+            call = Call.of(service, visit, request, headers, base_url)
             with service.viewing(call.caller):
                 async with aclosing(self._handle(call)) as results:
                     async for fields in results:
+                        response = self.response_type(**fields)
+                        size = response.ByteSize()
+                        if is_large := size > SMALL_BYTES:
+                            visit.hold_response(size)
                         waiting.close()
-                        yield self.response_type(**fields)
+                        yield response
+                        if is_large:
+                            visit.hold_response(0)
 
 
 METHODS = [

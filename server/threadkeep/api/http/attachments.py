@@ -9,8 +9,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from threadkeep import limits
+from threadkeep.api.http.bodies import read_body, visit_of
 from threadkeep.api.http.origin import base_url
-from threadkeep.api.http.routes import read_body
 from threadkeep.errors import Error
 from threadkeep.service import Service
 
@@ -37,11 +37,18 @@ class AttachmentRoutes:
 
     async def upload(self, request: Request) -> Response:
         service, query = self._service, request.query_params
-        caller = service.identify(
-            await service.authenticate(request.headers), request.headers, props=dict(query)
-        )
+        visit, seconds = visit_of(request), service.settings.client_timeout
+        caller = service.identify(visit.user, request.headers, props=dict(query))
         key = caller.key(query.get("threadId"), "threadId")
-        data = await read_body(request, "An attachment", limits.ATTACHMENT_BYTES)
+        data = await read_body(
+            request.headers,
+            request.receive,
+            visit,
+            seconds,
+            "An attachment",
+            limits.ATTACHMENT_BYTES,
+        )
+        await visit.take_turn()
         media_type = request.headers.get("content-type", "")
         base = base_url(request.scope, service.settings)
         return JSONResponse(await service.upload(key, data, media_type, base))

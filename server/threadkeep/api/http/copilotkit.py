@@ -5,6 +5,7 @@ from importlib.metadata import version
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from threadkeep.api.http.bodies import visit_of
 from threadkeep.api.http.routes import Routes, read_json
 from threadkeep.errors import Error, Reason
 from threadkeep.model.keys import check_id
@@ -16,7 +17,7 @@ class CopilotKit:
         self._service, self._routes = service, routes
 
     async def info(self, request: Request) -> Response:
-        apps = self._service.apps_of(await self._service.authenticate(request.headers))
+        apps = self._service.apps_of(visit_of(request).user)
         agents = {app: {"name": app, "description": ""} for app in apps}
         offers = {"mode": "sse", "agents": agents, "suggestions": True}
         return JSONResponse({"version": version("threadkeep"), **offers})
@@ -27,10 +28,8 @@ class CopilotKit:
 
     async def stop(self, request: Request) -> Response:
         service, path = self._service, request.path_params
-        caller = service.identify(
-            await service.authenticate(request.headers), request.headers, path["app"]
-        )
-        run_id = (await read_json(request)).get("runId")
+        caller = service.identify(visit_of(request).user, request.headers, path["app"])
+        run_id = (await read_json(request, service)).get("runId")
         key = caller.key(path["thread_id"], "threadId")
         try:
             await self._service.stop(key, check_id(run_id, "runId") if run_id else "")

@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from threadkeep import limits, settings
 from threadkeep.agui import codec
 from threadkeep.agui.events import Json, Violation, run_error
+from threadkeep.api.http.bodies import read_body, visit_of
 from threadkeep.api.http.origin import base_url
 from threadkeep.api.http.sse import EventStream, Wire
+from threadkeep.counting import Count
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.model.cursor import Cursor
 from threadkeep.model.keys import ThreadKey
@@ -85,7 +87,10 @@ class Routes:
                 # Awaited first, so that a bad `before` can still be answered with a status.
                 # A resumed stream may have nothing to say for a long time.
                 first = None if cursor else await anext(frames)
+                if first:
+                    wire.make_room(first)
             except Error as error:
+                await frames.aclose()
                 # A caller that asks for cursors also retries.
                 if error.reason is not Reason.STORAGE_UNAVAILABLE or "cursor" in query:
                     raise
@@ -99,11 +104,12 @@ class Routes:
 
     async def file(self, request: Request) -> Response:
         service, query = self._service, request.query_params
-        caller = service.identify(
-            await service.authenticate(request.headers), request.headers, props=dict(query)
-        )
+        visit = visit_of(request)
+        caller = service.identify(visit.user, request.headers, props=dict(query))
         key, path = caller.key(query.get("threadId"), "threadId"), query.get("path", "")
+        await visit.take_turn()
         data = await self._service.read_file(key, path=path, run_id=query.get("runId", ""))
+        visit.hold_response(len(data))
         name = quote(path.rpartition("/")[2], safe="")
         disposition = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
         return Response(data, headers=_INERT | disposition, media_type="application/octet-stream")
@@ -118,11 +124,10 @@ class Routes:
 
     async def _read(self, request: Request) -> Asked:
         service = self._service
-        identity = await service.authenticate(request.headers)  # Before a body of any size is read.
-        body = await read_json(request)
+        body = await read_json(request, service)
         props = _field(body, "forwardedProps", "forwarded_props")
         caller = service.identify(
-            identity, request.headers, request.path_params.get("app", ""), props=props
+            visit_of(request).user, request.headers, request.path_params.get("app", ""), props=props
         )
         return Asked(caller, caller.key(_field(body, "threadId", "thread_id"), "threadId"), body)
 
@@ -157,9 +162,15 @@ class Routes:
         )
 
 
-async def read_json(request: Request) -> dict[str, Json]:
+async def read_json(request: Request, service: Service) -> dict[str, Json]:
+    """Returns in the caller's turn."""
+    visit, seconds = visit_of(request), service.settings.client_timeout
+    data = await read_body(request.headers, request.receive, visit, seconds)
+    await visit.take_turn()
+    if len(data) > limits.REQUEST_VALUES:
+        await Count().json(data)
     try:
-        body = codec.parse(await read_body(request, "The request", limits.REQUEST_BYTES) or b"{}")
+        body = codec.parse(data or b"{}")
     except Violation as violation:
         raise invalid("body", str(violation)) from None
     if not isinstance(body, dict):
@@ -167,24 +178,10 @@ async def read_json(request: Request) -> dict[str, Json]:
     return body
 
 
-async def read_body(request: Request, what: str, most: int) -> bytes:
-    if int(request.headers.get("content-length", 0)) > most:
-        raise limits.exceeded(what, most)
-    data = bytearray()
-    try:
-        async for chunk in request.stream():
-            data += chunk
-            if len(data) > most:
-                raise limits.exceeded(what, most)
-    except ClientDisconnect:
-        raise invalid("body", "the connection closed before its end") from None
-    return bytes(data)
-
-
 def error_response(error: Error) -> Response:
     body = {"code": error.reason.name, "message": error.message, **error.details}
-    challenge = {"WWW-Authenticate": "Bearer"} if error.http_status == 401 else None
-    return JSONResponse(body, error.http_status, challenge)
+    challenge = {"WWW-Authenticate": "Bearer"} if error.http_status == 401 else {}
+    return JSONResponse(body, error.http_status, challenge | error.retry_headers)
 
 
 def _field(body: dict[str, Json], name: str, python_name: str) -> Json:

@@ -4,16 +4,20 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from typing import Any
 
 import uvicorn
 
 from threadkeep.api.http.app import create_app
-from threadkeep.api.http.upgrades import Protocol
+from threadkeep.api.http.patience import KEEP_ALIVE_SECONDS, Patience, Protocol
+from threadkeep.api.sockets import share_of_files
 from threadkeep.errors import SetupError
 from threadkeep.service import Service
 from threadkeep.settings import Address
 
 _BACKLOG = 4096
+_MOST_WAITING = 10_000
 # uvloop accepts one connection an iteration from each copy of a socket. Under load those are few.
 _ACCEPTS_AT_ONCE = 8
 
@@ -28,11 +32,14 @@ class _Server(uvicorn.Server):
 @asynccontextmanager
 async def serve_http(service: Service) -> AsyncIterator[Address]:
     address = service.settings.http
+    patience = Patience(service.settings.client_timeout, min(share_of_files(1 / 4), _MOST_WAITING))
+    service.keep_running(patience.watch_forever, "slow callers")
+    protocol: Any = partial(Protocol, patience)
     config = uvicorn.Config(
         create_app(service),
         ssl_certfile=service.settings.tls_cert,
         ssl_keyfile=service.settings.tls_key,
-        http=Protocol,
+        http=protocol,
         lifespan="off",
         ws="none",
         log_config=None,
@@ -40,7 +47,7 @@ async def serve_http(service: Service) -> AsyncIterator[Address]:
         proxy_headers=False,
         server_header=False,
         backlog=_BACKLOG,
-        timeout_keep_alive=75,  # Longer than load balancers keep theirs.
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=1,
     )
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET

@@ -10,12 +10,16 @@ from starlette.types import Receive, Scope, Send
 
 from threadkeep.agui import codec
 from threadkeep.agui.events import run_error
+from threadkeep.api.http.bodies import visit_of
 from threadkeep.api.http.shortcut import WRITE_NOW, WriteNow
 from threadkeep.errors import Error, internal_errors
+from threadkeep.limits import SMALL_BYTES
 from threadkeep.service import Frame, SendFrame
 
 # These keep proxies, nginx among them, from compressing a stream or holding it back.
 UNBUFFERED = [(b"cache-control", b"no-store, no-transform"), (b"x-accel-buffering", b"no")]
+# More than an event's share of prefixes and cursor.
+_FRAMING = 128
 
 
 class Wire:
@@ -24,12 +28,25 @@ class Wire:
     def __init__(self, request: Request) -> None:
         self._with_cursors = "cursor" in request.query_params
         self._write_now: WriteNow | None = request.scope.get(WRITE_NOW)
+        self._visit = visit_of(request)
 
     @property
     def send_now(self) -> SendFrame | None:
         """None where the server has no shortcut, so that no frame is made only to be refused."""
-        write, encode = self._write_now, self.encode
-        return (lambda frame: write(encode(frame))) if write else None
+        write, encode, answered = self._write_now, self.encode, self._visit.answered
+        if not write:
+            return None
+
+        def send_now(frame: Frame) -> bool:
+            answered()
+            # A large one goes the long way, where it is counted until it has been read.
+            return len(data := encode(frame)) <= SMALL_BYTES and write(data)
+
+        return send_now
+
+    def make_room(self, frame: Frame) -> None:
+        """Raises `Error` now, while there can still be a status, if sending the frame would."""
+        self._visit.hold_response(sum(map(len, frame.events)) + _FRAMING * len(frame.events))
 
     def encode(self, frame: Frame) -> bytes:
         if not frame.events:
@@ -81,10 +98,12 @@ class EventStream(Response):
             with internal_errors(scope["path"]):
                 if self._first:
                     await send(_chunk(self._encode(self._first)))
+                    self._first = None
                 async for frame in self._frames:
-                    if frame.is_last:  # It shares a write with the end of the body.
-                        return self._encode(frame)
-                    await send(_chunk(self._encode(frame)))
+                    data = self._encode(frame)
+                    if frame.is_last and len(data) <= SMALL_BYTES:
+                        return data  # It shares a write with the end of the body.
+                    await send(_chunk(data))
         except Error as error:
             return _encode([codec.encode(run_error(error.reason.name, error.message))])
         return b""

@@ -87,7 +87,8 @@ const (
 	ErrorReason_ERROR_REASON_UNAUTHENTICATED ErrorReason = 26
 	// UNAVAILABLE. The keys that would verify the JWT could not be fetched.
 	ErrorReason_ERROR_REASON_KEYS_UNAVAILABLE ErrorReason = 27
-	// RESOURCE_EXHAUSTED. The user or the instance is at its limit of live runs or of streams.
+	// RESOURCE_EXHAUSTED. The user or the instance is at a limit that time will lift, such as
+	// that of live runs. `retry_after` in the `metadata` is how many seconds to wait.
 	ErrorReason_ERROR_REASON_TOO_MANY ErrorReason = 28
 	// RESOURCE_EXHAUSTED for a run's viewers, and then a failed run. The database is down, and the
 	// spool can take no more events.
@@ -96,6 +97,10 @@ const (
 	ErrorReason_ERROR_REASON_FILE_NOT_FOUND ErrorReason = 30
 	// UNAVAILABLE, or a failed run. The workspace raised an error.
 	ErrorReason_ERROR_REASON_WORKSPACE_UNAVAILABLE ErrorReason = 31
+	// DEADLINE_EXCEEDED. The request came too slowly, and had no effect.
+	ErrorReason_ERROR_REASON_REQUEST_TIMEOUT ErrorReason = 40
+	// UNAVAILABLE. The `--auth-resolver` raised an error, so the credential could not be checked.
+	ErrorReason_ERROR_REASON_RESOLVER_FAILED ErrorReason = 41
 	// No connection to the agent could be made.
 	ErrorReason_ERROR_REASON_AGENT_UNREACHABLE ErrorReason = 100
 	// The agent answered with an HTTP status other than success.
@@ -151,6 +156,8 @@ var (
 		29:  "ERROR_REASON_SPOOL_FULL",
 		30:  "ERROR_REASON_FILE_NOT_FOUND",
 		31:  "ERROR_REASON_WORKSPACE_UNAVAILABLE",
+		40:  "ERROR_REASON_REQUEST_TIMEOUT",
+		41:  "ERROR_REASON_RESOLVER_FAILED",
 		100: "ERROR_REASON_AGENT_UNREACHABLE",
 		101: "ERROR_REASON_AGENT_HTTP_ERROR",
 		102: "ERROR_REASON_AGENT_NOT_SSE",
@@ -194,6 +201,8 @@ var (
 		"ERROR_REASON_SPOOL_FULL":             29,
 		"ERROR_REASON_FILE_NOT_FOUND":         30,
 		"ERROR_REASON_WORKSPACE_UNAVAILABLE":  31,
+		"ERROR_REASON_REQUEST_TIMEOUT":        40,
+		"ERROR_REASON_RESOLVER_FAILED":        41,
 		"ERROR_REASON_AGENT_UNREACHABLE":      100,
 		"ERROR_REASON_AGENT_HTTP_ERROR":       101,
 		"ERROR_REASON_AGENT_NOT_SSE":          102,
@@ -237,8 +246,7 @@ var File_threadkeep_v1_errors_proto protoreflect.FileDescriptor
 
 const file_threadkeep_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x1athreadkeep/v1/errors.proto\x12\rthreadkeep.v1*\xbc\n" +
-	"\n" +
+	"\x1athreadkeep/v1/errors.proto\x12\rthreadkeep.v1*\x80\v\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dERROR_REASON_INVALID_ARGUMENT\x10\x01\x12\x1f\n" +
@@ -272,7 +280,9 @@ const file_threadkeep_v1_errors_proto_rawDesc = "" +
 	"\x15ERROR_REASON_TOO_MANY\x10\x1c\x12\x1b\n" +
 	"\x17ERROR_REASON_SPOOL_FULL\x10\x1d\x12\x1f\n" +
 	"\x1bERROR_REASON_FILE_NOT_FOUND\x10\x1e\x12&\n" +
-	"\"ERROR_REASON_WORKSPACE_UNAVAILABLE\x10\x1f\x12\"\n" +
+	"\"ERROR_REASON_WORKSPACE_UNAVAILABLE\x10\x1f\x12 \n" +
+	"\x1cERROR_REASON_REQUEST_TIMEOUT\x10(\x12 \n" +
+	"\x1cERROR_REASON_RESOLVER_FAILED\x10)\x12\"\n" +
 	"\x1eERROR_REASON_AGENT_UNREACHABLE\x10d\x12!\n" +
 	"\x1dERROR_REASON_AGENT_HTTP_ERROR\x10e\x12\x1e\n" +
 	"\x1aERROR_REASON_AGENT_NOT_SSE\x10f\x12\x1d\n" +
