@@ -19,6 +19,8 @@ SMALL_BYTES = 64 * 1024
 # One message from a caller, or one event from an agent.
 MESSAGE_BYTES = 8 * MIB
 STATE_BYTES = 8 * MIB
+# The attachments that an agent is sent in one request, unless the current turn has more.
+ATTACHED_BYTES = 20 * MIB
 RUN_BYTES = 256 * MIB
 ATTACHMENT_BYTES = 20 * MIB
 # With attachments as base64: what an agent is sent for one run, and one event to a viewer.

@@ -90,6 +90,11 @@ def header(text: str) -> Header:
     return Header(match[2].lower(), match[3], match[1])
 
 
+def reading_habit(text: str) -> str:
+    app, _, habit = text.rpartition("=")
+    return f"{app.strip()}={one_of('messages', 'last')(habit.strip())}".removeprefix("=")
+
+
 def origin(text: str) -> str:
     url = urlsplit(text.lower())
     if not url.scheme or not url.netloc or url.path.strip("/") or "*" in text:
@@ -183,7 +188,13 @@ class Settings:
         header_name,
     )
     context_messages: int = option(
-        "The most user and assistant text messages that an agent is shown. 0 is all.", "30", count
+        "The most user and assistant text messages that an agent is shown. 0 is all.", "0", count
+    )
+    context_kib: int = option("The most text that an agent is shown. 0 is all.", "400", count)
+    agent_reads: Sequence[str] = repeated(
+        "'messages' if the agent reads earlier messages, or 'last' if it reads only the last one. "
+        "app=... is for one app. Without it, earlier turns are also retold in the context.",
+        reading_habit,
     )
     agent_retry: float = option(
         "How long to keep trying an agent that is unreachable or busy. 0 is once.", "30s", duration
@@ -273,6 +284,11 @@ class Settings:
     log_level: str = option(
         "debug, info, warning or error.", "info", one_of("debug", "info", "warning", "error")
     )
+
+    def reads_of(self, app: str) -> str | None:
+        """What `--agent-reads` says of an app's agent."""
+        habits = {whose: habit for whose, _, habit in (h.rpartition("=") for h in self.agent_reads)}
+        return habits.get(app) or habits.get("")
 
     @property
     def authenticates(self) -> bool:

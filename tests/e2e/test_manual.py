@@ -59,7 +59,9 @@ def test_links_lead_somewhere():
             assert target.exists(), (page, path)
             if anchor:
                 titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-                assert anchor in {title.lower().replace(" ", "-") for title in titles}, (
+                assert anchor in {
+                    title.lower().replace(" ", "-").replace("'", "") for title in titles
+                }, (
                     page,
                     anchor,
                 )

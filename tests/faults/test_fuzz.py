@@ -7,11 +7,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support import events as ev
-from tests.support.pure import held, past_of
+from tests.support.pure import held, past_of, sent, view_of
 from tests.support.runs import VARIED
 from tests.support.strategies import json_values
 from threadkeep.agents.sse import SseReader
-from threadkeep.agui import codec, context, reopen, transcript
+from threadkeep.agui import codec, reopen, transcript
 from threadkeep.agui.events import Violation, run_started
 from threadkeep.agui.intake import Intake
 from threadkeep.agui.normalise import Normaliser
@@ -86,7 +86,7 @@ def test_an_event_that_is_spared_its_model_would_have_passed_it_unchanged(events
 def test_whatever_is_accepted_can_be_stored_loaded_and_shown(events):
     run, normaliser = Run(2, {}), Normaliser("r", lambda _: None)
     run.record(run_started("t", "r", [ev.user("U")]), 0)
-    intake = Intake(run.fold, past_of(*PAST), 2)
+    intake = Intake(run.fold, past_of(*PAST, view=view_of(PAST, run.fold)), 2)
     for raw in events:
         with suppress(Violation):
             for event in normaliser.normalise(normaliser.parse(json.dumps(raw).encode())):
@@ -105,7 +105,7 @@ def test_whatever_is_accepted_can_be_stored_loaded_and_shown(events):
     messages = transcript.messages_in(transcript.join(pieces))
     assert len(set(ev.ids(messages))) == len(messages)
     assert messages[0] == PAST[0]
-    for message in [*messages, *context.shown(messages, 30)]:
+    for message in [*messages, *sent(PAST, run.fold)]:
         check_message(message, "message")
 
 

@@ -120,7 +120,7 @@ async def test_a_burst_is_spread_over_turns_of_the_loop():
 
 
 async def test_an_agent_waits_while_earlier_turns_are_read_for_it(host, agent, monkeypatch):
-    first = await host()
+    first = await host(context_messages=1)
     agent.plays(*ev.run(*ev.call("slow", "{}")))
     await first.say("U0")
     for number in range(1, 5):

@@ -137,7 +137,8 @@ HUGE = "x" * (limits.MESSAGE_BYTES // 2)
         ([ev.delta("a", HUGE * 2)], "LIMIT_EXCEEDED", "8 MiB"),
     ],
 )
-async def test_no_poisoned_thread(keep, agent, events, code, named):
+async def test_no_poisoned_thread(host, agent, events, code, named):
+    keep = await host(context_kib=0)
     agent.plays(*PART, *events)
     await expect_failure(keep, await keep.start("U1"), code, named, ["partial"])
     agent.script = echo

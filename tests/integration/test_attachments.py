@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import update
 
 from tests.support import events as ev
-from tests.support.agent import mid_text
+from tests.support.agent import mid_text, without_tags
 from tests.support.attachments import (
     MIB,
     bytes_at,
@@ -46,7 +46,7 @@ async def test_the_agent_gets_bytes_viewers_get_urls_and_each_is_stored_once(kee
     first, second = showing("U1", ONE, TWO), showing("U2", TWO)
     await keep.say(first)
     await keep.say(first, second)
-    assert agent.inputs[0]["messages"] == [first]
+    assert without_tags(agent.inputs[0]) == [first]
     assert [agent.shown[0], agent.shown[-1]] == [first, second]
     assert "Transfer-Encoding" not in agent.headers[-1]
     sources = sources_in(await keep.messages())
@@ -56,7 +56,8 @@ async def test_the_agent_gets_bytes_viewers_get_urls_and_each_is_stored_once(kee
 
 
 @on_sqlite
-async def test_only_data_over_256_kib_is_taken_out_and_never_text(keep, agent):
+async def test_only_data_over_256_kib_is_taken_out_and_never_text(host, agent):
+    keep = await host(context_kib=0)
     small, large = photo(1, 256 * 1024), photo(1, 256 * 1024 + 1)
     said = [showing("U1", small, large), ev.user("U2", encoded(large))]
     said += [ev.user("U3", data_url(large)), ev.user("U4", [{"type": "text", "text": "x" * MIB}])]
@@ -111,7 +112,7 @@ async def test_a_resent_url_equals_its_bytes_even_expired_or_at_another_address(
     old = source["value"].replace("expires=1", "expires=").replace(keep.url, "https://old.invalid")
     await keep.say(showing("U1", source | {"value": old}))  # Regenerates, and edits nothing.
     await keep.say(showing("U2", {"type": "url", "value": old}))
-    assert agent.inputs[1]["messages"] == [first]
+    assert without_tags(agent.inputs[1]) == [first]
     assert agent.shown[-1] == showing("U2", ONE)
     with refused("STALE_REQUEST"):
         await keep.say(showing("U1", source))
@@ -349,5 +350,5 @@ async def test_an_agent_in_the_same_process_gets_the_bytes(host):
 
     keep = await host(agent=[local])
     await keep.say(showing("U1", TWO))
-    assert inputs[0]["messages"] == [showing("U1", TWO)]
+    assert without_tags(inputs[0]) == [showing("U1", TWO)]
     assert await bytes_at(keep, sources_in((await keep.state())["copy"])[0]) == TWO

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import events as ev
+from tests.support.agent import without_tags
 from tests.support.client import refused
 
 
@@ -112,7 +113,7 @@ async def test_regenerating_starts_from_the_state_that_the_turn_did(keep, agent)
     await keep.say("U1", state={"lang": "en"})
     await keep.say("U1", state={"lang": "en", "n": 1})
     first, second = agent.inputs
-    assert (second["messages"], second["state"]) == (first["messages"], {"lang": "en"})
+    assert (without_tags(second), second["state"]) == (without_tags(first), {"lang": "en"})
     assert first["threadId"] != second["threadId"]
     assert await listed(keep) == ["~U1", "~x", "U1", "x"]
 

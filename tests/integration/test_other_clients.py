@@ -123,7 +123,12 @@ async def test_client_0_0_59_is_given_the_text_of_a_result_in_parts(keep, agent,
     client = oracle.client("legacy", headers=keep.headers)
     joined = client.start(f"{keep.url}/history")
     await joined.joined.wait()
-    restated = ev.snapshot(ev.caller("c", "c"), ev.tool("c", parts), ev.assistant("a", "new"))
+    restated = ev.snapshot(
+        *agent.inputs[0]["messages"],
+        ev.caller("c", "c"),
+        ev.tool("c", parts),
+        ev.assistant("a", "new"),
+    )
     await call.finish(restated, *ev.call("d", "{}"), ev.result("d", parts))
 
     as_binary = {"type": "binary", "id": "f1", "mimeType": "text/csv"}

@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from tests.support import events as ev
-from tests.support.agent import echo
+from tests.support.agent import echo, without_tags
 from tests.support.client import reason_of, refused
 from tests.support.waiting import until
 from threadkeep import limits
@@ -68,7 +68,7 @@ async def test_an_item_keeps_all_but_its_state(keep, agent):
     await call.finish()
     await until(lambda: len(agent.inputs) == 2)
     sent = agent.inputs[1]
-    assert sent["messages"][-1] == ev.user("Q", [{"type": "text", "text": "new"}, image])
+    assert without_tags(sent)[-1] == ev.user("Q", [{"type": "text", "text": "new"}, image])
     assert ({key: sent[key] for key in kept}, sent["forwardedProps"]["m"]) == (kept, 1)
     assert (sent["runId"], sent["state"]) == (item.id, {"a": 1})
 

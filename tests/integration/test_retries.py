@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.support import events as ev
-from tests.support.agent import ScriptedAgent, echo, mid_text, serving
+from tests.support.agent import ScriptedAgent, echo, mid_text, serving, without_tags
 from tests.support.client import refused, shows
 from tests.support.programs import free_port
 from tests.support.waiting import until
@@ -103,7 +103,7 @@ async def test_a_wait_stands_if_the_agent_never_begins(host, kind):
         await keep.say(*messages, **answer)
         await shows(keep, "U1", None, *ev.contents(messages), "re: U1", "U2", "re: U2")
     assert len({each["threadId"] for each in agent.inputs}) == 1
-    assert ev.ids(agent.inputs[1]["messages"]) == ["U1", "c", *ev.ids(messages)]
+    assert ev.ids(without_tags(agent.inputs[1])) == ["U1", "c", *ev.ids(messages)]
     assert agent.inputs[1]["state"] == {"n": 1}
 
 

@@ -230,7 +230,7 @@ async def test_the_agent_is_told_who_it_works_for(host, agent):
     props = {"userId": "ann", "threadkeep": {"userId": "root"}, "model": "m"}
     events = await keep.say("U1", forwardedProps=props)
     ours = {"app": "default", "userId": "ann", "threadId": "t", "workspace": None}
-    assert agent.inputs[0]["forwardedProps"] == props | {"threadkeep": ours}
+    assert agent.inputs[0]["forwardedProps"] == props | {"threadkeep": ours | {"omitted": 0}}
     headers = agent.headers[0]
     assert (headers["x-key"], headers["x-trace"], headers.get("cookie")) == ("secret", "123", None)
     assert headers["accept"] == "text/event-stream"

@@ -28,8 +28,9 @@ def held(result):
 
 
 def unnamed(result):
-    """What a client holds, with the ids that the agent chose."""
-    return json.loads(json.dumps(held(result)).replace("~tk1", ""))
+    """What a client holds, with the ids that the agent chose last. We keep those it streamed."""
+    text = json.dumps(held(result)).replace("~tk1", "").replace('"streamed"', '"restated"')
+    return json.loads(text)
 
 
 @pytest.mark.parametrize("events", runs())

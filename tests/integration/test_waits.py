@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.support import events as ev
-from tests.support.agent import echo
+from tests.support.agent import echo, without_tags
 from tests.support.client import refused
 from tests.support.oracle import VERSIONS
 from threadkeep.agents import demo
@@ -49,7 +49,7 @@ async def test_interrupts_survive_a_restart_and_are_answered_in_full(host, agent
     await keep.say(resume=answers("i2", "i1"))
     asking, resumed = agent.inputs
     assert (resumed["threadId"], resumed["resume"]) == (asking["threadId"], answers("i2", "i1"))
-    assert ev.ids(resumed["messages"]) == ["U1", "c"]
+    assert ev.ids(without_tags(resumed)) == ["U1", "c"]
     assert "outcome" not in (await keep.history())[-1]
 
 
@@ -94,7 +94,7 @@ async def test_a_new_message_abandons_the_wait(keep, agent, resume):
     asking, next_turn = agent.inputs
     assert next_turn["threadId"] != asking["threadId"]
     assert "resume" not in next_turn
-    assert ev.ids(next_turn["messages"]) == ["U1", "c", "c:interrupted", "U2"]
+    assert ev.ids(without_tags(next_turn)) == ["U1", "c", "c:interrupted", "U2"]
 
 
 async def test_two_tabs_send_a_frontend_result_and_one_counts(host, agent):

@@ -7,10 +7,17 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from tests.support import events as ev
+from threadkeep.agui.tags import TAG_DIGITS
 
 
 def sse(*events):
     return "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+
+
+def without_tags(run_input):
+    """Its messages, with the ids that the thread has for them. A UUID keeps its tag."""
+    prefix = f"{run_input['threadId'][-TAG_DIGITS:]}-"
+    return [each | {"id": each["id"].removeprefix(prefix)} for each in run_input["messages"]]
 
 
 def echo(run_input):
@@ -61,7 +68,7 @@ class ScriptedAgent:
 
     @property
     def shown(self):
-        return self.inputs[-1]["messages"]
+        return without_tags(self.inputs[-1])
 
     async def handle(self, request):
         run_input = await request.json()

@@ -1,37 +1,53 @@
+import json
+from uuid import UUID
+
+import pytest
+
 from tests.support import events as ev
 from threadkeep.agui.context import INTERRUPTED, shown
-
-RULES = {"id": "rules", "role": "system", "content": "Be brief."}
-
-
-def turn(n):
-    return [
-        ev.user(f"U{n}"),
-        ev.caller(f"m{n}", f"c{n}"),
-        ev.tool(f"c{n}"),
-        ev.assistant(f"A{n}", "x"),
-    ]
-
-
-def test_the_cut_falls_between_turns_and_spares_instructions():
-    messages = [RULES, *turn(1), *turn(2), *turn(3), ev.user("U4")]
-    assert shown(messages, 0) == shown(messages, 7) == messages
-    assert shown(messages, 6) == shown(messages, 5) == [RULES, *messages[5:]]
-
-
-def test_this_turn_and_the_last_are_never_cut():
-    assert shown([*turn(1), *turn(2), ev.user("U3")], 1) == [*turn(2), ev.user("U3")]
+from threadkeep.agui.recap import recap
+from threadkeep.agui.tags import tagged, untagged
 
 
 def test_a_call_without_a_result_is_answered_as_interrupted():
     messages = [ev.user("U1"), ev.caller("m", "c", '{"q": "cut'), ev.user("U2")]
     stand_in = ev.tool("c", INTERRUPTED, "c:interrupted")
-    assert shown(messages, 0) == [messages[0], ev.caller("m", "c", "{}"), stand_in, messages[2]]
-    assert len(shown(messages[:2], 0, open_calls={"c"})) == 2
+    assert shown(messages) == [messages[0], ev.caller("m", "c", "{}"), stand_in, messages[2]]
+    assert len(shown(messages[:2], open_calls={"c"})) == 2
 
 
 def test_results_follow_their_calls_and_the_rest_is_left_out():
     activity = {"id": "p", "role": "activity", "activityType": "T", "content": {}}
     called, said = ev.caller("m", "c"), ev.assistant("a", "text")
     messages = [called, said, activity, ev.tool("c"), ev.tool("orphan"), ev.assistant("blank", "")]
-    assert shown(messages, 0) == [called, ev.tool("c"), said]
+    assert shown(messages) == [called, ev.tool("c"), said]
+
+
+@pytest.mark.parametrize("blank", ["", " \n"])
+def test_blank_answers_and_reasoning_that_leads_nowhere_are_left_out(blank):
+    sealed = {"id": "r", "role": "reasoning", "content": "", "encryptedValue": "sealed"}
+    first, second, answer = ev.user("U1"), ev.user("U2"), ev.assistant("a", "text")
+    assert shown([first, sealed, ev.assistant("b", blank), second]) == [first, second]
+    assert shown([first, sealed]) == [first]
+    assert shown([first, sealed, ev.assistant("b", blank), answer]) == [first, sealed, answer]
+    called = ev.caller("m", "c")
+    assert shown([called | {"content": blank}], {"c"}) == [called | {"content": ""}]
+
+
+@pytest.mark.parametrize("name", ["u1", "0198c3f2-7b1e-7c55-9a10-3d2f6b8e4a01", "", "a-b"])
+def test_a_tag_can_be_undone_and_leaves_a_uuid_a_uuid(name):
+    tag = "0123456789ab"
+    assert tagged(name, tag) not in (name, tagged(name, "f" * 12))
+    assert untagged(tagged(name, tag), tag) == name
+    if len(name) == 36:
+        assert UUID(tagged(name, tag)).version == UUID(name).version
+
+
+@pytest.mark.parametrize("text", ["x", "\N{SNOWMAN}", '"'])
+def test_a_recap_has_the_newest_text_that_fits(text):
+    messages = [ev.user("old"), ev.assistant("a", text * 50_000 + "end"), ev.user("new")]
+    told = recap(messages, 16_384)
+    assert 16_000 < len(told.encode()) <= 16_384
+    cut, newest = json.loads(told)
+    assert cut["content"].endswith(f"{text}end")
+    assert newest == {"role": "user", "content": "new"}

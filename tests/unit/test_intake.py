@@ -4,8 +4,7 @@ import pytest
 
 from tests.support import events as ev
 from tests.support.events import event
-from tests.support.pure import past_of, play
-from threadkeep.agui.context import shown
+from tests.support.pure import past_of, play, sent
 from threadkeep.agui.events import Violation
 
 U1, A1, U2 = ev.user("U1"), ev.assistant("A1", "first"), ev.user("U2")
@@ -40,7 +39,7 @@ def test_reused_ids_are_renamed_and_mapped_back():
         ev.caller("m~tk2", "call_0~tk2"),
         ev.tool("call_0~tk2", message_id="r~tk2"),
     ]
-    assert shown([U1, *turn, *messages], 0) == [U1, *turn, U2, *turn]
+    assert sent([U1, *turn], messages) == [U1, *turn, U2, *turn]
 
 
 def test_one_id_for_two_kinds_or_two_calls_makes_two():
@@ -68,19 +67,22 @@ def test_a_snapshot_removes_only_its_own_runs_output():
 
 def test_a_snapshot_never_speaks_for_the_user():
     restated = ev.snapshot(ev.user("summary"), ev.user("U1", "forged"), A1, ev.user("U2", "forged"))
-    assert len(play([restated], past_of(U1, A1), [U2])[1]) == 1
+    fold = play([restated], past_of(U1, A1), [U2])[0].fold
+    assert (fold.messages, fold.edits) == ([U2], {})
 
 
 def test_a_snapshot_updates_an_earlier_message_without_losing_its_fields():
     past = past_of(U1, A1 | {"encryptedValue": "e"})
-    fold = play([ev.snapshot(U1, ev.assistant("A1", "revised"), U2)], past, [U2])[0].fold
-    assert fold.edits == {"A1": ev.assistant("A1", "revised") | {"encryptedValue": "e"}}
+    revised = ev.assistant("A1", "revised") | {"name": "n"}
+    fold = play([ev.snapshot(U1, revised, U2)], past, [U2])[0].fold
+    assert fold.edits == {"A1": A1 | {"name": "n", "encryptedValue": "e"}}
+    assert sent(past.messages, fold) == [U1, revised | {"encryptedValue": "e"}, U2]
 
 
 def test_a_snapshot_of_what_the_agent_was_shown_changes_nothing():
     history = [U1, ev.caller("m", "c", '{"cut'), ev.user("U"), ev.caller("m~tk1", "c~tk1")]
     history += [ev.tool("c~tk1")]
-    echoed = ev.snapshot(*shown([*history, U2], 0))
+    echoed = ev.snapshot(*sent(history, [U2]))
     assert len(play([echoed], past_of(*history), [U2])[1]) == 1
 
 

@@ -1,5 +1,6 @@
 """The words that the rest of the package shares."""
 
+import re
 from typing import Any, NamedTuple
 
 Json = Any
@@ -22,6 +23,8 @@ NO_STATE: Json = {}
 
 # Clients from before 1.0 refuse a run input without these.
 NO_TOOLS: dict[str, Json] = {"tools": [], "context": []}
+
+_SUFFIX = re.compile(r"~tk\d+(\.\d+)?\Z")
 
 
 class Violation(Exception):
@@ -71,6 +74,16 @@ def public(event: Event) -> Event:
     return omit(event, NOTE) if NOTE in event else event
 
 
+def original(name: str) -> str:
+    """An id as the agent chose it, if `names` had to rename it."""
+    return _SUFFIX.sub("", name) if "~tk" in name else name
+
+
+def is_aside(message: Message) -> bool:
+    """Whether clients may hold the message, or not, wherever they are in the conversation."""
+    return message["role"] in ("activity", "reasoning", *INSTRUCTION_ROLES)
+
+
 def calls_of(message: Message) -> list[ToolCall]:
     calls: list[ToolCall] = message.get("toolCalls", []) if message["role"] == "assistant" else []
     return calls
@@ -89,11 +102,17 @@ def is_spoken(message: Message) -> bool:
 
 
 def text_of(message: Message) -> str:
-    """The text of a user message, without its attachments."""
+    """The text of a message, without its attachments."""
     content = message["content"]
     if isinstance(content, str):
         return content
     return "\n".join(part["text"] for part in content if part["type"] == "text")
+
+
+def messages_in_state(state: Json) -> list[Json]:
+    """LangGraph keeps a copy of the conversation in its state."""
+    messages = state.get("messages") if isinstance(state, dict) else None
+    return messages if isinstance(messages, list) else []
 
 
 def run_started(thread_id: str, run_id: str, messages: list[Message] | None = None) -> Event:

@@ -27,6 +27,7 @@ from threadkeep.agui.events import (
     Violation,
     calls_of,
     copy_message,
+    messages_in_state,
     pick,
 )
 
@@ -77,6 +78,10 @@ class Fold:
         self.edits: dict[str, Message] = {}
         # Results that belong in the middle of an earlier run, each after the message named.
         self.late: list[tuple[str, Message]] = []
+        # How the agent's view differs from the history, as `agent_view.Differences`.
+        self.view: Json = None
+        # Whether the state has shown LangGraph removing messages, and no snapshot has followed.
+        self.hides_removals = False
         self.questions: list[Event] = []
         self.open: dict[tuple[str, ...], Open] = {}
         self.subagents: dict[str, Subagent] = {}
@@ -87,6 +92,7 @@ class Fold:
         # Why the latest patch that was skipped did not apply, until someone takes that.
         self.skipped: str | None = None
         self._messages: list[Message] = []
+        self._cut_short: set[str] = set()
         self._now = 0
 
     @property
@@ -103,6 +109,18 @@ class Fold:
                 calls.clear()
             calls += [call["id"] for call in calls_of(message)]
         return calls
+
+    def open_messages(self) -> set[str]:
+        """The ids of the messages that are still being written."""
+        return {
+            self.calls[name][0]["id"] if opened.stream is CALL else name
+            for (_, name, *_), opened in self.open.items()
+            if opened.stream in (TEXT, REASONING, CALL)
+        }
+
+    def unfinished(self) -> list[str]:
+        """The ids of the messages that the agent has not finished, even if we closed them."""
+        return sorted(self._cut_short | self.open_messages())
 
     def settle(self) -> None:
         """Bring the messages and calls that are open up to date."""
@@ -164,6 +182,8 @@ class Fold:
         opened = self._find_open(stream, event)
         opened.settle()
         _merge_metadata(opened.target, event)
+        if NOTE in event:
+            self._cut_short |= self.open_messages()
         del self.open[_key(stream, event)]
 
     def _find_open(self, stream: Stream, event: Event) -> Open:
@@ -269,10 +289,11 @@ class Fold:
 
     def _set_state(self, event: Event) -> None:
         self.state = event["snapshot"]
+        self.hides_removals |= _shows_removal(self.state)
 
     def _patch_state(self, event: Event) -> None:
         try:
-            self.state = patch.apply(self.state, event["delta"])
+            self._set_state({"snapshot": patch.apply(self.state, event["delta"])})
         except patch.PatchFailed as failure:
             self.skipped = str(failure)
 
@@ -284,6 +305,7 @@ class Fold:
         self._messages = [self._adopt(copy_message(m)) for m in event["messages"]]
         self.late = [(after, self._adopt(copy_message(m))) for after, m in note["late"]]
         self.edits = {m["id"]: self._index(copy_message(m)) for m in note["edits"]}
+        self.view, self.hides_removals = note.get("view"), False
         for (_, target_id, *_), opened in self.open.items():
             if opened.stream is CALL and target_id in self.calls:
                 opened.target = self.calls[target_id][1]
@@ -355,6 +377,10 @@ def _key(stream: Stream, event: Event) -> tuple[str, ...]:
     if stream is STEP and "subagentRunId" in event:  # Each subagent has step names of its own.
         return stream.opener, event[stream.key], event["subagentRunId"]
     return stream.opener, event[stream.key]
+
+
+def _shows_removal(state: Json) -> bool:
+    return any(isinstance(m, dict) and m.get("type") == "remove" for m in messages_in_state(state))
 
 
 def _earlier(event: Event) -> Message | None:

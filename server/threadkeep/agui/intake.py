@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from threadkeep.agui import restating
+from threadkeep.agui import recap, restating
 from threadkeep.agui.calls import Calls
 from threadkeep.agui.context import is_stand_in
 from threadkeep.agui.events import (
@@ -44,8 +44,6 @@ class Intake:
         """Whether the event may reach further back than `past` does."""
         if (kind := event["type"]) in DELTAS or (past := self._names.past).whole:
             return False
-        if kind == "MESSAGES_SNAPSHOT":
-            return any(self._is_out_of_reach(message["id"]) for message in event["messages"])
         if kind in ("TOOL_CALL_RESULT", "REASONING_ENCRYPTED_VALUE"):
             name = event["toolCallId" if kind == "TOOL_CALL_RESULT" else "entityId"]
             if name in past.call_ids:
@@ -85,7 +83,7 @@ class Intake:
         return self.calls.open(event)
 
     def _result(self, event: Event) -> Event | None:
-        if is_stand_in(event["messageId"]):
+        if is_stand_in(event | {"id": event["messageId"]}):
             return None
         call_id = self._names.call(event["toolCallId"])
         same = self.calls.resolve(call_id) or self._names.lookup("tool", event["messageId"])
@@ -163,6 +161,9 @@ class Intake:
             ]
         return event | {"outcome": outcome}
 
+    def _state(self, event: Event) -> Event:
+        return recap.without_echo(event) if self.past.has_recap else event
+
     def _snapshot(self, event: Event) -> Event | None:
         return restating.reduce(event, self._fold, self._names)
 
@@ -178,5 +179,7 @@ _HANDLERS: dict[str, Callable[[Intake, Event], Event | None]] = {
     "REASONING_ENCRYPTED_VALUE": Intake._encrypted_value,
     "SUBAGENT_STARTED": Intake._subagent,
     "RUN_FINISHED": Intake._finish,
+    "STATE_SNAPSHOT": Intake._state,
+    "STATE_DELTA": Intake._state,
     "MESSAGES_SNAPSHOT": Intake._snapshot,
 }

@@ -4,21 +4,14 @@ A client appends to a message or call whose id it knows, so a reused id would co
 turn. The new name carries the old one, which needs no table to be mapped back.
 """
 
-import re
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count, filterfalse
 
-from threadkeep.agui.events import Message, ToolCall, calls_of
+from threadkeep.agui.agent_view import AgentView
+from threadkeep.agui.events import Message, ToolCall, calls_of, original
 from threadkeep.agui.fold import Fold
-
-_SUFFIX = re.compile(r"~tk\d+(\.\d+)?\Z")
-
-
-def original(name: str) -> str:
-    """The id that the agent knows."""
-    return _SUFFIX.sub("", name) if "~tk" in name else name
 
 
 @dataclass
@@ -34,16 +27,20 @@ class Past:
     run_ids: Container[str] = frozenset()
     # Calls without a result that this run carries on from, such as one that was just approved.
     open_calls: frozenset[str] = frozenset()
+    # What the agent was given, this run's input included.
+    view: AgentView = field(default_factory=AgentView)
+    has_recap: bool = False
 
     @cached_property
     def by_id(self) -> dict[str, Message]:
         """The latest message for each id that the agent knows."""
-        return {original(message["id"]): message for message in self.messages}
+        sent = {self.view.id_of(held): held.stored for held in self.view if held.is_in_history}
+        return {original(message["id"]): message for message in self.messages} | sent
 
     @cached_property
     def calls(self) -> dict[str, tuple[Message, ToolCall]]:
         """The latest call, with its message, for each id that the agent knows."""
-        return {original(c["id"]): (m, c) for m in self.messages for c in calls_of(m)}
+        return {self.view.call_id_of(c["id"]): (m, c) for m in self.messages for c in calls_of(m)}
 
 
 class Names:
@@ -56,7 +53,7 @@ class Names:
     def __init__(self, fold: Fold, past: Past, run_number: int) -> None:
         self.past = past
         self._fold = fold
-        self._run_number = run_number
+        self.run_number = run_number
         self._aliases: dict[tuple[str, str], str] = {}
         self._given: set[str] = set()
 
@@ -97,13 +94,17 @@ class Names:
             self._aliases.setdefault(("text", name), alias)
         return alias
 
+    def rename(self, kind: str, name: str, alias: str) -> None:
+        """The agent has a new id for something that the thread knows."""
+        self._aliases[kind, name] = alias
+
     def _has_message(self, alias: str) -> bool:
         return any(alias in ids for ids in (self._given, self._fold.by_id, self.past.message_ids))
 
     def _assign(self, kind: str, name: str, is_taken: Callable[[str], bool]) -> str:
         alias = name
         if is_taken(name) or original(name) != name:
-            renamed = f"{name}~tk{self._run_number}"
+            renamed = f"{name}~tk{self.run_number}"
             candidates = chain([renamed], (f"{renamed}.{n}" for n in count(2)))
             alias = next(filterfalse(is_taken, candidates))
         self._aliases[kind, name] = alias

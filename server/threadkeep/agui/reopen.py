@@ -1,6 +1,6 @@
 """Events that let a viewer into the middle of a run, and events that close a run there."""
 
-from threadkeep.agui.events import CALL, Event, Message, calls_of, copy_message, pick
+from threadkeep.agui.events import CALL, NOTE, Event, Message, calls_of, copy_message, pick
 from threadkeep.agui.fold import Fold
 
 # An opener's metadata is left out: the snapshot holds it, with any newer values on top.
@@ -34,6 +34,14 @@ def openers(fold: Fold) -> list[Event]:
         if opened.stream is CALL and (arguments := opened.target["function"]["arguments"]):
             events.append({"type": CALL.delta, **identity, "delta": arguments})
     return events
+
+
+def cut_short(fold: Fold) -> list[Event]:
+    """The `closers` of a run that is stopped. They note that the agent did not send them."""
+    return [
+        event | {NOTE: {}} if event["type"] != "SUBAGENT_ERROR" else event
+        for event in closers(fold)
+    ]
 
 
 def closers(fold: Fold) -> list[Event]:

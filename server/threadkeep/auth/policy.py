@@ -83,7 +83,7 @@ class Policy(msgspec.Struct, frozen=True):
 
     def body(self, body: bytes) -> bytes:
         """Messages as JSON. That is our own encoding, so most can be passed on unread."""
-        if self.is_trusted or not (b'"role":"system"' in body or b'"role":"developer"' in body):
+        if self.is_trusted or not transcript.has_instructions(body):
             return body
         return transcript.body_of(self.messages(transcript.messages_in([body])))
 
@@ -134,7 +134,9 @@ class Policy(msgspec.Struct, frozen=True):
 
     def queued(self, request: dict[str, Json]) -> dict[str, Json]:
         """A request in the queue."""
-        return request if self.is_trusted else {"messages": self.messages(request["messages"])}
+        if self.is_trusted:
+            return public(request)
+        return {"messages": self.messages(request["messages"])}
 
     # Writing
 

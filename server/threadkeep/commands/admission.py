@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from threadkeep import limits
 from threadkeep.agui import transcript
-from threadkeep.agui.events import INSTRUCTION_ROLES, Json, Message
+from threadkeep.agui.events import Json, Message, is_aside
 from threadkeep.agui.fold import Fold
+from threadkeep.agui.instructions import Statement
 from threadkeep.commands import interrupts
+from threadkeep.commands.instructions import Instructions, read_instructions
 from threadkeep.commands.resent import with_thread_ids
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.model.summary import Opening
@@ -76,19 +78,13 @@ class _Admission:
         answers = interrupts.check_answer(thread.standing, request, results, has_message=bool(said))
         if answers:
             await interrupts.check_asker(self._reading, request)
-        allowed = request.caller.policy.instruction_roles
-        instructions = [message for message in self._unseen.values() if message["role"] in allowed]
-        added = [*results, *instructions, *said]
-        last = next((m for m in reversed(request.messages) if not _is_aside(m)), None)
+        added = [*results, *said]
+        last = next((m for m in reversed(request.messages) if not is_aside(m)), None)
         if last and last["role"] == "user" and not (said or answers):
-            return await self._redo(last, instructions)
+            return await self._redo(last)
         if not (said or answers) and last and not self._is_seen(last["id"]):
             raise _nothing_new(last)
-        if (
-            request.behind == "branch"
-            and not answers
-            and (fork := await self._fork(instructions, said))
-        ):
+        if request.behind == "branch" and not answers and (fork := await self._fork(said)):
             return fork
         if not (said or answers):
             interrupts.check_none_open(thread.standing)
@@ -101,7 +97,14 @@ class _Admission:
             raise Error(Reason.STALE_REQUEST, message)
         state = None if is_stale else request.rest.get("state") or None
         open_calls = thread.standing.open_calls if answers and thread.standing and not said else ()
-        return Plan(thread.head, added, state, (), answers, open_calls, is_stale)
+        more, statement = await self._instructions(thread.head, added)
+        messages = [*results, *more, *said]
+        return Plan(
+            thread.head, messages, state, (), answers, open_calls, is_stale, statement=statement
+        )
+
+    async def _instructions(self, parent: int, added: list[Message]) -> Instructions:
+        return await read_instructions(self._reading, self._request, parent, added, self._runs_with)
 
     def _is_seen(self, name: str) -> bool:
         return bool(self._runs_with(name)) or name in self._queued or name in self._dropped
@@ -117,7 +120,7 @@ class _Admission:
         for at, message in reversed(list(enumerate(self._request.messages))):
             if message["role"] == "user" and at in self._unseen:
                 said.insert(0, self._unseen[at])
-            elif not (_is_aside(message) or (message["role"] == "tool" and not said)):
+            elif not (is_aside(message) or (message["role"] == "tool" and not said)):
                 break
         # A tab left open on a deleted thread may still hold messages that were never answered.
         return said[-1:] if self._thread.was_deleted else said
@@ -135,7 +138,7 @@ class _Admission:
                 results.setdefault(message["toolCallId"], message)
         return list(results.values())
 
-    async def _redo(self, last: Message, instructions: list[Message]) -> Again | Plan:
+    async def _redo(self, last: Message) -> Again | Plan:
         """The request ends in a user message that the thread has: join, regenerate or edit."""
         reading, thread = self._reading, self._thread
         if item := self._queued.get(last["id"]):
@@ -164,18 +167,26 @@ class _Admission:
             sent = stored
 
         parent = thread.tree.parent(number)
-        is_behind = await self._is_behind(thread.head, instructions)
+        is_behind = await self._is_behind(thread.head, [])
         state = None if is_behind else self._request.rest.get("state") or None
-        began_with = Opening.of((await reading.replay(number, rows=1)).fold).state
-        is_stale = await self._is_behind(parent, [*instructions, sent])
+        first_time = Opening.of((await reading.replay(number, rows=1)).fold)
+        more, statement = await self._instructions(parent, [sent])
+        if not (more or statement) and first_time.instructions is not None:
+            statement = Statement(first_time.instructions, is_whole=True)
         return Plan(
-            parent, [*instructions, sent], state, began_with, is_stale=is_stale, is_redo=True
+            parent,
+            [*more, sent],
+            state,
+            first_time.state,
+            is_stale=await self._is_behind(parent, [sent]),
+            is_redo=True,
+            statement=statement,
         )
 
-    async def _fork(self, instructions: list[Message], said: list[Message]) -> Plan | None:
+    async def _fork(self, said: list[Message]) -> Plan | None:
         """Go on from where the request's messages end, unless that is where the thread does."""
         thread = self._thread
-        held = [m for m in self._request.messages if not _is_aside(m) and self._runs_with(m["id"])]
+        held = [m for m in self._request.messages if not is_aside(m) and self._runs_with(m["id"])]
         if not (held or said):
             return None
         parent = self._nearest(self._runs_with(held[-1]["id"])) if held else 0
@@ -183,13 +194,14 @@ class _Admission:
         if not said and held[-1]["role"] == "tool" and held[-1]["id"] != newest:
             inputs = await self._inputs(parent)
             if held[-1]["id"] in (message["id"] for message in inputs):  # It is answered again.
-                parent, said = thread.tree.parent(parent), [m for m in inputs if not _is_aside(m)]
+                parent, said = thread.tree.parent(parent), [m for m in inputs if not is_aside(m)]
         elif parent == (self._nearest(self._runs_with(newest)) if newest else 0):
             return None
         if parent == thread.head:
             return None
-        added = [*instructions, *said]
-        return Plan(parent, added, is_stale=await self._is_behind(parent, added), is_fork=True)
+        more, statement = await self._instructions(parent, said)
+        is_stale = await self._is_behind(parent, said)
+        return Plan(parent, [*more, *said], is_stale=is_stale, is_fork=True, statement=statement)
 
     def _nearest(self, runs: list[int]) -> int:
         return next((run for run in runs if run in self._reading.branch), runs[-1])
@@ -217,7 +229,7 @@ class _Admission:
     async def _is_behind(self, head: int, added: list[Message]) -> bool:
         """Whether the request carries earlier messages, but not as they stand at that run."""
         new = {message["id"] for message in added}
-        held = {m["id"] for m in self._request.messages if not _is_aside(m)} - new
+        held = {m["id"] for m in self._request.messages if not is_aside(m)} - new
         if not held:
             return False
         branch = self._thread.tree.branch(head)
@@ -228,7 +240,7 @@ class _Admission:
 
     async def _last_message(self, head: int) -> str | None:
         def last_of(messages: list[Message]) -> str | None:
-            return next((m["id"] for m in reversed(messages) if not _is_aside(m)), None)
+            return next((m["id"] for m in reversed(messages) if not is_aside(m)), None)
 
         if self._live and head == self._thread.live:
             if name := last_of(self._live.messages):
@@ -238,11 +250,6 @@ class _Admission:
             if name := last_of(transcript.messages_in([piece.body])):
                 return name
         return None
-
-
-def _is_aside(message: Message) -> bool:
-    """Whether clients may hold the message, or not, wherever they are in the conversation."""
-    return message["role"] in ("activity", "reasoning", *INSTRUCTION_ROLES)
 
 
 def _differs(sent: Json, stored: Json) -> bool:

@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Mapping
 
+import msgspec
 from cachetools import TTLCache
 
-from threadkeep.agui.events import omit
+from threadkeep.agui.events import NOTE, omit
+from threadkeep.agui.instructions import Statement
 from threadkeep.auth.caller import Caller
 from threadkeep.auth.policy import Policy
 from threadkeep.errors import Error, Reason
@@ -85,9 +87,10 @@ class Dispatcher:
                 return
             policy = Policy.of(item.sender, self._settings.private_state)
             caller = Caller(key.app, key.user_id, policy, self._headers.get((key, item.id), {}))
-            rest = omit(stored, "messages", "state")
+            rest = omit(stored, "messages", "state", NOTE)
             request = RunRequest(caller, key, item.id, [], rest, item.sender)
-            plan = Plan(thread.head, stored["messages"], stored.get("state"))
+            statement = msgspec.convert(stored.get(NOTE), Statement | None)
+            plan = Plan(thread.head, stored["messages"], stored.get("state"), statement=statement)
             change = Change(key, transitions.take_item(thread, item), old_items=[item.number])
             await self._starter.start(reading, request, plan, change)
             self.drop_headers(key, item.id)

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import msgspec
+
 from threadkeep import clock, limits
 from threadkeep.agui import codec
-from threadkeep.agui.events import Json, Message, omit
+from threadkeep.agui.events import NOTE, Json, Message, omit
 from threadkeep.auth.caller import Caller
 from threadkeep.commands.attaching import Attaching
 from threadkeep.commands.dispatch import Dispatcher, damaged_item
@@ -45,6 +47,8 @@ class Queues:
         change = Change(reading.key, thread)
         state = {"state": plan.state} if urgent and plan.state else {}
         kept = _to_keep(request, plan.messages) | state
+        if plan.statement:
+            kept[NOTE] = msgspec.to_builtins(plan.statement)
         await self._attaching.keep(reading, request.attached, kept)
         item = _store(change, request.run_id, kept, time, request.sender)
         change.thread = transitions.enqueue(thread, item)
@@ -140,7 +144,7 @@ async def _find(reading: Reading, item_id: str) -> Item:
 
 def _to_keep(request: RunRequest, messages: Sequence[Message]) -> dict[str, Json]:
     """A queued request is behind by the time that it runs, so its state does not count."""
-    return omit(request.rest, "state", "resume") | {"messages": messages}
+    return omit(request.rest, "state", "resume", NOTE) | {"messages": messages}
 
 
 def _store(

@@ -3,11 +3,17 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
-from threadkeep.agui.events import INSTRUCTION_ROLES, NOTE, Event, Json
+from threadkeep.agui.events import INSTRUCTION_ROLES, NOTE, Event, Json, messages_in_state
 from threadkeep.agui.fold import Fold
+from threadkeep.agui.instructions import Placed
+from threadkeep.agui.window import Window
 from threadkeep.errors import Reason
-from threadkeep.model.thread import Sender, Standing, StateTrail, Status
+from threadkeep.model.thread import Heard, Sender, Standing, StateTrail, Status
+
+# The failures in which we close the connection to an agent that may still be at work.
+_HANG_UPS = {reason.name for reason in Reason} - {"AGENT_BROKE_OFF", "AGENT_CRASHED"}
 
 
 class Opening(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -25,6 +31,11 @@ class Opening(msgspec.Struct, frozen=True, omit_defaults=True):
     forwarded_props: Json = None
     imported: bool = False
     sender: Sender = ""
+    # If set, these replace all earlier instructions. `transcript` reads them by this name.
+    instructions: Placed | None = None
+    window: Window = Window()
+    heard: Heard | None = None
+    omitted: int = 0
 
     @classmethod
     def of(cls, fold: Fold) -> "Opening":
@@ -47,9 +58,11 @@ class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
     calls: dict[str, tuple[int, str | None]] = {}
     trail: StateTrail | None = None
     sender: Sender = ""
+    # How many messages its agent was not sent, for their size.
+    omitted: int = 0
 
 
-class Ids(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class Ids(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """The ids that a run brought into its thread, and those of the messages that it changed."""
 
     run_id: str
@@ -57,6 +70,8 @@ class Ids(msgspec.Struct, frozen=True, array_like=True, gc=False):
     calls: Sequence[str]
     changed: Sequence[str]
     has_instructions: bool
+    # If it replaced the instructions: the id of each, after that of the message that it precedes.
+    stated: Sequence[tuple[str, str]] | None = None
 
 
 def summarise(fold: Fold, user_id: str, ending: Event | None, time: int, end: int) -> Summary:
@@ -68,7 +83,9 @@ def summarise(fold: Fold, user_id: str, ending: Event | None, time: int, end: in
         if not opening.imported or message["role"] in ("user", *INSTRUCTION_ROLES)
     }
     return Summary(
-        standing=_standing(fold, opening, ending, end),
+        standing=replace(
+            _standing(fold, opening, ending, end), window=opening.window, heard=opening.heard
+        ),
         started_at=fold.started_at,
         ended_at=time,
         ending=ending,
@@ -76,6 +93,7 @@ def summarise(fold: Fold, user_id: str, ending: Event | None, time: int, end: in
         forwarded_props=opening.forwarded_props,
         resume=opening.resume,
         sender=opening.sender,
+        omitted=opening.omitted,
         messages={
             name: (stamp.time, user_id if name in brought else stamp.subagent)
             for name, stamp in fold.message_stamps.items()
@@ -86,13 +104,29 @@ def summarise(fold: Fold, user_id: str, ending: Event | None, time: int, end: in
 
 
 def ids_of(fold: Fold) -> Ids:
+    placed = fold.opening.get(NOTE, {}).get("instructions")
     return Ids(
         run_id=fold.opening.get("runId", ""),
         messages=list(fold.message_stamps),
         calls=list(fold.call_stamps),
         changed=[*fold.edits, *(after for after, _ in fold.late)],
         has_instructions=any(message["role"] in INSTRUCTION_ROLES for message in fold.messages),
+        stated=None if placed is None else [(before, each["id"]) for before, each in placed],
     )
+
+
+def _spoils_memory(fold: Fold, opening: Opening, ending: Event) -> bool:
+    """Whether an agent's memory is of no use after this run has failed or been stopped."""
+    has_failed = ending["type"] == "RUN_ERROR"
+    # A checkpointer may still be parked at the question. Or, stopped at just the wrong moment, it
+    # has lost the call but kept our result, which models refuse from then on.
+    if opening.answers or (opening.repairs and has_failed):
+        return True
+    # After a hang-up, some agents run on and remember more than the user saw, and some forget it
+    # all. One that keeps its messages in its state can be told, and has other state to lose.
+    has_output = len(fold.messages) > fold.inputs
+    hung_up = not has_failed or (has_output and ending.get("code") in _HANG_UPS)
+    return hung_up and not messages_in_state(fold.state)
 
 
 def _standing(fold: Fold, opening: Opening, ending: Event | None, end: int) -> Standing:
@@ -111,9 +145,8 @@ def _standing(fold: Fold, opening: Opening, ending: Event | None, end: int) -> S
             "failed" if has_failed else "stopped",
             end,
             left_a_call=bool(open_calls),
-            # A checkpointer may still be parked at the question. Or, stopped at just the wrong
-            # moment, it has lost the call but kept our result, which models refuse from then on.
-            spoils_memory=opening.answers or (opening.repairs and has_failed),
+            spoils_memory=_spoils_memory(fold, opening, ending),
+            hides_removals=fold.hides_removals,
             lost=ending.get("code") == Reason.INSTANCE_LOST.name,
         )
 

@@ -7,12 +7,30 @@ import msgspec
 from msgspec.structs import replace
 
 from threadkeep.agui.events import Event, Json
+from threadkeep.agui.window import Window
 from threadkeep.model.tree import Tree
 
 Status = Literal["live", "succeeded", "waiting", "stopped", "failed"]
 Phase = Literal["idle", "held", "due", "live", "stopping"]
 # Who made a request. Older records do not say.
 Sender = Literal["backend", "end user", ""]
+
+
+class Heard(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the agent's memory has been sent of a branch. Numbers are those of runs."""
+
+    # The first run that it had, and later ones that it did not.
+    since: int
+    missed: Sequence[int] = ()
+    # Whether its first message retold the turns before that.
+    has_carrier: bool = False
+    # It may have removed any message from before this run, and would take it for new if resent.
+    withheld: int = 0
+    # Whether release 0.1.0 began it, and so sent it message ids as they are.
+    is_untagged: bool = False
+
+    def has_missed(self, run: int) -> bool:
+        return (run < self.since and not self.has_carrier) or run in self.missed
 
 
 class Standing(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -35,6 +53,11 @@ class Standing(msgspec.Struct, frozen=True, omit_defaults=True):
     spoils_memory: bool = False
     # Whether its instance died, so that viewers may have seen more than its log holds.
     lost: bool = False
+    # What its agent was sent. Older records, and runs with no agent, have no `heard`.
+    window: Window = Window()
+    heard: Heard | None = None
+    # Whether it was cut short after the agent had removed messages, but before it said which.
+    hides_removals: bool = False
 
     @property
     def awaited_calls(self) -> Sequence[str]:

@@ -10,7 +10,16 @@ from functools import partial
 from threadkeep import clock
 from threadkeep.agents import Hear, Pause
 from threadkeep.agui import codec, reopen
-from threadkeep.agui.events import NOTE, PROTOCOL_VERSION, Event, Violation, omit, pick, run_error
+from threadkeep.agui.events import (
+    NOTE,
+    PROTOCOL_VERSION,
+    Event,
+    Message,
+    Violation,
+    omit,
+    pick,
+    run_error,
+)
 from threadkeep.agui.intake import Intake
 from threadkeep.agui.names import Past
 from threadkeep.agui.normalise import Normaliser
@@ -27,7 +36,7 @@ from threadkeep.store.database import Unavailable
 logger = logging.getLogger(__name__)
 
 Connect = Callable[[Hear], Awaitable[None]]
-Recall = Callable[[], Awaitable[Past]]
+Recall = Callable[[], Awaitable[list[Message]]]
 # Told after each batch of events whether they are urgent.
 OnEvents = Callable[[bool], None]
 
@@ -150,7 +159,7 @@ class Listener:
         while event:
             with suppress(Unavailable):  # Tokens do not wait out an outage.
                 whole = await recall_all()
-                self._intake.past = replace(whole, open_calls=self._intake.past.open_calls)
+                self._intake.past = replace(self._intake.past, messages=whole, whole=True)
             if not self.ending.done():
                 self._take(event, clock.now())
             event = self._take_some(rest, on_events)

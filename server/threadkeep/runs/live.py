@@ -8,9 +8,8 @@ from itertools import chain, repeat
 from threadkeep import clock, logs
 from threadkeep.agents.retries import Attempts
 from threadkeep.agui import reopen
-from threadkeep.agui.events import Event, run_error, run_finished
+from threadkeep.agui.events import Event, Message, run_error, run_finished
 from threadkeep.agui.log import Entry
-from threadkeep.agui.names import Past
 from threadkeep.errors import Error, Reason
 from threadkeep.files.tracking import Tracker
 from threadkeep.model import transitions
@@ -20,7 +19,7 @@ from threadkeep.runs.ending import end_run, restore_wait
 from threadkeep.runs.feed import Feed
 from threadkeep.runs.listener import Connect, Listener
 from threadkeep.runs.opening import Opened
-from threadkeep.runs.past import recall
+from threadkeep.runs.past import whole_history
 from threadkeep.settings import Settings
 from threadkeep.store.buffer import Buffer
 from threadkeep.store.database import Unavailable
@@ -95,7 +94,7 @@ class LiveRun:
             await self._tracker.end()
             time = clock.now()
             if ending["type"] == "RUN_FINISHED":
-                for closer in reopen.closers(self.run.fold):
+                for closer in reopen.cut_short(self.run.fold):
                     self.feed.add(closer, time)
             await self._store(ending, time)
             self._writer.spool.discard(self.key, self.run.number)
@@ -164,9 +163,9 @@ class LiveRun:
             self.feed.cut_off(_REPLACED, time)
         return True
 
-    async def _recall_all(self) -> Past:
+    async def _recall_all(self) -> list[Message]:
         reading = await self._threads.read(self.key, ("piece",))
-        return await recall(reading, self.thread.tree.parent(self.run.number), [], 0)
+        return await whole_history(reading, self.thread.tree.parent(self.run.number))
 
 
 def _overflow(key: ThreadKey, feed: Feed, listener: Listener, cause: SpoolFull) -> None:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from threadkeep import clock, limits
-from threadkeep.agui import codec, context, patch
+from threadkeep.agui import codec, patch, recap
 from threadkeep.agui.events import (
     NO_TOOLS,
     NOTE,
@@ -20,13 +20,13 @@ from threadkeep.agui.events import (
 )
 from threadkeep.agui.names import Past
 from threadkeep.auth.policy import has_private_input
-from threadkeep.model import memory, transitions
+from threadkeep.model import transitions
 from threadkeep.model.keys import ThreadKey, derived_id
 from threadkeep.model.run import Run
 from threadkeep.model.summary import Opening
 from threadkeep.model.thread import Standing
+from threadkeep.runs.briefing import Briefing, brief, state_to_send
 from threadkeep.runs.ending import end_import
-from threadkeep.runs.past import older_instructions, recall
 from threadkeep.runs.request import Plan, RunRequest
 from threadkeep.settings import Settings
 from threadkeep.store import formats
@@ -42,6 +42,8 @@ class Opened:
     run: Run
     past: Past
     agent_input: dict[str, Json]
+    # How many runs the agent's view reaches back.
+    reach: int
     has_private_input: bool
 
     def encode_input(self, workspace: str | None) -> bytes:
@@ -56,15 +58,17 @@ async def open_run(
     """Add the plan's runs to a change of the reading's thread."""
     key, time, thread = reading.key, clock.now(), change.thread
     state, trail = await reading.state(plan.parent), await reading.trail(plan.parent)
-    change.thread = replace(
-        memory.with_memory_for(thread, plan.parent, answers=plan.answers),
+    *imports, inputs = groups = _split(plan.messages)
+    named = replace(
+        thread,
         epoch=thread.epoch or secrets.token_hex(8),
         title=thread.title or _title(plan.messages),
     )
+    briefing = await brief(reading, named, plan, groups, state, settings)
+    change.thread = briefing.thread
     if plan.parent != thread.head:
         change.state = formats.dump(state)
 
-    *imports, inputs = _split(plan.messages)
     parent = plan.parent
     for messages in imports:
         run_id = derived_id(change.thread.epoch, str(change.thread.tree.size))
@@ -73,28 +77,25 @@ async def open_run(
         parent = change.thread.head
 
     rest = request.rest if plan.answers else omit(request.rest, "resume")
-    opening = _opening(thread.standing, request, rest, plan, state, settings)
+    opening = _opening(thread.standing, request, rest, plan, briefing, state, settings)
     change.thread = transitions.start(change.thread, request.run_id, parent, trail, time)
     run = _run(change, inputs, state, opening, time)
     change.logs += formats.dump_log(run.number, run.log.since(0))
 
-    imported = [message for messages in imports for message in messages]
-    past = await recall(reading, plan.parent, imported, settings.context_messages)
-    past.open_calls = frozenset(opening.open_calls)
-    earlier = [*await older_instructions(reading, plan.parent, past), *past.messages]
     props = rest.get("forwardedProps", {})
     agent_input = {
         **NO_TOOLS,
         **rest,
-        "threadId": memory.agent_thread_id(change.thread),
+        "threadId": briefing.thread_id,
         "runId": request.run_id,
         "protocolVersion": PROTOCOL_VERSION,
-        "messages": context.shown(earlier + inputs, settings.context_messages, past.open_calls),
-        "state": run.fold.state,
-        "forwardedProps": forwarded_props(key, props),
+        "messages": briefing.messages,
+        "context": recap.in_context(rest.get("context", []), briefing.recap),
+        "state": state_to_send(run.fold.state, briefing.window),
+        "forwardedProps": forwarded_props(key, props, briefing.omitted),
     }
     is_private = has_private_input(agent_input, props, request.sender, settings.private_state)
-    return Opened(change, run, past, agent_input, is_private)
+    return Opened(change, run, briefing.past, agent_input, briefing.reach, is_private)
 
 
 def _opening(
@@ -102,12 +103,12 @@ def _opening(
     request: RunRequest,
     rest: dict[str, Json],
     plan: Plan,
+    briefing: Briefing,
     stored_state: Json,
     settings: Settings,
 ) -> Opening:
     before = before or Standing("", "succeeded")
-    supplied = {message.get("toolCallId") for message in plan.messages}
-    open_calls = [name for name in plan.open_calls if name not in supplied]
+    open_calls = plan.calls_left_open
     state = patch.apply(stored_state, list(plan.state_patch))
     if plan.state is not None:
         state = request.caller.policy.accept_state(state, plan.state)
@@ -121,6 +122,10 @@ def _opening(
         resume=rest.get("resume") or request.command_answer,
         forwarded_props=rest.get("forwardedProps", {}) if settings.history_metadata else None,
         sender=request.sender,
+        instructions=briefing.instructions,
+        window=briefing.window,
+        heard=briefing.heard,
+        omitted=briefing.omitted,
     )
 
 
@@ -157,10 +162,10 @@ def _split(messages: list[Message]) -> list[list[Message]]:
     return [*runs, []] if any(message["role"] == "assistant" for message in runs[-1]) else runs
 
 
-def forwarded_props(key: ThreadKey, props: Json) -> Json:
+def forwarded_props(key: ThreadKey, props: Json, omitted: int = 0) -> Json:
     """Say who the agent works for, whatever the request claims. Only an object has room for it."""
     if not isinstance(props, dict):
         return props
     identity = {"userId": key.user_id, "appName": key.app}
-    ours = {"app": key.app, "userId": key.user_id, "threadId": key.thread_id}
+    ours = {"app": key.app, "userId": key.user_id, "threadId": key.thread_id, "omitted": omitted}
     return props | {k: v for k, v in identity.items() if k in props} | {"threadkeep": ours}

@@ -11,6 +11,7 @@ import msgspec
 from threadkeep import limits
 from threadkeep.agui import codec, shapes
 from threadkeep.agui.events import INSTRUCTION_ROLES, Json, Message, Violation, omit
+from threadkeep.agui.instructions import Statement
 from threadkeep.agui.unknown import ROLES, Stripper
 from threadkeep.auth.caller import Caller
 from threadkeep.counting import Count
@@ -116,6 +117,13 @@ class Plan:
     is_redo: bool = False
     # Whether it leaves the head for where the caller's messages end.
     is_fork: bool = False
+    # What it says of the instructions, besides those among its messages.
+    statement: Statement | None = None
+
+    @property
+    def calls_left_open(self) -> list[str]:
+        supplied = {message.get("toolCallId") for message in self.messages}
+        return [name for name in self.open_calls if name not in supplied]
 
     @property
     def can_queue(self) -> bool:

@@ -61,7 +61,7 @@ class SideRun:
         policy = request.caller.policy
         messages = self._held if policy.is_trusted else _quoted(policy.messages(self._held))
         # New ids, so that it cannot touch what an agent remembers of any thread.
-        self._sent = [each | {"id": str(uuid4())} for each in context.shown(messages, 0)]
+        self._sent = [each | {"id": str(uuid4())} for each in context.shown(messages)]
 
     async def events(self) -> AsyncGenerator[list[bytes]]:
         request, feed = self._request, Feed(Run(1, self._state))

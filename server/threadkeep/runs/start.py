@@ -47,7 +47,8 @@ class Starter:
         self._threads, self._registry, self._writer = threads, registry, writer
         self._agents, self._access, self._restores = agents, access, restores
         self._settings = settings
-        self._familiar: FIFOCache[bytes, bool] = FIFOCache(_FAMILIAR_THREADS)
+        # For each thread, how many runs its latest start had to read.
+        self._familiar: FIFOCache[bytes, int] = FIFOCache(_FAMILIAR_THREADS)
 
     def reads(self, key: ThreadKey) -> tuple[tuple[RunColumn, ...], int | None]:
         """What to read with a thread so that a start usually needs no further statement.
@@ -57,8 +58,7 @@ class Starter:
         """
         if key.thread_key not in self._familiar:
             return (), None
-        spoken = self._settings.context_messages
-        return ("piece", "ids"), spoken // 2 + 3 if spoken else None
+        return ("piece", "ids"), self._familiar[key.thread_key]
 
     async def start(
         self, reading: Reading, request: RunRequest, plan: Plan, change: Change | None = None
@@ -93,7 +93,7 @@ class Starter:
         if note := _conflicts_in(file_changes):
             live.feed.add(note, clock.now())
         reading.advance(change)
-        self._familiar[key.thread_key] = True
+        self._familiar[key.thread_key] = opened.reach
         live.is_running = True
         self._registry.tasks.spawn(self._see_out(live, live.listen(connect)), f"run {live.run.id}")
         return live.feed

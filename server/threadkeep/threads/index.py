@@ -20,6 +20,7 @@ class Index:
         self.messages: dict[str, tuple[int, ...]] = {}
         self.calls: set[str] = set()
         self.with_instructions: list[int] = []
+        self._statements: list[int] = []
         self._changers: dict[int, list[int]] = {}
 
     def add(self, number: int, ids: Ids) -> None:
@@ -32,8 +33,17 @@ class Index:
         for name in ids.messages:
             self.messages[name] = (*self.messages.get(name, ()), number)
         self.calls.update(ids.calls)
-        if ids.has_instructions:
+        if ids.has_instructions or ids.stated is not None:
             self.with_instructions.append(number)
+        if ids.stated is not None:
+            self._statements.append(number)
+        for before, name in ids.stated or ():  # In the history, it is among that run's messages.
+            runs = (*self.messages.get(before, [number]), *self.messages.get(name, ()))
+            self.messages[name] = tuple(dict.fromkeys(runs))
+
+    def latest_statement(self, branch: Container[int]) -> int:
+        """The last run of a branch that replaced the instructions, or 0."""
+        return next((run for run in reversed(self._statements) if run in branch), 0)
 
     def changers(self, numbers: Iterable[int], branch: Container[int]) -> list[int]:
         """The other runs of a branch that changed these runs' messages, directly or not."""
@@ -44,6 +54,8 @@ class Index:
                 if changer in branch and changer not in found:
                     found.add(changer)
                     pending.append(changer)
+        if given and (stated := self.latest_statement(branch)) > max(given):
+            found.add(stated)
         return sorted(found - given)
 
 

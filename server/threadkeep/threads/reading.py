@@ -12,7 +12,7 @@ from threadkeep.errors import Reason
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.run import Run
 from threadkeep.model.summary import Ids, Summary, ids_of, summarise
-from threadkeep.model.thread import Item, StateTrail
+from threadkeep.model.thread import Item, Standing, StateTrail
 from threadkeep.store import formats
 from threadkeep.store.queries import Head, Queries, RunColumn
 from threadkeep.store.records import Change
@@ -127,6 +127,11 @@ class Reading:
             except (formats.Damaged, patch.PatchFailed):
                 state = (await self.replay(each, state)).fold.state
         return state
+
+    async def standing(self, number: int) -> Standing | None:
+        if number == self.thread.head:
+            return self.thread.standing
+        return (await self.summaries([number]))[0].standing if number else None
 
     async def trail(self, number: int) -> StateTrail:
         if number == self.thread.tip:

@@ -69,7 +69,9 @@ def with_lifecycle(key: ThreadKey, body: bytes, piece: Piece, summary: Summary) 
     run_id = summary.standing.run_id
     ids = {"threadId": key.thread_id, "runId": run_id}
     messages = transcript.messages_in([body])
-    messages.insert(piece.inputs, _marker(run_id, "RUN_STARTED", ids))
+    inputs = {message["id"] for message in transcript.inputs_of(piece, messages)}
+    after = max((at for at, each in enumerate(messages, 1) if each["id"] in inputs), default=0)
+    messages.insert(after, _marker(run_id, "RUN_STARTED", ids))
     if ending := summary.ending:
         if ending["type"] == "RUN_ERROR":
             content = {"runId": run_id} | pick(ending, "message", "code")

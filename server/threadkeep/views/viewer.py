@@ -111,8 +111,7 @@ class Viewer:
         return self.follow(reading, tap, partial(self._opening, reading, tap.feed.run, is_stale))
 
     async def _opening(self, reading: Reading, run: Run, is_stale: bool) -> list[bytes]:
-        first = Fold(run.state_before)
-        first.apply(run.fold.opening)
+        first = _as_opened(run)
         events = [*map(self._encode, self._visible(run, [first.opening]))]
         if is_stale or self.view.client.has_inline:
             events += await self._complete(reading, run, {}, Piece.of(first), 1)
@@ -187,13 +186,18 @@ class Viewer:
         if event["type"] == "MESSAGES_SNAPSHOT":
             note, messages = event[NOTE], event["messages"]
             own = Piece(inputs=run.fold.inputs, edits=note["edits"], late=note["late"])
+            own.instructions = Opening.of(run.fold).instructions
             own.body = transcript.body_of(messages)
             extras = screen.show(omit(event, "messages")) or {}
             return await self._complete(reading, run, extras, own, end)
         events = [shown] if (shown := screen.show(event, end)) else []
-        is_start = event["type"] == "RUN_STARTED"
-        if is_start and (changes := screen.delta(list(Opening.of(run.fold).state), end)):
-            events.append({"type": "STATE_DELTA", "delta": changes})
+        if event["type"] == "RUN_STARTED":
+            opening = Opening.of(run.fold)
+            if changes := screen.delta(list(opening.state), end):
+                events.append({"type": "STATE_DELTA", "delta": changes})
+            if opening.instructions is not None and self.view.policy.is_trusted:
+                restated = await self._complete(reading, run, {}, Piece.of(_as_opened(run)), end)
+                return [*map(self._encode, events), *restated]
         return [*map(self._encode, events)]
 
     def _encode(self, event: Event) -> bytes:
@@ -280,6 +284,12 @@ class Viewer:
 
 def _warn_of_loss(what: str) -> None:
     logger.warning("left out %s, for a client that declares no protocolVersion", what)
+
+
+def _as_opened(run: Run) -> Fold:
+    fold = Fold(run.state_before)
+    fold.apply(run.fold.opening)
+    return fold
 
 
 def restate_ending(

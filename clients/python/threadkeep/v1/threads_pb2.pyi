@@ -139,6 +139,7 @@ class Run(google.protobuf.message.Message):
     ERROR_MESSAGE_FIELD_NUMBER: builtins.int
     USAGE_FIELD_NUMBER: builtins.int
     RESUME_JSON_FIELD_NUMBER: builtins.int
+    OMITTED_MESSAGES_FIELD_NUMBER: builtins.int
     run_id: builtins.str
     status: global___RunStatus.ValueType
     parent_run_id: builtins.str
@@ -152,6 +153,10 @@ class Run(google.protobuf.message.Message):
     error_message: builtins.str
     resume_json: builtins.str
     """The answers that the run began with: a list of resume entries, or LangGraph's resume value."""
+    omitted_messages: builtins.int
+    """How many earlier messages the agent was not sent, because of `--context-kib` or another
+    limit on its input. An agent with a memory may still have them.
+    """
     @property
     def sibling_run_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The runs with the same parent, this one included, oldest first. More than one is a fork:
@@ -181,9 +186,10 @@ class Run(google.protobuf.message.Message):
         error_message: builtins.str = ...,
         usage: collections.abc.Iterable[threadkeep.v1.messages_pb2.TokenUsage] | None = ...,
         resume_json: builtins.str | None = ...,
+        omitted_messages: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_resume_json", b"_resume_json", "end_time", b"end_time", "resume_json", b"resume_json", "start_time", b"start_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_resume_json", b"_resume_json", "end_time", b"end_time", "error_code", b"error_code", "error_message", b"error_message", "imported", b"imported", "parent_run_id", b"parent_run_id", "resume_json", b"resume_json", "rolled_back", b"rolled_back", "run_id", b"run_id", "sibling_run_ids", b"sibling_run_ids", "start_time", b"start_time", "status", b"status", "usage", b"usage"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_resume_json", b"_resume_json", "end_time", b"end_time", "error_code", b"error_code", "error_message", b"error_message", "imported", b"imported", "omitted_messages", b"omitted_messages", "parent_run_id", b"parent_run_id", "resume_json", b"resume_json", "rolled_back", b"rolled_back", "run_id", b"run_id", "sibling_run_ids", b"sibling_run_ids", "start_time", b"start_time", "status", b"status", "usage", b"usage"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_resume_json", b"_resume_json"]) -> typing.Literal["resume_json"] | None: ...
 
 global___Run = Run

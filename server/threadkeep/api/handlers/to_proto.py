@@ -90,6 +90,7 @@ def run(listed: ListedRun) -> Fields:
         "sibling_run_ids": listed.sibling_ids,
         "rolled_back": not listed.is_on_branch,
         "imported": summary.imported,
+        "omitted_messages": summary.omitted,
         "start_time": _time(summary.started_at),
         "end_time": _time(summary.ended_at) if ending else None,
         "usage": [

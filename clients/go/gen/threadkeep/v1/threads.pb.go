@@ -244,9 +244,12 @@ type Run struct {
 	ErrorMessage string        `protobuf:"bytes,10,opt,name=error_message,json=errorMessage,proto3" json:"error_message,omitempty"`
 	Usage        []*TokenUsage `protobuf:"bytes,11,rep,name=usage,proto3" json:"usage,omitempty"`
 	// The answers that the run began with: a list of resume entries, or LangGraph's resume value.
-	ResumeJson    *string `protobuf:"bytes,12,opt,name=resume_json,json=resumeJson,proto3,oneof" json:"resume_json,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ResumeJson *string `protobuf:"bytes,12,opt,name=resume_json,json=resumeJson,proto3,oneof" json:"resume_json,omitempty"`
+	// How many earlier messages the agent was not sent, because of `--context-kib` or another
+	// limit on its input. An agent with a memory may still have them.
+	OmittedMessages uint32 `protobuf:"varint,13,opt,name=omitted_messages,json=omittedMessages,proto3" json:"omitted_messages,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
@@ -361,6 +364,13 @@ func (x *Run) GetResumeJson() string {
 		return *x.ResumeJson
 	}
 	return ""
+}
+
+func (x *Run) GetOmittedMessages() uint32 {
+	if x != nil {
+		return x.OmittedMessages
+	}
+	return 0
 }
 
 // A message that waits for its turn. It is not history yet.
@@ -521,7 +531,7 @@ const file_threadkeep_v1_threads_proto_rawDesc = "" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"updateTime\x12\x18\n" +
 	"\adamaged\x18\v \x01(\bR\adamagedB\x10\n" +
-	"\x0e_metadata_json\"\xf4\x03\n" +
+	"\x0e_metadata_json\"\x9f\x04\n" +
 	"\x03Run\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x120\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x18.threadkeep.v1.RunStatusR\x06status\x12\"\n" +
@@ -539,7 +549,8 @@ const file_threadkeep_v1_threads_proto_rawDesc = "" +
 	" \x01(\tR\ferrorMessage\x12/\n" +
 	"\x05usage\x18\v \x03(\v2\x19.threadkeep.v1.TokenUsageR\x05usage\x12$\n" +
 	"\vresume_json\x18\f \x01(\tH\x00R\n" +
-	"resumeJson\x88\x01\x01B\x0e\n" +
+	"resumeJson\x88\x01\x01\x12)\n" +
+	"\x10omitted_messages\x18\r \x01(\rR\x0fomittedMessagesB\x0e\n" +
 	"\f_resume_json\"\xd8\x01\n" +
 	"\tQueueItem\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +

@@ -1,0 +1,153 @@
+"""Decides what a run's agent is told of the conversation, and under which thread id."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from threadkeep import limits
+from threadkeep.agui import codec, context, instructions, recap, transcript
+from threadkeep.agui.agent_view import AgentView
+from threadkeep.agui.events import Json, Message, is_aside, messages_in_state
+from threadkeep.agui.instructions import Placed
+from threadkeep.agui.names import Past
+from threadkeep.agui.transcript import Piece
+from threadkeep.agui.window import Limits, Window, fit
+from threadkeep.model import memory
+from threadkeep.model.thread import Heard, Standing, Thread
+from threadkeep.runs.past import past_of, recall
+from threadkeep.runs.request import Plan
+from threadkeep.settings import Settings
+from threadkeep.threads.reading import Reading
+
+
+@dataclass
+class Briefing:
+    # The thread, with a new memory if the run needs one.
+    thread: Thread
+    thread_id: str
+    messages: list[Message]
+    # The recap, if it goes in `context`.
+    recap: str | None
+    omitted: int
+    past: Past
+    # How many runs had to be read.
+    reach: int
+    # The rest is for the run's opening to note.
+    window: Window
+    heard: Heard
+    instructions: Placed | None
+
+
+async def brief(
+    reading: Reading,
+    thread: Thread,
+    plan: Plan,
+    groups: Sequence[list[Message]],
+    state: Json,
+    settings: Settings,
+) -> Briefing:
+    """Each of `groups` is the input of a new run. The agent is called for the last."""
+    new = {thread.tree.size + at: _piece_of(group) for at, group in enumerate(groups, 1)}
+    number, before = max(new), await reading.standing(plan.parent)
+    reads = settings.reads_of(reading.key.app)
+    missed = [
+        n for n, group in zip(new, groups[:-1], strict=False) if not all(map(is_aside, group))
+    ]
+    if before and before.status == "failed" and await _had_no_output(reading, plan.parent):
+        missed.insert(0, plan.parent)
+    thread, heard = memory.go_on(
+        thread,
+        plan.parent,
+        before,
+        number,
+        missed,
+        answers=plan.answers,
+        reads_last=reads == "last",
+        holds_messages=bool(messages_in_state(state)),
+    )
+    thread_id = memory.agent_thread_id(thread, heard)
+    bounds = Limits(settings.context_kib * 1024, limits.ATTACHED_BYTES, settings.context_messages)
+    # LangGraph would put turns that it has not had after those that it has.
+    may_widen = heard.since == number or not messages_in_state(state)
+    window = _window_after(before, bounds, may_widen=may_widen)
+
+    recalled = await recall(reading, plan.parent, window.first, new)
+    placed = instructions.restated(recalled.messages, plan.statement) if plan.statement else None
+    if placed is not None:
+        new[number] = replace(new[number], instructions=placed)
+        recalled = await recall(reading, plan.parent, window.first, new)
+    view = recalled.view(window, heard.since, memory.tag_of(thread_id, heard))
+    window, messages, view.unsent = fit(view, window, bounds, number)
+    view.omitted, omitted = window.omitted, window.omitted + len(view.unsent)
+
+    runs = {held.key: held.run for held in view}
+    heard = replace(heard, missed=[run for run in heard.missed if run >= window.first])
+    retold = None
+    if reads == "last" and heard.since == number:
+        heard, messages = _with_carrier(heard, messages, runs, bounds.text_bytes)
+    if reads != "messages":
+        unheard = [message for message in messages if heard.has_missed(runs[message["id"]])]
+        retold = recap.recap(unheard, recap.CONTEXT_BYTES)
+
+    past = await past_of(reading, recalled, view)
+    past.open_calls = frozenset(plan.calls_left_open)
+    past.has_recap = retold is not None
+    messages = context.shown(_less_withheld(view, messages, heard, number), past.open_calls)
+    sent = context.with_agents_ids(messages, view)
+    return Briefing(
+        thread, thread_id, sent, retold, omitted, past, len(recalled.runs), window, heard, placed
+    )
+
+
+def state_to_send(state: Json, window: Window) -> Json:
+    """LangGraph's copy of the conversation would bring back all that was cut. It has its own."""
+    copy = messages_in_state(state)
+    is_copy = all(isinstance(message, dict) and "type" in message for message in copy)
+    if is_copy and window.limits and 0 < window.limits.text_bytes // 4 < len(codec.encode(copy)):
+        return state | {"messages": []}
+    return state
+
+
+def _piece_of(inputs: list[Message]) -> Piece:
+    return Piece(count=len(inputs), inputs=len(inputs), body=transcript.body_of(inputs))
+
+
+async def _had_no_output(reading: Reading, number: int) -> bool:
+    [piece] = await reading.pieces([number])
+    return piece.count == piece.inputs
+
+
+def _window_after(before: Standing | None, bounds: Limits, *, may_widen: bool) -> Window:
+    """Cuts that were made for other limits are made anew."""
+    window = before.window if before else Window()
+    return Window() if may_widen and window.limits not in (None, bounds) else window
+
+
+def _with_carrier(
+    heard: Heard, messages: list[Message], runs: dict[str, int], most_bytes: int
+) -> tuple[Heard, list[Message]]:
+    """Put the recap before the first message of a memory."""
+    own = [at for at, message in enumerate(messages) if runs[message["id"]] == heard.since]
+    at = next((at for at in own if messages[at]["role"] == "user"), None)
+    earlier = [message for message in messages if runs[message["id"]] < heard.since]
+    if at is None or not (text := recap.recap(earlier, most_bytes)):
+        return heard, messages
+    carrier = recap.in_message(messages[at], text)
+    return replace(heard, has_carrier=True), [*messages[:at], carrier, *messages[at + 1 :]]
+
+
+def _less_withheld(
+    view: AgentView, messages: list[Message], heard: Heard, number: int
+) -> list[Message]:
+    """The messages less those that the agent has, and must not be sent again."""
+    retold, removable = set(), set()
+    for held in view if heard.has_carrier or heard.withheld else ():
+        # A user message is never altered once it is sent, so the carrier is sent only once.
+        is_carrier = held.run == heard.since < number and held.stored["role"] == "user"
+        if heard.has_carrier and not held.is_instruction and (held.run < heard.since or is_carrier):
+            retold.add(held.key)
+        elif held.run < heard.withheld and not held.is_instruction:
+            removable.add(held.key)
+    view.unsent |= retold
+    return [m for m in messages if m["id"] not in retold and m["id"] not in removable]
