@@ -131,7 +131,7 @@ async def test_an_end_user_confirms_a_call_and_its_real_result_is_kept(host, age
     again = ev.run(*ev.call("c", "{}", parentMessageId="new"), ev.result("c"), *ev.text("a", "OK"))
     agent.script = lambda run_input: again if len(agent.inputs) == 2 else echo(run_input)
     held = (await client.run(keep.url, CONFIRMED))["messages"]
-    assert agent.inputs[1]["messages"][-1] == CONFIRMED
+    assert agent.shown[-1] == CONFIRMED
     await shows(keep, "U1", "Sure?", "done", "OK", "U2", "re: U2")
     assert held == (await keep.messages())[:4]
     assert ev.contents(agent.shown) == ["U1", "Sure?", "done", "OK", "U2"]
