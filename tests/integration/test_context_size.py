@@ -45,11 +45,12 @@ async def test_a_huge_result_is_shortened_once_its_turn_is_over(keep, agent, in_
 async def test_subagents_messages_go_before_any_turn_does(host, agent):
     keep, by = await host(context_kib=8), {"subagentRunId": "s"}
     begun, ended = ev.event("SUBAGENT_STARTED", name="n", **by), ev.event("SUBAGENT_FINISHED", **by)
-    agent.plays(*ev.run(begun, *ev.text("s1", "x" * 9000, **by), ended, *ev.text("a", "A1")))
+    own = [*ev.text("s1", "x" * 9000, **by), *ev.call("inner", "{}", **by), ev.result("inner")]
+    agent.plays(*ev.run(*ev.call("c", "{}"), begun, *own, ev.result("c", "R1") | by, ended))
     await keep.say("U1")
     agent.script = echo
     await keep.say("U2")
-    assert (ev.contents(agent.shown), omitted(agent.inputs[-1])) == (["U1", "A1", "U2"], 1)
+    assert (ev.contents(agent.shown), omitted(agent.inputs[-1])) == (["U1", None, "R1", "U2"], 3)
 
 
 @pytest.mark.parametrize("has_memory", [False, True])

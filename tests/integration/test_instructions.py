@@ -84,6 +84,11 @@ async def test_older_pages_and_a_joined_viewer_have_the_latest(keep, agent):
     assert ev.contents(newest) == ["U2", "re: U2", "U3", "re: U3"]
     assert await keep.contents(before="U2") == ["new", "U1", "re: U1"]
     assert await keep.contents(before="new") == []
+    listed = (await keep.ListMessages()).messages
+    assert [each.message.id for each in listed] == ev.ids(await keep.messages())
+    marked = await keep.messages(lifecycle=True, metadata=True)
+    assert ev.ids(marked)[:2] == ["new", "U1"]
+    assert marked[2]["activityType"] == "RUN_STARTED"
 
 
 async def test_a_snapshot_neither_removes_them_nor_brings_old_ones_back(keep, agent):

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from threadkeep.agui import codec
 from threadkeep.agui.agent_view import AgentView, Held
 from threadkeep.agui.attachments import Reference
-from threadkeep.agui.events import Json, Message, is_spoken
+from threadkeep.agui.events import Json, Message, calls_of, is_spoken
 
 LONG_RESULT = 4096
 _GAP = " characters of this tool result were left out here.]"
@@ -76,7 +76,7 @@ def fit(view: AgentView, window: Window, limits: Limits, number: int) -> Fitted:
     ):  # Its start must be found, even if removed since.
         first = min(first, window.cut.start_run)
     window = replace(window, first=first, limits=limits if window != before else window.limits)
-    return Fitted(window, messages, {h.key for h in view if _is_thinned(h, window)})
+    return Fitted(window, messages, _thinned(view, window))
 
 
 def shortened(text: str, most: int = LONG_RESULT) -> str:
@@ -100,7 +100,8 @@ def _part_bytes(part: Json) -> int:
 
 
 def _through(view: AgentView, window: Window) -> tuple[list[Held], list[Message]]:
-    held = [h for h in view if h.stored["role"] != "activity" and not _is_thinned(h, window)]
+    thinned = _thinned(view, window)
+    held = [h for h in view if h.stored["role"] != "activity" and h.stored["id"] not in thinned]
     return held, [
         _short_result(h.message)
         if h.run < window.shortened and h.stored["role"] == "tool"
@@ -109,8 +110,18 @@ def _through(view: AgentView, window: Window) -> tuple[list[Held], list[Message]
     ]
 
 
-def _is_thinned(held: Held, window: Window) -> bool:
-    return held.run < window.thinned and "subagentRunId" in held.stored
+def _thinned(view: AgentView, window: Window) -> set[str]:
+    """A result goes with its call, whoever is said to have written it."""
+    keys, calls = set(), set()
+    for held in view if window.thinned else ():
+        message = held.stored
+        if message["role"] in ("tool", "activity"):
+            if message.get("toolCallId") in calls:
+                keys.add(held.key)
+        elif held.run < window.thinned and "subagentRunId" in message:
+            keys.add(held.key)
+            calls.update(call["id"] for call in calls_of(message))
+    return keys
 
 
 def _opens_turn(held: Held) -> bool:
