@@ -1,17 +1,19 @@
+import asyncio
 import json
 import time
 
 import pytest
 import trustme
 from aiohttp import web
-from cryptography.hazmat.primitives.asymmetric import ec
-from jwt.algorithms import ECAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from jwt.algorithms import ECAlgorithm, OKPAlgorithm, RSAAlgorithm
 
 from tests.support import events as ev
 from tests.support.agent import mid_text, serving
 from tests.support.client import refused
 from tests.support.mysql import own_mysql
 from tests.support.tokens import AUTH, SERVICE_KEY, bearer, signed
+from threadkeep.auth import gate
 from threadkeep.auth import jwt as verifier
 from threadkeep.errors import SetupError
 
@@ -95,7 +97,7 @@ async def test_keys_from_a_jwks_are_rotated_and_outlast_its_outage(host, monkeyp
 
 async def test_a_resolver_names_the_user_on_every_surface(host, agent, caplog):
     async def resolve(request):
-        return {"session=1": ("shop", "ann")}[request.headers["cookie"]]
+        return {"session=1": ("shop", "ann")}.get(request.headers["cookie"])
 
     keep = await host(auth_resolver=resolve)
     keep.headers = {"Cookie": "session=1"}
@@ -109,6 +111,83 @@ async def test_a_resolver_names_the_user_on_every_surface(host, agent, caplog):
     with refused("UNAUTHENTICATED", 401):
         await keep.messages()
     assert "stolen" not in caplog.text
+
+
+@pytest.mark.parametrize("failure", ["raises", "hangs", "returns no pair", "returns no name"])
+async def test_a_resolver_that_fails_signs_nobody_out(host, caplog, monkeypatch, failure):
+    async def resolve(request):
+        if failure == "raises":
+            raise ConnectionError(str(request.headers))
+        if failure == "hangs":
+            await asyncio.Event().wait()
+        return "ann" if failure == "returns no pair" else ("shop", None)
+
+    monkeypatch.setattr(gate, "_RESOLVER_SECONDS", 0.01)
+    keep = await host(**AUTH, auth_resolver=resolve)
+    for keep.headers in ({"Cookie": "session=hush"}, bearer("hush")):
+        with refused("RESOLVER_FAILED", 503):
+            await keep.messages()
+        with refused("RESOLVER_FAILED", "UNAVAILABLE"):
+            await keep.ListThreads()
+    assert "hush" not in caplog.text
+    for keep.headers in (signed("ann"), bearer(SERVICE_KEY)):
+        assert await keep.messages() == []
+
+
+async def test_a_token_with_no_key_id_is_tried_with_each_key(host, monkeypatch):
+    monkeypatch.setattr(verifier, "_REFETCH_SECONDS", 0)
+    keys = [
+        (rsa.generate_private_key(65537, 2048), "RS256", RSAAlgorithm),
+        (ec.generate_private_key(ec.SECP384R1()), "ES384", ECAlgorithm),
+        (ed25519.Ed25519PrivateKey.generate(), "EdDSA", OKPAlgorithm),
+        *[(ec.generate_private_key(ec.SECP256R1()), "ES256", ECAlgorithm) for _ in range(3)],
+    ]
+    published = keys[:-1]
+
+    async def jwks(request):
+        found = [kind.to_jwk(key.public_key(), as_dict=True) for key, _, kind in published]
+        return web.json_response({"keys": [found[0] | {"kid": "first"}, *found[1:]]})
+
+    def by(key, headers=None, **claims):
+        return signed("ann", *key[:2], headers, iss="us", aud="chat", **claims)
+
+    async with serving(jwks) as url:
+        keep = await host(jwt_jwks_url=url, jwt_issuer="us", jwt_audience="chat")
+        for keep.headers in (*map(by, published), by(keys[1], {"kid": "not published"})):
+            assert await keep.messages() == []
+        for keep.headers, naming in [
+            (by(keys[-2], exp=1), "expired"),
+            (by(keys[0], {"kid": "second"}), "InvalidSignature"),
+            (by(keys[-1]), "InvalidSignature"),
+        ]:
+            with refused("UNAUTHENTICATED", 401, naming):
+                await keep.messages()
+        published.append(keys[-1])
+        assert await keep.messages() == []
+
+
+async def test_an_issuers_clock_may_be_a_little_ahead_but_its_name_must_be_exact(host):
+    keep, now = await host(**AUTH, jwt_issuer="https://id.example/a"), time.time()
+    good = {"iss": "https://id.example/a"}
+    keep.headers = signed("ann", **good, nbf=now + 50, iat=now + 50)
+    assert await keep.messages() == []
+    for claims in ({"nbf": now + 500}, {"exp": now - 1}, {"iss": "https://id.example"}):
+        keep.headers = signed("ann", **good | claims)
+        with refused("UNAUTHENTICATED", 401):
+            await keep.messages()
+
+
+async def test_the_audience_may_be_in_another_claim(host):
+    with pytest.raises(SetupError, match="needs --jwt-audience"):
+        await host(**AUTH, jwt_audience_claim="client_id")
+    keep = await host(**AUTH, jwt_audience="chat", jwt_audience_claim="client_id")
+    for claims in ({"client_id": "chat"}, {"client_id": ["mail", "chat"], "aud": "api"}):
+        keep.headers = signed("ann", **claims)
+        assert await keep.messages() == []
+    for claims in ({}, {"aud": "chat"}, {"client_id": "chats"}, {"client_id": {"chat": 1}}):
+        keep.headers = signed("ann", **claims)
+        with refused("UNAUTHENTICATED", 401, "InvalidAudience"):
+            await keep.messages()
 
 
 async def test_a_watcher_does_not_outlast_its_token(keep):

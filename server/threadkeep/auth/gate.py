@@ -1,11 +1,12 @@
 """Who is calling, and whether there is room for them."""
 
+import asyncio
 import hmac
 import inspect
 import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from threadkeep.agui.events import Json
@@ -22,6 +23,7 @@ from threadkeep.settings import Settings
 logger = logging.getLogger(__name__)
 
 USER_HEADER = "x-threadkeep-user"
+_RESOLVER_SECONDS = 10
 _TRACE_HEADERS = ("traceparent", "tracestate", "baggage")
 
 
@@ -63,8 +65,15 @@ class Gate:
             hmac.compare_digest(token.encode(), key.encode()) for key in self._settings.service_key
         ):
             return None
-        if self._resolver and (user := await self._resolve(headers)):
-            return user
+        try:
+            if self._resolver and (user := await self._resolve(headers)):
+                return user
+        except Error:
+            # A token that is not a valid JWT may be one that the resolver would have known.
+            with suppress(Error):
+                if token and self._verifier:
+                    return self._from_claims(await self._verifier.claims(token))
+            raise
         if token and self._verifier:
             return self._from_claims(await self._verifier.claims(token))
         problem = "is not valid" if token else "is missing. Send `Authorization: Bearer <token>`"
@@ -119,15 +128,17 @@ class Gate:
 
     async def _resolve(self, headers: Mapping[str, str]) -> EndUser | None:
         try:
-            found = self._resolver(Request(headers))
-            if not (found := await found if inspect.isawaitable(found) else found):
-                return None
+            async with asyncio.timeout(_RESOLVER_SECONDS):
+                found = self._resolver(Request(headers))
+                if not (found := await found if inspect.isawaitable(found) else found):
+                    return None
             app, user_id = found
+            return EndUser(check_id(_as_id(user_id), "user_id"), [check_id(app, "app")])
         except Exception as error:
             # Only the kind of error, as its text may quote the credential.
-            logger.warning("the resolver raised %s", type(error).__name__)
-            return None
-        return EndUser(check_id(_as_id(user_id), "user_id"), [check_id(app, "app")])
+            logger.warning("the resolver failed with %s", type(error).__name__)
+            message = "The credential cannot be checked now. Try again."
+            raise Error(Reason.RESOLVER_FAILED, message, retry_after="1") from None
 
     def _from_claims(self, claims: dict[str, Json]) -> EndUser:
         settings = self._settings

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from time import monotonic
+from contextlib import suppress
+from time import monotonic, time
 from typing import Any
 
 import aiohttp
@@ -17,9 +18,11 @@ logger = logging.getLogger(__name__)
 
 _SHARED = ("HS256", "HS384", "HS512")
 _PUBLIC = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
-# Keys are fetched again after the first, so that a withdrawn one stops working. An unknown key id
-# fetches them sooner, but never within the second, or forged tokens could flood the issuer.
+# Keys are fetched again after the first, so that a withdrawn one stops working. A token that fits
+# none fetches them sooner, but never within the second, or forged ones could flood the issuer.
 _KEYS_SECONDS, _REFETCH_SECONDS = 300, 5
+# An issuer's clock that is a little ahead must not lock its users out.
+_SKEW_SECONDS = 60
 
 
 class Verifier:
@@ -28,6 +31,8 @@ class Verifier:
         self._keys: list[jwt.PyJWK] = []
         self._fetched_at = -float("inf")
         self._fetching = asyncio.Lock()
+        if settings.jwt_audience_claim != "aud" and not settings.jwt_audience:
+            raise SetupError("--jwt-audience-claim needs --jwt-audience")
         if settings.jwt_jwks_url:
             url = URL(settings.jwt_jwks_url)
             if url.scheme != "https" and not is_loopback(url.host or ""):
@@ -41,22 +46,11 @@ class Verifier:
         settings = self._settings
         try:
             header = jwt.get_unverified_header(token)
-            key: Any
             if settings.jwt_secret and header.get("alg") in _SHARED:
-                key, algorithms = settings.jwt_secret, list(_SHARED)
-            elif settings.jwt_jwks_url and header.get("alg") in _PUBLIC:
-                key, algorithms = (await self._key(header.get("kid"))).key, [header["alg"]]
-            else:
-                raise jwt.InvalidAlgorithmError
-            return jwt.decode(
-                token,
-                key,
-                algorithms,
-                # An issuer's clock that is a little ahead must not lock its users out.
-                options={"require": ["exp"], "verify_iat": False, "verify_sub": False},
-                audience=settings.jwt_audience,
-                issuer=settings.jwt_issuer,
-            )
+                return self._decode(token, settings.jwt_secret, header["alg"])
+            if settings.jwt_jwks_url and header.get("alg") in _PUBLIC:
+                return await self._by_published_key(token, header)
+            raise jwt.InvalidAlgorithmError
         except jwt.ExpiredSignatureError:
             raise Error(Reason.UNAUTHENTICATED, "The token has expired.") from None
         except (jwt.PyJWTError, TypeError, ValueError) as error:
@@ -64,20 +58,57 @@ class Verifier:
             message = f"The credential is not valid ({type(error).__name__})."
             raise Error(Reason.UNAUTHENTICATED, message) from None
 
-    async def _key(self, key_id: str | None) -> jwt.PyJWK:
-        def find() -> jwt.PyJWK | None:
-            return next((key for key in self._keys if key_id in (None, key.key_id)), None)
+    def _decode(self, token: str, key: Any, algorithm: str) -> dict[str, Any]:
+        settings = self._settings
+        is_aud = settings.jwt_audience_claim == "aud"
+        claims = jwt.decode(
+            token,
+            key,
+            [algorithm],
+            options={
+                "require": ["exp"],
+                "verify_iat": False,
+                "verify_sub": False,
+                "verify_aud": is_aud,
+            },
+            audience=settings.jwt_audience,
+            issuer=settings.jwt_issuer,
+            leeway=_SKEW_SECONDS,
+        )
+        if float(claims["exp"]) <= time():  # The leeway is for `nbf` alone.
+            raise jwt.ExpiredSignatureError
+        named = claims.get(settings.jwt_audience_claim)
+        if not (is_aud or settings.jwt_audience in (named if isinstance(named, list) else [named])):
+            raise jwt.InvalidAudienceError
+        return claims
 
-        if not find() or monotonic() - self._fetched_at > _KEYS_SECONDS:
-            async with self._fetching:
-                if monotonic() - self._fetched_at > _REFETCH_SECONDS:
-                    self._fetched_at = monotonic()
-                    await self._fetch()
+    async def _by_published_key(self, token: str, header: dict[str, Any]) -> dict[str, Any]:
+        if monotonic() - self._fetched_at > _KEYS_SECONDS:
+            await self._refresh()
+        if (claims := self._try_keys(token, header)) is None:
+            await self._refresh()
+            claims = self._try_keys(token, header)
         if not self._keys:
             raise Error(Reason.KEYS_UNAVAILABLE, "The keys that verify tokens cannot be fetched.")
-        if not (key := find()):
-            raise jwt.InvalidKeyError
-        return key
+        if claims is None:
+            raise jwt.InvalidSignatureError
+        return claims
+
+    def _try_keys(self, token: str, header: dict[str, Any]) -> dict[str, Any] | None:
+        """Where the token or a key has no id, only trying tells whether they go together."""
+        key_id = header.get("kid")
+        for key in self._keys:
+            if key_id in (None, key.key_id) or key.key_id is None:
+                # The last two are raised for a key of another kind.
+                with suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):
+                    return self._decode(token, key.key, header["alg"])
+        return None
+
+    async def _refresh(self) -> None:
+        async with self._fetching:
+            if monotonic() - self._fetched_at > _REFETCH_SECONDS:
+                self._fetched_at = monotonic()
+                await self._fetch()
 
     async def _fetch(self) -> None:
         """If the issuer is down, the keys that we have stay good."""
