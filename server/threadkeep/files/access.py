@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from threadkeep.errors import Error, Reason, SetupError
 from threadkeep.files.deadlines import open_folder
+from threadkeep.files.ignoring import Ignored
 from threadkeep.files.shadows import Shadows
 from threadkeep.limits import MIB
 from threadkeep.loading import IMPORT_PATH, load_object
@@ -33,7 +32,7 @@ class Access:
         self._store = store
         self._workspace = _load(settings.workspace)
         try:
-            self._spec = GitIgnoreSpec.from_lines([*_IGNORED, *settings.workspace_ignore, _OURS])
+            self._ignored = Ignored([*_IGNORED, *settings.workspace_ignore, _OURS])
         except ValueError as error:
             raise SetupError(f"--workspace-ignore: {error}") from None
         self.is_ignored = lru_cache(100_000)(self._is_ignored)
@@ -55,7 +54,7 @@ class Access:
     def _is_ignored(self, path: str) -> bool:
         """Also true of what a sandbox may list but is no path of ours, such as "../x"."""
         try:
-            return check_path(path) != path.removesuffix("/") or self._spec.match_file(path)
+            return check_path(path) != path.removesuffix("/") or self._ignored.has(path)
         except (Error, UnicodeError):
             return True
 

@@ -31,11 +31,15 @@ class LocalWorkspace:
         self._root = root.resolve()
 
     async def open(self, app: str, user_id: str) -> "LocalFolder":
-        return await asyncio.to_thread(self._open, (_name(app), _name(user_id)))
+        return await asyncio.to_thread(self._open, app, user_id)
 
-    def _open(self, names: tuple[str, str]) -> "LocalFolder":
+    def _open(self, app: str, user_id: str) -> "LocalFolder":
         self._root.mkdir(parents=True, exist_ok=True)
-        with _descend(self._root, names, create=True) as folders:
+        with _descend(self._root, ()) as folders:
+            of_app = _claim(folders[-1], app)
+        with _descend(self._root, (of_app,)) as folders:
+            names = of_app, _claim(folders[-1], user_id)
+        with _descend(self._root, names) as folders:
             with suppress(FileExistsError):
                 os.close(os.open(_MARKER, os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folders[-1]))
             marker = os.stat(_MARKER, dir_fd=folders[-1], follow_symlinks=False)
@@ -98,11 +102,32 @@ class LocalFolder:
             raise
 
 
-def _name(name: str) -> str:
-    encoded = name.replace(".", "%2E") if name in (".", "..") else quote(name, safe="")
-    if len(encoded) <= 255:
-        return encoded
-    return f"{encoded[:128]}+{hashlib.sha256(name.encode()).hexdigest()}"  # No other has a "+".
+def _claim(above: int, name: str) -> str:
+    """Make the folder of an app or user if there is none, and give its name.
+
+    That is their own, unless it is too long, or the file system takes it for another's, as one
+    that ignores case takes "ann" for "Ann". Then it ends in a hash.
+    """
+    plain = name.replace(".", "%2E") if name in (".", "..") else quote(name, safe="")
+    hashed = f"{plain[:128]}+{hashlib.sha256(name.encode()).hexdigest()}"  # No other has a "+".
+    if len(plain) <= 255 and not _exists(above, hashed):
+        with suppress(FileExistsError):
+            os.mkdir(plain, dir_fd=above)
+        # Only a listing has the true spelling, and most file systems need not be asked for one.
+        other = plain.swapcase()
+        if other == plain or not _exists(above, other) or plain in os.listdir(above):
+            return plain
+    with suppress(FileExistsError):
+        os.mkdir(hashed, dir_fd=above)
+    return hashed
+
+
+def _exists(above: int, name: str) -> bool:
+    try:
+        os.stat(name, dir_fd=above, follow_symlinks=False)
+    except FileNotFoundError:
+        return False
+    return True
 
 
 @contextmanager
