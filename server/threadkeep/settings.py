@@ -274,6 +274,9 @@ class Settings:
         "300",
         positive(count),
     )
+    max_user_stored_mib: int = option(
+        "The most that one end user may store. 0 is no limit.", "10240", count
+    )
     client_timeout: float = option(
         "How long a caller may stall in sending a request or reading a response.",
         "30s",

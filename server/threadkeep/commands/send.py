@@ -9,6 +9,7 @@ from threadkeep.commands.attaching import Attaching
 from threadkeep.commands.branches import moving
 from threadkeep.commands.dispatch import Dispatcher
 from threadkeep.commands.queue import Queues
+from threadkeep.commands.quota import Quota
 from threadkeep.errors import Error, Reason
 from threadkeep.runs.feed import Tap
 from threadkeep.runs.feeds import Feeds
@@ -51,10 +52,11 @@ class Sending:
         agents: Agents,
         attaching: Attaching,
         pace: Pace,
+        quota: Quota,
     ) -> None:
         self._threads, self._starter, self._stopper, self._feeds = threads, starter, stopper, feeds
         self._queues, self._dispatcher, self._agents = queues, dispatcher, agents
-        self._attaching, self._pace = attaching, pace
+        self._attaching, self._pace, self._quota = attaching, pace, quota
 
     async def send(self, request: RunRequest) -> Sent:
         """Returns once the request is stored. The run goes on whether or not it is streamed."""
@@ -66,6 +68,7 @@ class Sending:
             plan = await admit(reading, request, live.fold if live else None)
             if isinstance(plan, Again):
                 return Sent(plan.run_id, reading)
+            await self._quota.check(request.caller, key)
             self._pace.check(request.caller)
             is_waiting = bool(thread.standing and thread.standing.status == "waiting")
             must_queue = is_waiting and not plan.answers and request.if_busy == "enqueue"

@@ -80,6 +80,8 @@ class Tracker:
         thread = change.thread
         if self._recorded:
             change.edits[thread.head] = formats.dump_edits(self._recorded, thread.head)
+            written = {edit.after for edit in self._recorded.values()}
+            change.file_bytes = sum(each.size for each in written if each and each.hash)
         if self._recorded or self._identity:
             has_files = thread.has_files or bool(self._recorded)
             change.thread = replace(

@@ -18,6 +18,7 @@ from threadkeep.commands.branches import Branches
 from threadkeep.commands.deletion import Deletion
 from threadkeep.commands.dispatch import Dispatcher
 from threadkeep.commands.queue import Queues
+from threadkeep.commands.quota import Quota
 from threadkeep.commands.send import Sending
 from threadkeep.errors import SetupError
 from threadkeep.files.access import Access
@@ -101,9 +102,19 @@ class Core:
         dispatcher = Dispatcher(threads, reconciler, registry, starter, stopper, settings)
         self.attaching = attaching = Attaching(threads, blobs)
         self.queues = Queues(threads, registry, feeds, dispatcher, attaching)
+        self.quota = quota = Quota(database, settings.max_user_stored_mib)
         self.pace = pace = Pace(settings.max_user_starts)
         self.sending = Sending(
-            threads, starter, stopper, feeds, self.queues, dispatcher, agents, attaching, pace
+            threads,
+            starter,
+            stopper,
+            feeds,
+            self.queues,
+            dispatcher,
+            agents,
+            attaching,
+            pace,
+            quota,
         )
         self.branches = Branches(threads, stopper, feeds, restores)
         self.deletion = Deletion(threads, stopper, queries, access)

@@ -52,6 +52,7 @@ class Service:
 
         self.enqueue = core.sending.enqueue
         self.list_queue = core.thread_reader.queue
+        self.check_quota = core.quota.check
         self.edit_item = core.queues.edit
         self.move_item = core.queues.move
         self.remove_item = core.queues.remove

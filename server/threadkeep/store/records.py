@@ -59,10 +59,16 @@ class Change(msgspec.Struct):
     old_items: list[int] = []
     # The edits to files, of a run by its number or of a move of the head by a negative one.
     edits: dict[int, bytes] = {}
+    # The size of the contents that those edits have brought.
+    file_bytes: int = 0
     # The first and last of the runs whose rows are deleted.
     erases: tuple[int, int] | None = None
     # What happens by this change, for those who hear of its commit.
     facts: list[Fact] = []
+
+    def added_bytes(self) -> int:
+        """The state does not count, as it replaces the last."""
+        return self.size() - len(self.state or b"") + self.file_bytes
 
     def size(self) -> int:
         size = sum(len(run.piece) + len(run.summary) + len(run.state or b"") for run in self.runs)

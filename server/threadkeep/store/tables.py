@@ -53,6 +53,8 @@ threads = Table(
     Column("stopping", Boolean, nullable=False),
     Column("record", BLOB, nullable=False),
     Column("state", BLOB),
+    # What its changes have added since it was made, less attachments. `record` does not have it.
+    Column("stored_bytes", BigInteger, nullable=False, server_default="0"),
     Index("threads_by_recency", "user_key", "updated_at", "thread_key"),
     Index("threads_by_owner", "owner", "stopping"),
 )

@@ -89,7 +89,7 @@ def _thread_row(change: Change) -> tuple[Any, ...]:
         *(*key.digests, *map(str.encode, names)),
         *(thread.version, thread.updated_at or None, thread.tip, thread.live),
         *(thread.owner and bytes.fromhex(thread.owner), thread.stopping),
-        *(thread_record.dump(thread), change.state),
+        *(thread_record.dump(thread), change.state, change.added_bytes()),
     )
 
 
@@ -130,6 +130,9 @@ def _next_version(new: Any) -> dict[str, Any]:
     plain = (*names, "updated_at", "tip", "live", "owner", "stopping", "record")
     return {name: new[name] for name in plain} | {
         "state": func.coalesce(new.state, threads.c.state),
+        "stored_bytes": case(
+            (new.updated_at.is_(None), text("0")), else_=threads.c.stored_bytes + new.stored_bytes
+        ),
         # NULL, which the column refuses, unless this is the very next version.
         "version": case((threads.c.version + text("1") == new.version, new.version)),
     }

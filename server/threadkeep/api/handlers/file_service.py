@@ -25,6 +25,7 @@ async def list_files(call: Call) -> Fields:
 
 async def upload(call: Call) -> Fields:
     request = call.request
+    await call.service.check_quota(call.caller, call.key)
     source = await call.service.upload(call.key, request.data, request.mime_type, call.base_url)
     return {"source": to_fields(source, messages_pb2.PartSource.DESCRIPTOR)}
 

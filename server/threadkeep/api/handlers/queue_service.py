@@ -18,6 +18,7 @@ async def list_queue(call: Call) -> Fields:
 async def edit_item(call: Call) -> Fields:
     item_id, request_id = call.required("item_id"), call.request.request_id
     edit = call.request.text or await call.run_request("reject", item_id)
+    await call.service.check_quota(call.caller, call.key)
     queued = await call.service.edit_item(call.caller, call.key, item_id, edit, request_id)
     return {"item": call.items([queued])[0] if queued else {"id": item_id}}
 

@@ -40,6 +40,7 @@ class AttachmentRoutes:
         visit, seconds = visit_of(request), service.settings.client_timeout
         caller = service.identify(visit.user, request.headers, props=dict(query))
         key = caller.key(query.get("threadId"), "threadId")
+        await service.check_quota(caller, key)
         data = await read_body(
             request.headers,
             request.receive,

@@ -22,6 +22,7 @@ def upgrade() -> None:
     version = sa.Column("version", sa.BigInteger, primary_key=True, autoincrement=False)
     _create("deletions", _key("user_key", 16), _key("thread_key", 16), version)
     _add_schema_version()
+    _add_stored_bytes()
     _finish_earlier_deletions()
 
 
@@ -63,6 +64,13 @@ def _add_schema_version() -> None:
         instances.alter_column(
             "schema_version", existing_type=sa.Integer, nullable=False, server_default=None
         )
+
+
+def _add_stored_bytes() -> None:
+    """What is there already is not counted, as that would take reading all of it."""
+    if "stored_bytes" not in {c["name"] for c in sa.inspect(op.get_bind()).get_columns("threads")}:
+        column = sa.Column("stored_bytes", sa.BigInteger, nullable=False, server_default="0")
+        op.add_column("threads", column)
 
 
 def _create(name: str, *columns: sa.Column[Any]) -> None:
