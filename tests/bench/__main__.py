@@ -8,6 +8,7 @@ from pathlib import Path
 import uvloop
 
 from tests.bench import (
+    attachments,
     change,
     commands,
     comparison,
@@ -25,6 +26,7 @@ PARTS = {
     "comparison": comparison.measure,
     "instances": instances.measure,
     "files": files.measure,
+    "attachments": attachments.measure,
     "sdks": sdks.measure,
     "web": web.measure,
     "commands": commands.measure,

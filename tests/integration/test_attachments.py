@@ -19,6 +19,7 @@ from tests.support.attachments import (
     rows,
     showing,
     sources_in,
+    stored_bytes,
     upload,
 )
 from tests.support.client import SseStream, refused
@@ -35,11 +36,6 @@ on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 @pytest.fixture(autouse=True)
 def brief(agent):
     agent.plays(*ev.run(*ev.text("a", "seen")))
-
-
-async def stored_bytes(keep):
-    found = [row for table in tables.metadata.sorted_tables for row in await rows(keep, table)]
-    return sum(len(cell) for row in found for cell in row if isinstance(cell, bytes))
 
 
 async def test_the_agent_gets_bytes_viewers_get_urls_and_each_is_stored_once(keep, agent):
@@ -193,6 +189,17 @@ async def test_what_an_agent_makes_is_taken_out_before_the_limits_apply(keep, ag
     agent.plays(*ev.run())
     await keep.say("U2")
     assert (agent.shown[2]["content"], agent.inputs[-1]["state"]) == (parts, {"a": data_url(ONE)})
+
+
+@on_sqlite
+@pytest.mark.parametrize("new", [b"small", ONE, TWO], ids=["small", "held", "large"])
+async def test_an_agent_may_patch_the_value_of_a_source_in_its_state(keep, agent, oracle, new):
+    client = oracle.client()
+    agent.plays(*ev.run(ev.state({"a": inline(photo(3))}), ev.set_state("/a/value", encoded(new))))
+    shown = (await client.run(keep.url, showing("U1", ONE)))["state"]["a"]
+    assert shown == inline(new) or await bytes_at(keep, shown) == new
+    await keep.say("U2")
+    assert agent.inputs[-1]["state"] == {"a": inline(new)}
 
 
 @on_sqlite

@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from tests.support import events as ev
 from tests.support.client import Refused
+from threadkeep.store import tables
 
 MIB = 2**20
 
@@ -70,3 +71,8 @@ async def bytes_at(keep, source):
 async def rows(keep, table):
     """All rows of a table, for an instance in this process."""
     return await keep.core.database.execute(select(table))
+
+
+async def stored_bytes(keep):
+    found = [row for table in tables.metadata.sorted_tables for row in await rows(keep, table)]
+    return sum(len(cell) for row in found for cell in row if isinstance(cell, bytes))

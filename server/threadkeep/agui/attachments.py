@@ -7,7 +7,7 @@ A viewer gets a URL in place of each, and the agent gets the bytes again.
 import base64
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Literal, NamedTuple, cast
 from urllib.parse import quote, unquote
 
@@ -98,13 +98,25 @@ class Detacher:
     `takes`, it only makes a `url` source of a `data` source that has a reference already.
     """
 
-    def __init__(self, life: int, *, is_exact: bool = False, takes: bool = True) -> None:
-        self.life = life
+    def __init__(
+        self,
+        life: int,
+        *,
+        is_exact: bool = False,
+        takes: bool = True,
+        copies_of: Collection[str] | None = None,
+    ) -> None:
+        """With `copies_of`, it takes base64 by itself that has such a hash, or that it has seen."""
+        self.life, self._copies_of = life, copies_of
         self.contents: dict[str, bytes] = {}
         self._is_exact, self._takes = is_exact, takes
 
     def detach(self, value: Json) -> Json:
-        return _rewritten(value, self._holder, self._data_url, TEXT_KEYS)
+        return _rewritten(value, self._holder, self._string, TEXT_KEYS)
+
+    def detach_strings(self, value: Json) -> Json:
+        """Only `data:` URLs and copies. A source keeps its type, even if its value is a copy."""
+        return _rewritten(value, dict, self._string, TEXT_KEYS)
 
     def detach_event(self, event: Json) -> Json:
         """The very same object if it is of a kind that holds no messages and no state."""
@@ -125,8 +137,19 @@ class Detacher:
             return Reference(self.life, name, len(data), "data-url", head[1])
         return Reference(self.life, name, len(data), "base64", "")
 
-    def _data_url(self, text: str) -> str:
-        return str(self.take(text) or text) if text.startswith("data:") else text
+    def _string(self, text: str) -> str:
+        if len(text) < LEAST_BASE64:
+            return text
+        if text.startswith("data:"):
+            return str(self.take(text) or text)
+        if self._copies_of is None or not (self._copies_of or self.contents):
+            return text
+        trial = Detacher(self.life, is_exact=True)
+        copy = trial.take(text)
+        if copy and (copy.hash in self._copies_of or copy.hash in self.contents):
+            self.contents |= trial.contents
+            return str(copy)
+        return text
 
     def _holder(self, holder: dict[str, Json]) -> dict[str, Json]:
         kind = holder.get("type")
@@ -188,6 +211,11 @@ def with_references(value: Json, references: Mapping[str, Reference]) -> Json:
     return _rewritten(value, source, lambda text: str(references.get(text, text)), TEXT_KEYS)
 
 
+def with_url_sources(value: Json) -> Json:
+    """A `data` source that has a reference already becomes a `url` one."""
+    return Detacher(0, takes=False).detach(value)
+
+
 def as_inline(encoded: bytes, is_held: Callable[[Reference], bool]) -> bytes:
     """Encoded JSON whose sources are `data` again, and only lack their base64."""
 
@@ -228,15 +256,13 @@ def _rewritten(
     spared: frozenset[str],
 ) -> Json:
     """A copy, with each object and then each string changed, but for strings at `spared` keys."""
-
-    def walk(value: Json) -> Json:
-        if type(value) is dict:
-            return {
-                key: item if key in spared and type(item) is str else walk(item)
-                for key, item in holder(value).items()
-            }
-        if type(value) is list:
-            return [walk(item) for item in value]
-        return string(value) if type(value) is str else value
-
-    return walk(value)
+    if type(value) is dict:
+        return {
+            key: item
+            if key in spared and type(item) is str
+            else _rewritten(item, holder, string, spared)
+            for key, item in holder(value).items()
+        }
+    if type(value) is list:
+        return [_rewritten(item, holder, string, spared) for item in value]
+    return string(value) if type(value) is str else value

@@ -89,6 +89,8 @@ class Sending:
         sent = await self._stopper.stopping_first(
             key, lambda: self._threads.command(key, act, *self._starter.reads(key))
         )
+        if request.attached:  # They are stored, and the request lives as long as its run.
+            request.attached.contents.clear()
         if sent.queued and request.if_busy == "interrupt":
             await self._dispatcher.make_way(key, sent.reading.thread, sent.run_id)
         return sent

@@ -134,6 +134,8 @@ class Thread(msgspec.Struct, frozen=True, omit_defaults=True):
     # Digests of the latest request ids that took effect.
     receipts: Sequence[str] = ()
     has_files: bool = False
+    # Whether it is known to have no large attachment inline, as release 0.1.0 stored them.
+    is_detached: bool = False
     # The identity of the workspace that its last run had.
     workspace: str = ""
     # The number of the edits that have yet to be made there, after a move of the head.

@@ -118,11 +118,11 @@ class _Detaching:
         payload, self._event, self._searched = bytes(self._event), bytearray(), 0
         if not (has_references(payload) or has_long_string(payload)):
             return payload
-        detacher = Detacher(self._held.life, takes=self._may_store)
+        detacher = Detacher(self._held.life, takes=self._may_store, copies_of=())
         detached = await asyncio.to_thread(_detached, payload, detacher)
         try:
             await self._held.keep(detacher.contents)
-        except Unavailable:  # Tokens do not wait out an outage. A later read takes them out.
+        except Unavailable:  # Tokens do not wait out an outage. These stay inline.
             return payload
         self.names.update(detacher.contents)
         return detached

@@ -9,7 +9,7 @@ from functools import partial
 
 from threadkeep import clock
 from threadkeep.agents import Hear, Pause
-from threadkeep.agui import codec, reopen
+from threadkeep.agui import codec, reopen, source_patches
 from threadkeep.agui.events import (
     NOTE,
     PROTOCOL_VERSION,
@@ -224,6 +224,8 @@ class Listener:
         kind, fold = event["type"], self._feed.run.fold
         for closer in self._intake.calls.closers_before(event):
             self._record(closer, time)
+        if kind == "STATE_DELTA":
+            event = event | {"delta": source_patches.fitted(fold.state, event["delta"])}
         if (fitted := self._intake.fit(event)) is None:
             return None
         if kind == "RUN_FINISHED":

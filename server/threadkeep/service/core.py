@@ -82,7 +82,7 @@ class Core:
         self._instances = instances = Instances(database)
         access = Access(settings, blobs, spool.folder / SHADOWS)
 
-        self.threads = threads = Threads(instance, queries, writer)
+        self.threads = threads = Threads(instance, queries, writer, blobs)
         reconciler, restores = Reconciler(instance, supervisor), Restores(threads, access)
 
         self.registry = registry = Registry(instance, settings)

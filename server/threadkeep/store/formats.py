@@ -125,6 +125,11 @@ def dump_log(number: int, entries: list[Entry]) -> list[LogRow]:
     return [LogRow(number, position, bytes(lines)) for position, lines in rows]
 
 
+def dump_log_row(number: int, entries: list[Entry]) -> bytes:
+    """What one row holds, compressed, however much that is."""
+    return _compress(b"".join(row.events for row in dump_log(number, entries)))
+
+
 async def compressed(rows: list[LogRow]) -> list[LogRow]:
     def compress() -> list[LogRow]:
         return [LogRow(number, position, _compress(lines)) for number, position, lines in rows]

@@ -15,12 +15,14 @@ from threadkeep.model import transitions
 from threadkeep.model.facts import Commit, chores_of
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
+from threadkeep.store.blobs import BlobStore
 from threadkeep.store.database import Unavailable
 from threadkeep.store.queries import Queries, RunColumn
 from threadkeep.store.records import Change
 from threadkeep.store.writer import Stale, Writer
 from threadkeep.tasks import Tasks
 from threadkeep.threads.index import Indexes
+from threadkeep.threads.older_attachments import OlderAttachments
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.signals import Signal, Signals
 
@@ -31,13 +33,14 @@ _DOUBT_SECONDS = 120
 
 
 class Threads:
-    def __init__(self, instance: str, queries: Queries, writer: Writer) -> None:
+    def __init__(self, instance: str, queries: Queries, writer: Writer, blobs: BlobStore) -> None:
         self.instance = instance
         self.signals = Signals()
         self.tasks = Tasks()
         self._listeners: Sequence[Callable[[Commit], None]] = ()
         self._queries = queries
         self._writer = writer
+        self._older = OlderAttachments(blobs, self.tasks)
         self._indexes = Indexes()
         self._locks: WeakValueDictionary[ThreadKey, asyncio.Lock] = WeakValueDictionary()
         self._doubt_until = 0.0
@@ -63,7 +66,13 @@ class Threads:
         best_effort: bool = True,
     ) -> Reading:
         """Read a thread, and in the same statement these columns of its newest runs."""
+        is_detached = self._older.is_done(key)
         head = await self._queries.head(key, columns, most)
+        is_older = head.thread.exists and not (is_detached or head.thread.is_detached)
+        if is_older and (is_detached := await self._older.take_out(key, head)):
+            head = await self._queries.head(key, columns, most)
+        if not head.thread.is_detached and (is_detached or not head.thread.exists):
+            head = head._replace(thread=replace(head.thread, is_detached=True))
         return Reading(self._queries, self._indexes, key, head, best_effort=best_effort)
 
     def lock(self, key: ThreadKey) -> asyncio.Lock:

@@ -10,7 +10,13 @@ from msgspec.structs import replace
 
 from threadkeep import limits
 from threadkeep.agui import codec
-from threadkeep.agui.attachments import has_references, inline_length, references_in, split
+from threadkeep.agui.attachments import (
+    has_references,
+    inline_length,
+    references_in,
+    split,
+    with_url_sources,
+)
 from threadkeep.agui.events import Json
 from threadkeep.auth.urls import Signer
 from threadkeep.errors import Error, Reason
@@ -92,6 +98,8 @@ class AttachmentReader:
                     yield frame
 
     def signed(self, key: ThreadKey, base_url: str, encoded: bytes) -> bytes:
+        if any(each.form == "base64" for each in references_in(encoded)):
+            encoded = codec.encode(with_url_sources(codec.decode(encoded)))
         return b"".join(
             each if isinstance(each, bytes) else codec.encode(self._signer.url(base_url, key, each))
             for each in split(encoded)

@@ -33,7 +33,6 @@ async def run(call: Call) -> AsyncGenerator[Fields]:
     cursor = Cursor.parse(call.request.cursor)
     view = call.view(follow=True, lifecycle=False, metadata=False)
     async with aclosing(await call.service.run(request, view, cursor)) as frames:
-        del request  # It holds the bytes of its attachments.
         async for frame in frames:
             if frame.item_id:
                 yield {"item_id": frame.item_id}

@@ -94,6 +94,8 @@ class _Parts(Response):
                 await send({"type": "http.response.body", "body": self.body, "more_body": True})
                 self.body = b""
                 async for part in self._rest:
+                    if await Request(scope, receive).is_disconnected():  # As at a video's seek.
+                        return
                     await send({"type": "http.response.body", "body": part, "more_body": True})
                 await send({"type": "http.response.body"})
 
