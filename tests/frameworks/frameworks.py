@@ -51,6 +51,7 @@ _NO_APPROVALS = dict.fromkeys(
     "its adapter cannot pause a tool, and takes `wait_for_event` for the tool's failure",
 )
 _ONLY_THE_LAST = {"two_approvals": "its adapter runs only the last of the approved calls"}
+_NO_CALLS = {"call_by_the_client": "its adapter takes a result only for a call that it has made"}
 _STRAY_RESULT = {"two_approvals": "its adapter sends the model a result that has no call"}
 
 FRAMEWORKS = {
@@ -60,8 +61,12 @@ FRAMEWORKS = {
         Framework("trimming", "LangGraph, trimming", path="/trimming", window=5, **_LANGGRAPH),
         Framework("summarising", "LangGraph, summarising", path="/summarising", **_LANGGRAPH),
         Framework("pydantic-ai", "Pydantic AI", "pydantic-ai"),
-        Framework("adk", "Google ADK", "adk", after_stop="runs on", cannot=_ONLY_THE_LAST),
-        Framework("agno", "Agno", "agno", "/agui", reads="last", yes={"accepted": True}),
+        Framework(
+            "adk", "Google ADK", "adk", after_stop="runs on", cannot=_ONLY_THE_LAST | _NO_CALLS
+        ),
+        Framework(
+            "agno", "Agno", "agno", "/agui", reads="last", yes={"accepted": True}, cannot=_NO_CALLS
+        ),
         Framework("strands", "Strands", "strands"),
         Framework("strands-sessions", "Strands with sessions", "strands", "/sessions", "last"),
         Framework("microsoft", "Microsoft Agent Framework", "microsoft", cannot=_STRAY_RESULT),

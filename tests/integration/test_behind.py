@@ -111,3 +111,12 @@ async def test_enqueue_with_a_message_id_again_changes_nothing(keep, agent):
     assert await again("U2") == ("U2", True)
     assert len(agent.inputs) == 2
     assert await keep.contents() == ["U1", "partial"]
+
+
+async def test_so_does_enqueue_with_a_result_again(keep, agent):
+    agent.plays(*ev.run(*ev.call("c", "{}")))
+    await keep.say("U1")
+    agent.script = echo
+    await keep.say(ev.tool("c"), runId="r")
+    reply = await keep.Enqueue(input={"messages": [ev.tool("c")]})
+    assert (reply.item.id, reply.sent, len(agent.inputs)) == ("r", True, 2)

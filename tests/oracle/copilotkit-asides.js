@@ -1,4 +1,5 @@
-// CopilotKit's own core: sends a message, and asks for suggestions three times. Prints them.
+// CopilotKit's own core: sends a message, runs a tool by itself with a follow-up, and asks for
+// suggestions three times. Prints their titles.
 import { CopilotKitCore } from "@copilotkit/core";
 
 const [runtimeUrl, authorization] = process.argv.slice(2);
@@ -15,6 +16,8 @@ const agent = core.getAgent("default");
 agent.threadId = "t";
 agent.addMessage({ id: "U1", role: "user", content: "U1" });
 await core.runAgent({ agent });
+core.addTool({ name: "pick", description: "", handler: async () => "magenta" });
+await core.runTool({ name: "pick", followUp: "generate" });
 
 core.addSuggestionsConfig({ instructions: "Be brief." });
 for (let round = 0; round < 3; round++) {

@@ -47,7 +47,7 @@ async def test_its_core_reloads_in_mid_run_and_stops_as_a_named_user(host, agent
     )
 
 
-async def test_its_suggestions_see_the_chat_and_make_no_threads(host, agent):
+async def test_its_own_call_is_heard_and_its_suggestions_make_no_threads(host, agent):
     keep = await host(**AUTH)
     keep.headers = signed("ann")
     arguments = json.dumps({"suggestions": [{"title": "More", "message": "Go on."}]})
@@ -60,5 +60,6 @@ async def test_its_suggestions_see_the_chat_and_make_no_threads(host, agent):
         require_node(), program, keep.url, keep.headers["Authorization"], env=QUIET
     )
     assert printed.split() == ["More"] * 3
+    assert "magenta" in agent.inputs[1]["messages"][-1]["content"]
     assert "re: U1" in agent.shown[1]["content"]
     assert len((await keep.ListThreads()).threads) == 1

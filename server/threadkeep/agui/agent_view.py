@@ -14,6 +14,7 @@ import msgspec
 from threadkeep.agui import patch, transcript
 from threadkeep.agui.events import INSTRUCTION_ROLES, Message, original
 from threadkeep.agui.patch import Patch
+from threadkeep.agui.quoting import with_quotes
 from threadkeep.agui.tags import tagged
 from threadkeep.agui.transcript import Piece
 
@@ -100,6 +101,10 @@ class AgentView:
         `start` is where the view was cut for that run, if it was.
         """
         brought = {each["id"] for each in transcript.inputs_of(piece, messages)}
+        if piece.quoted:
+            stored = {message["id"] for message in messages}
+            messages = with_quotes(messages, set(piece.quoted))
+            brought |= {message["id"] for message in messages} - stored
         for message in messages:
             key = message["id"]
             is_ours = key in brought or key in piece.unfinished

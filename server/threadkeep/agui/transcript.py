@@ -28,6 +28,8 @@ class Piece(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     # For the agent's view alone: how it differs, and the messages that were cut short.
     view: Json = None
     unfinished: Sequence[str] = ()
+    # The inputs that the agent gets in the user's words.
+    quoted: Sequence[str] = ()
 
     @classmethod
     def of(cls, fold: Fold, messages: list[Message] | None = None) -> "Piece":
@@ -42,6 +44,7 @@ class Piece(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
             edits=edits,
             late=late,
             instructions=fold.opening.get(NOTE, {}).get("instructions"),
+            quoted=fold.opening.get(NOTE, {}).get("quoted", ()),
             view=fold.view,
             unfinished=fold.unfinished() or (),
         )

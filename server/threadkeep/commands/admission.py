@@ -12,6 +12,7 @@ from threadkeep.agui.instructions import Statement
 from threadkeep.commands import interrupts
 from threadkeep.commands.instructions import Instructions, read_instructions
 from threadkeep.commands.resent import with_thread_ids
+from threadkeep.commands.results import callers_calls, late_results
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.model.summary import Opening
 from threadkeep.runs.request import Plan, RunRequest
@@ -62,7 +63,7 @@ class _Admission:
             messages = list(self._unseen.values())
             return Plan(0, messages, request.rest.get("state") or None)
 
-        said = self._trailing_user_messages()
+        said = self._said()
         if len(said) > limits.NEW_USER_MESSAGES and not request.caller.policy.is_trusted:
             raise limits.too_much(limits.NEW_USER_MESSAGES, "new user messages")
         queue = thread.queue
@@ -75,30 +76,40 @@ class _Admission:
             return Again(request.run_id)
 
         results = self._results()
-        answers = interrupts.check_answer(thread.standing, request, results, has_message=bool(said))
+        has_message = any(message["role"] == "user" for message in said)
+        answers = interrupts.check_answer(
+            thread.standing, request, results, has_message=has_message
+        )
         if answers:
             await interrupts.check_asker(self._reading, request)
-        added = [*results, *said]
         last = next((m for m in reversed(request.messages) if not is_aside(m)), None)
         if last and last["role"] == "user" and not (said or answers):
             return await self._redo(last)
-        if not (said or answers) and last and not self._is_seen(last["id"]):
+        # They need a new memory, and an answer needs the old one. The client will send them again.
+        late = [] if answers else await self._late_results(results)
+        is_idle = not (said or answers or late)
+        if is_idle and last and not self._is_seen(last["id"]):
             raise _nothing_new(last)
+        if is_idle and not request.may_redo and last and (runs := self._runs_with(last["id"])):
+            return Again(await self._run_id(runs[0]))
         if request.behind == "branch" and not answers and (fork := await self._fork(said)):
             return fork
-        if not (said or answers):
+        # A late result passes over other frontend calls, whose results may then come late too.
+        if is_idle or not (said or answers or (thread.standing and thread.standing.frontend_calls)):
             interrupts.check_none_open(thread.standing)
 
+        added = [*late, *results, *said]
         is_stale = await self._is_behind(thread.head, added)
-        if is_stale and not (said or answers):
+        if is_stale and is_idle:
             message = (
                 "The request has nothing new, and lacks the latest messages. Load the history."
             )
             raise Error(Reason.STALE_REQUEST, message)
         state = None if is_stale else request.rest.get("state") or None
-        open_calls = thread.standing.open_calls if answers and thread.standing and not said else ()
+        goes_on = answers and not has_message
+        open_calls = thread.standing.open_calls if goes_on and thread.standing else ()
         more, statement = await self._instructions(thread.head, added)
-        messages = [*results, *more, *said]
+        messages = [*late, *results, *more, *said]
         return Plan(
             thread.head, messages, state, (), answers, open_calls, is_stale, statement=statement
         )
@@ -115,10 +126,17 @@ class _Admission:
         tree, runs = self._thread.tree, self._index.messages.get(name, ())
         return [run for run in runs if run <= tree.size and run not in tree.undelivered]
 
-    def _trailing_user_messages(self) -> list[Message]:
+    def _said(self) -> list[Message]:
+        """The new user messages at the request's end, and the caller's own calls among them."""
         said: list[Message] = []
+        known = self._index.calls, self._live.calls if self._live else ()
+        calls = (
+            {} if self._thread.was_deleted else callers_calls(self._request, self._unseen, known)
+        )
         for at, message in reversed(list(enumerate(self._request.messages))):
-            if message["role"] == "user" and at in self._unseen:
+            if at in calls:
+                said.insert(0, calls[at])
+            elif message["role"] == "user" and at in self._unseen:
                 said.insert(0, self._unseen[at])
             elif not (is_aside(message) or (message["role"] == "tool" and not said)):
                 break
@@ -137,6 +155,11 @@ class _Admission:
             if message["role"] == "tool" and message["toolCallId"] in open_calls:
                 results.setdefault(message["toolCallId"], message)
         return list(results.values())
+
+    async def _late_results(self, results: list[Message]) -> list[Message]:
+        taken = {result["toolCallId"] for result in results}
+        others = (m for m in self._unseen.values() if m.get("toolCallId") not in taken)
+        return await late_results(self._reading, others, self._live)
 
     async def _redo(self, last: Message) -> Again | Plan:
         """The request ends in a user message that the thread has: join, regenerate or edit."""

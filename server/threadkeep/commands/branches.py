@@ -92,7 +92,7 @@ class Branches:
                 return None
             if thread.live and not how.preview:
                 raise Busy
-            change = None if how.preview else await moving(reading, head, undo)
+            change = None if how.preview else await _moving(reading, head, undo)
             file_changes[:] = await self._restores.plan(reading, head, change, force=how.force)
             if change and change.edits:  # So that the user's other runs know of company.
                 change.thread = replace(change.thread, updated_at=clock.now())
@@ -127,7 +127,7 @@ class Branches:
         return number
 
 
-async def moving(reading: Reading, head: int, undo: Sequence[int]) -> Change:
+async def _moving(reading: Reading, head: int, undo: Sequence[int]) -> Change:
     standing = (await reading.summaries([head]))[0].standing if head else None
     moved = transitions.move_head(reading.thread, head, standing, await reading.trail(head), undo)
     return Change(reading.key, moved, state=formats.dump(await reading.state(head)))

@@ -6,7 +6,6 @@ from threadkeep.agents.registry import Agents
 from threadkeep.auth.pace import Pace
 from threadkeep.commands.admission import Again, admit
 from threadkeep.commands.attaching import Attaching
-from threadkeep.commands.branches import moving
 from threadkeep.commands.dispatch import Dispatcher
 from threadkeep.commands.queue import Queues
 from threadkeep.commands.quota import Quota
@@ -80,9 +79,7 @@ class Sending:
             if thread.is_busy:
                 raise Busy if request.if_busy == "interrupt" else _busy(reading)
             await self._attaching.keep(reading, request.attached, [plan.messages, plan.state])
-            # The agent's memory depends on how the run that is followed ended.
-            change = await moving(reading, plan.parent, thread.undo) if plan.is_fork else None
-            feed = await self._starter.start(reading, request, plan, change)
+            feed = await self._starter.start(reading, request, plan)
             self._pace.count(request.caller)
             return Sent(request.run_id, reading, Tap(feed, 0, request.caller.policy), plan.is_stale)
 

@@ -35,6 +35,8 @@ class Opening(msgspec.Struct, frozen=True, omit_defaults=True):
     instructions: Placed | None = None
     window: Window = Window()
     heard: Heard | None = None
+    # The ids of the inputs that the agent gets in the user's words. `transcript` reads these too.
+    quoted: Sequence[str] = ()
     omitted: int = 0
 
     @classmethod

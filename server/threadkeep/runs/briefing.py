@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from threadkeep import limits
 from threadkeep.agui import codec, context, instructions, recap, transcript
 from threadkeep.agui.agent_view import AgentView
-from threadkeep.agui.events import Json, Message, is_aside, messages_in_state
+from threadkeep.agui.events import Json, Message, calls_of, is_aside, messages_in_state
 from threadkeep.agui.instructions import Placed
 from threadkeep.agui.names import Past
 from threadkeep.agui.transcript import Piece
@@ -37,6 +37,8 @@ class Briefing:
     window: Window
     heard: Heard
     instructions: Placed | None
+    # For each of the new runs.
+    quoted: list[Sequence[str]]
 
 
 async def brief(
@@ -46,10 +48,19 @@ async def brief(
     groups: Sequence[list[Message]],
     state: Json,
     settings: Settings,
+    *,
+    is_trusted: bool,
 ) -> Briefing:
     """Each of `groups` is the input of a new run. The agent is called for the last."""
     new = {thread.tree.size + at: _piece_of(group) for at, group in enumerate(groups, 1)}
     number, before = max(new), await reading.standing(plan.parent)
+    late = _late_results(plan.messages, before)
+    if before and late:  # The agent remembers those calls as interrupted.
+        before = replace(before, spoils_memory=True)
+    for run, group in zip(new, groups, strict=True):
+        quoted = [] if is_trusted else _calls_and_results(group)
+        quoted += [message["id"] for message in group if run == number and message in late]
+        new[run].quoted = quoted or ()
     reads = settings.reads_of(reading.key.app)
     missed = [
         n for n, group in zip(new, groups[:-1], strict=False) if not all(map(is_aside, group))
@@ -96,7 +107,17 @@ async def brief(
     messages = context.shown(_less_withheld(view, messages, heard, number), past.open_calls)
     sent = context.with_agents_ids(messages, view)
     return Briefing(
-        thread, thread_id, sent, retold, omitted, past, len(recalled.runs), window, heard, placed
+        thread,
+        thread_id,
+        sent,
+        retold,
+        omitted,
+        past,
+        len(recalled.runs),
+        window,
+        heard,
+        placed,
+        [piece.quoted for piece in new.values()],
     )
 
 
@@ -111,6 +132,19 @@ def state_to_send(state: Json, window: Window) -> Json:
 
 def _piece_of(inputs: list[Message]) -> Piece:
     return Piece(count=len(inputs), inputs=len(inputs), body=transcript.body_of(inputs))
+
+
+def _calls_and_results(inputs: list[Message]) -> list[str]:
+    """An end user's could pass for the work of the agent's own tools."""
+    made = {call["id"] for message in inputs for call in calls_of(message)}
+    return [m["id"] for m in inputs if m["role"] == "assistant" or m.get("toolCallId") in made]
+
+
+def _late_results(inputs: list[Message], before: Standing | None) -> list[Message]:
+    if before is None:
+        return []
+    expected = {*before.open_calls, *(call["id"] for m in inputs for call in calls_of(m))}
+    return [m for m in inputs if m["role"] == "tool" and m["toolCallId"] not in expected]
 
 
 async def _had_no_output(reading: Reading, number: int) -> bool:

@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import dataclass
+from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from threadkeep.agui.events import (
     PROTOCOL_VERSION,
     Json,
     Message,
+    calls_of,
     omit,
     run_started,
     text_of,
@@ -58,22 +60,24 @@ async def open_run(
     """Add the plan's runs to a change of the reading's thread."""
     key, time, thread = reading.key, clock.now(), change.thread
     state, trail = await reading.state(plan.parent), await reading.trail(plan.parent)
-    *imports, inputs = groups = _split(plan.messages)
+    is_trusted = request.caller.policy.is_trusted
+    *imports, inputs = groups = _split(plan.messages, is_import=is_trusted and not thread.tree.size)
     named = replace(
         thread,
         epoch=thread.epoch or secrets.token_hex(8),
         title=thread.title or _title(plan.messages),
     )
-    briefing = await brief(reading, named, plan, groups, state, settings)
+    briefing = await brief(reading, named, plan, groups, state, settings, is_trusted=is_trusted)
     change.thread = briefing.thread
     if plan.parent != thread.head:
         change.state = formats.dump(state)
 
     parent = plan.parent
-    for messages in imports:
+    for messages, quoted in zip(imports, briefing.quoted, strict=False):
         run_id = derived_id(change.thread.epoch, str(change.thread.tree.size))
         change.thread = transitions.start(change.thread, run_id, parent, trail, time)
-        end_import(change, _run(change, messages, state, Opening(imported=True), time), time)
+        imported = Opening(imported=True, quoted=quoted)
+        end_import(change, _run(change, messages, state, imported, time), time)
         parent = change.thread.head
 
     rest = request.rest if plan.answers else omit(request.rest, "resume")
@@ -125,6 +129,7 @@ def _opening(
         instructions=briefing.instructions,
         window=briefing.window,
         heard=briefing.heard,
+        quoted=briefing.quoted[-1],
         omitted=briefing.omitted,
     )
 
@@ -144,7 +149,7 @@ def _title(messages: list[Message]) -> str:
     return " ".join(text[:1000].split())[:_TITLE_LENGTH]
 
 
-def _split(messages: list[Message]) -> list[list[Message]]:
+def _split(messages: list[Message], *, is_import: bool) -> list[list[Message]]:
     """Group a request's messages into runs, the last of which is the one for the agent.
 
     Each user message opens a run, so that a rollback can go to just before any of them, and
@@ -152,14 +157,18 @@ def _split(messages: list[Message]) -> list[list[Message]]:
     """
     runs: list[list[Message]] = [[]]
     total = 0
-    for message in messages:
-        size = len(codec.encode(message))
+    pending = iter(messages)
+    for message in pending:
+        # A caller's own call stays with its results, to be quoted with them.
+        unit = [message, *islice(pending, 0 if is_import else len(calls_of(message)))]
+        size = sum(len(codec.encode(each)) for each in unit)
         if runs[-1] and (message["role"] == "user" or total + size > limits.MESSAGE_BYTES):
             runs.append([])
             total = 0
-        runs[-1].append(message)
+        runs[-1] += unit
         total += size
-    return [*runs, []] if any(message["role"] == "assistant" for message in runs[-1]) else runs
+    is_answered = is_import and any(message["role"] == "assistant" for message in runs[-1])
+    return [*runs, []] if is_answered else runs
 
 
 def forwarded_props(key: ThreadKey, props: Json, omitted: int = 0) -> Json:

@@ -11,7 +11,7 @@ from threadkeep import clock
 from threadkeep.agents import Hear
 from threadkeep.agents.registry import Agents
 from threadkeep.agents.retries import Attempts
-from threadkeep.agui import codec, context
+from threadkeep.agui import codec, context, recap
 from threadkeep.agui.events import (
     NO_TOOLS,
     PROTOCOL_VERSION,
@@ -109,6 +109,7 @@ class SideRun:
             "runId": request.run_id,
             "protocolVersion": PROTOCOL_VERSION,
             "messages": self._sent,
+            "context": recap.in_context(request.rest.get("context", []), None),
             "state": self._state,
             "forwardedProps": props,
         }
