@@ -112,7 +112,8 @@ def _through(view: AgentView, window: Window) -> tuple[list[Held], list[Message]
 
 def _thinned(view: AgentView, window: Window) -> set[str]:
     """A result goes with its call, whoever is said to have written it."""
-    keys, calls = set(), set()
+    keys: set[str] = set()
+    calls: set[str] = set()
     for held in view if window.thinned else ():
         message = held.stored
         if message["role"] in ("tool", "activity"):
