@@ -30,6 +30,8 @@ ID_BYTES = 512
 TITLE_BYTES = 1024
 METADATA_BYTES = 16 * 1024
 QUEUE_ITEMS = 100
+# The ids of all queued messages. They are in the thread's record, which each change rewrites.
+QUEUE_ID_BYTES = MIB
 # One call to a workspace.
 WORKSPACE_SECONDS = 60
 

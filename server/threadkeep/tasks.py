@@ -1,7 +1,9 @@
 """Background tasks, each with a name and an owner that awaits it."""
 
 import asyncio
+import concurrent.futures
 import logging
+import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -69,6 +71,26 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], at_
     outcomes = await asyncio.gather(*(worker() for _ in range(at_once)), return_exceptions=True)
     if error := next(filter(None, outcomes), None):
         raise error
+
+
+async def in_own_thread(work: Callable[[], Coroutine[Any, Any, None]], name: str) -> None:
+    """Run work on an event loop of its own. Cancelling this cancels that, and waits for it."""
+    loop, over = asyncio.new_event_loop(), concurrent.futures.Future[None]()
+    task = loop.create_task(work())
+
+    def run() -> None:
+        loop.run_until_complete(asyncio.wait([task]))
+        over.set_result(None)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    ended = asyncio.wrap_future(over)
+    try:
+        await asyncio.shield(ended)
+    finally:
+        loop.call_soon_threadsafe(task.cancel)
+        await asyncio.shield(ended)
+        loop.close()
+    task.result()
 
 
 async def breathe() -> None:

@@ -75,7 +75,7 @@ async def test_the_newest_page_is_read_in_index_order(keep, mysql, database_url)
         connection.cursor() as cursor,
     ):
         dialect = database.engine.dialect
-        sent = [sql for [query] in calls for sql in statements(query, dialect, cursor)]
+        sent = [sql for [query] in calls for sql in statements(query, dialect, cursor, 2**24)]
         ordered = [statement for statement in sent if "ORDER BY" in statement]
         assert len(ordered) >= 3
         for statement in ordered:

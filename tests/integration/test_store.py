@@ -36,7 +36,7 @@ async def open_store(database_url):
         async def open_one(flush_interval=NEVER):
             options = {"database": database_url, "flush_interval": flush_interval}
             database, writer = await stack.enter_async_context(open_writer(**options))
-            commits = overhear(database.transactions, only_commits=True)
+            commits = overhear(*(s.transactions for s in database.shards), only_commits=True)
             queries = Queries(database)
             return SimpleNamespace(
                 database=database, writer=writer, queries=queries, commits=commits
@@ -187,7 +187,7 @@ async def test_all_runs_are_flushed_together_on_the_interval_with_deltas_merged(
     for buffer in buffers:
         events = await until(lambda buffer=buffer: stored(store, buffer.key))
         assert events == [ev.start("a"), ev.delta("a", "x" * 100)]
-    assert len(store.commits) == 1
+    assert len(store.commits) == len(store.database.shards)
 
 
 async def test_the_count_or_urgency_flushes_sooner(store):

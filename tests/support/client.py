@@ -273,3 +273,12 @@ async def shows(client, *contents):
         return ev.texts(await client.history(follow=False)) == list(contents)
 
     await until(is_shown)
+
+
+async def fails_with(client, code):
+    """Wait until the newest run has failed with this code."""
+
+    async def has_failed():
+        return (await client.ListRuns()).runs[0].error_code == code
+
+    await until(has_failed, pause=0.05)

@@ -19,6 +19,10 @@ class Proxy:
         self._flowing.set()
         self._doomed = None
 
+    def lead_to(self, target):
+        """For new connections, as when a name is given another address."""
+        self._targets = cycle([target])
+
     def cut(self):
         """Reset the connections that are open."""
         for writer in self._writers:

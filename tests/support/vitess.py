@@ -32,6 +32,15 @@ class Vitess(MySql):
             for (table,) in self.query("SHOW TABLES", KEYSPACE):
                 self.query(f"DROP TABLE {table}", KEYSPACE)
 
+    @contextmanager
+    def hanging(self, shard):
+        """Have every statement on a shard's tables wait."""
+        name = f"vt_{KEYSPACE}_{shard}"
+        tables = [f"{table} WRITE" for (table,) in self.beneath(f"SHOW TABLES FROM `{name}`")]
+        with pymysql.connect(unix_socket=self._socket, user="vt_dba", database=name) as connection:
+            connection.cursor().execute(f"LOCK TABLES {', '.join(tables)}")
+            yield
+
     def beneath(self, statement):
         """Query the MySQL that holds both shards, each as a database."""
         connection = pymysql.connect(unix_socket=self._socket, user="vt_dba", autocommit=True)

@@ -103,3 +103,39 @@ async def test_a_read_sees_a_commit_although_the_same_query_began_before_it(mysq
     await keep.UpdateThread(title="changed")
     [(after,)], [(before,)] = await database.execute(slow), await earlier
     assert after == before + 1
+
+
+@pytest.mark.parametrize("hung", ["-80", "80-"])
+async def test_a_shard_that_hangs_delays_only_its_own_threads(mysql, keep, host, agent, hung):
+    """In one of the two cases, it also has the instance's heartbeat."""
+    other = await host()
+    stuck, sound = (
+        {"forwardedProps": {"userId": user_on(shard)}}
+        for shard in sorted(["-80", "80-"], key=lambda shard: shard != hung)
+    )
+    stuck_stream, stuck_call = await mid_text(keep, agent, **stuck)
+    stuck_viewer = await other.join(stuck)
+    stream, call = await mid_text(keep, agent, **sound)
+    viewer = await other.join(sound)
+
+    with mysql.hanging(hung):
+        # More than the pool has links.
+        waiting = [
+            asyncio.create_task(each.say("U", threadId=f"t{number}", **stuck))
+            for number in range(12)
+            for each in (keep, other)
+        ]
+        await stuck_call.send(ev.delta("a", " on"))
+        await call.send(ev.delta("a", " and more"))
+        await viewer.until_said("and more")
+        await other.cancel(sound)
+        assert (await stream.rest())[-1]["outcome"] == {"type": "cancelled"}
+        assert ev.said(await keep.say("U2", **sound)) == "re: U2"
+        assert not any(each.done() for each in waiting)
+        for outcome in await asyncio.gather(*waiting, return_exceptions=True):
+            assert outcome.status == 503
+        assert (await keep.is_ready(), await other.is_ready()) == (True, True)
+
+    await stuck_call.finish(ev.end("a"))
+    for each in (stuck_stream, stuck_viewer):
+        assert ev.texts(await each.rest()) == ["U1", "partial on"]

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
 
 from threadkeep.cluster.heartbeat import BEAT_SECONDS, Heartbeat
 from threadkeep.errors import Error
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 # Counted in our own successful rounds, not in time, or an outage would kill every live run.
 _MISSED_BEATS = 4
 _THREADS_AT_ONCE = 50
+_START_SECONDS = 5
 
 
 class Takeover:
@@ -34,13 +36,23 @@ class Takeover:
         instances: Instances,
         spool: Spool,
         supervisor: Supervisor,
+        serves: Callable[[str], bool],
     ) -> None:
+        """Threads of apps that this instance does not serve are left for those that do."""
         self._threads, self._registry, self._recovery = threads, registry, recovery
         self._remote_runs, self._heartbeat, self._instances = remote_runs, heartbeat, instances
-        self._spool, self._supervisor = spool, supervisor
+        self._spool, self._supervisor, self._serves = spool, supervisor, serves
+        # By owner. Rounds do not wait for these, as one locked thread can make them long.
+        self._under_way: dict[str, asyncio.Task[None]] = {}
         self._me, self._my_beats, self._my_failures = threads.instance, 0, 0
         # Each peer's last count of beats, and for how many rounds it has stood still.
         self._seen: dict[str, tuple[int, int]] = {}
+
+    async def start(self) -> None:
+        """Take over from those that are known to be dead, if that is quick."""
+        await self.look_around()
+        if self._under_way:
+            await asyncio.wait(self._under_way.values(), timeout=_START_SECONDS)
 
     async def watch_forever(self) -> None:
         """Apart from the heartbeat, which a long takeover must not hold up."""
@@ -53,8 +65,7 @@ class Takeover:
 
     async def look_around(self) -> None:
         for peer in self._spool.abandoned():
-            needed = await self._take_over(peer)
-            await asyncio.to_thread(self._spool.clear, peer, needed)
+            self._begin(peer, partial(self._take_over, peer, died_here=True))
 
         beats = await self._instances.beats()
         # A row that is gone, or has begun counting again, was deleted by a peer that gave us up.
@@ -65,9 +76,18 @@ class Takeover:
 
         self._remote_runs.has_peers = any(beat is not None for beat in beats.values())
         for peer in self._dead_among(beats):
-            await self._take_over(peer)
+            self._begin(peer, partial(self._take_over, peer, died_here=False))
         if self._threads.is_in_doubt:
-            await self._check_own_threads()
+            self._begin(self._me, self._check_own_threads)
+
+    def _begin(self, owner: str, work: Callable[[], Awaitable[None]]) -> None:
+        async def contained() -> None:
+            with self._supervisor.containing("takeover"):
+                await work()
+
+        if owner not in self._under_way:
+            task = self._under_way[owner] = self._supervisor.spawn(contained(), "takeover")
+            task.add_done_callback(lambda _: self._under_way.pop(owner))
 
     def _dead_among(self, beats: dict[str, int | None]) -> list[str]:
         # What stopped our own beat may have stopped theirs.
@@ -80,16 +100,21 @@ class Takeover:
                 self._seen[peer] = (beat, missed)
         return [peer for peer in beats if peer not in self._seen]
 
-    async def _take_over(self, peer: str) -> list[tuple[bytes, int]]:
-        """What must stay of its spool. A thread that fails keeps its owner, and comes up again."""
+    async def _take_over(self, peer: str, *, died_here: bool) -> None:
+        """A thread that fails keeps its owner and its spool, and so comes up again."""
+        owned = await self._instances.owned(peer)
+        foreign = {key for key in owned if not self._serves(key.app)}
+        if foreign and len(foreign) == len(owned):
+            return
         spooled = self._spool.left_by(peer)
-        failed = await self._recover(await self._instances.owned(peer), peer, spooled)
+        failed = await self._recover([key for key in owned if key not in foreign], peer, spooled)
         await self._instances.leave(peer)
-        thread_keys = {key.thread_key for key in failed}
+        thread_keys = {key.thread_key for key in failed | foreign}
         needed = [run for run in spooled if run[0] in thread_keys]
         if dropped := len(spooled) - len(needed):
             logger.warning("dropped the spool of %d runs whose threads have moved on", dropped)
-        return needed
+        if died_here:
+            await asyncio.to_thread(self._spool.clear, peer, needed)
 
     async def _check_own_threads(self) -> None:
         running = [live for live in self._registry.live.values() if live.is_running]

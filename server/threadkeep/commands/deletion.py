@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -72,9 +72,13 @@ class Deletion:
         await self._threads.change(key, decide)
 
     async def expire_forever(
-        self, instances: Instances, supervisor: Supervisor, retention: float
+        self,
+        instances: Instances,
+        supervisor: Supervisor,
+        retention: float,
+        serves: Callable[[str], bool],
     ) -> None:
-        """Delete each thread that nothing has changed for so many seconds."""
+        """Delete each thread of our apps that nothing has changed for so many seconds."""
 
         async def decide(reading: Reading) -> Change | None:
             thread = reading.thread
@@ -86,8 +90,9 @@ class Deletion:
             deadline = clock.now() - round(retention * 1000)
             with supervisor.containing("expiry"):
                 async for key in instances.unused_since(deadline):
-                    with supervisor.containing("expiry", key):
-                        await self._threads.change(key, decide)
+                    if serves(key.app):
+                        with supervisor.containing("expiry", key):
+                            await self._threads.change(key, decide)
             await asyncio.sleep(min(retention / 4, _EXPIRY_SECONDS))
 
     async def _delete_damaged(self, key: ThreadKey, done: str) -> Thread:

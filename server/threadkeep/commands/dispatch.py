@@ -20,6 +20,7 @@ from threadkeep.runs.request import Plan, RunRequest
 from threadkeep.runs.start import Starter
 from threadkeep.runs.stop import Stopper
 from threadkeep.settings import Settings
+from threadkeep.store.database import Unstorable
 from threadkeep.store.records import Change
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.reconciler import Reconciler
@@ -72,7 +73,7 @@ class Dispatcher:
         try:
             await self._send(key)
         except Error as error:
-            if error.reason is not Reason.TOO_MANY:
+            if error.reason not in (Reason.TOO_MANY, Reason.APP_NOT_FOUND):  # It stays due.
                 raise
 
     async def _send(self, key: ThreadKey) -> None:
@@ -92,7 +93,11 @@ class Dispatcher:
             statement = msgspec.convert(stored.get(NOTE), Statement | None)
             plan = Plan(thread.head, stored["messages"], stored.get("state"), statement=statement)
             change = Change(key, transitions.take_item(thread, item), old_items=[item.number])
-            await self._starter.start(reading, request, plan, change)
+            try:
+                await self._starter.start(reading, request, plan, change)
+            except Unstorable:  # As for a damaged item.
+                await self._threads.commit(Change(key, transitions.hold(thread)))
+                return
             self.drop_headers(key, item.id)
 
         await self._threads.command(key, act, *self._starter.reads(key))

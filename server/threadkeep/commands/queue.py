@@ -13,7 +13,7 @@ from threadkeep.commands.dispatch import Dispatcher, damaged_item
 from threadkeep.errors import Error, Reason, invalid
 from threadkeep.model import transitions
 from threadkeep.model.keys import ThreadKey, receipt
-from threadkeep.model.thread import Item, Sender
+from threadkeep.model.thread import Item, Sender, id_bytes
 from threadkeep.runs.feeds import Feeds
 from threadkeep.runs.registry import Registry
 from threadkeep.runs.request import Plan, RunRequest
@@ -151,8 +151,12 @@ def _store(
     change: Change, item_id: str, request: dict[str, Json], time: int, sender: Sender
 ) -> Item:
     number = change.thread.version + 1  # One change stores one item, so this is never reused.
+    item = Item(item_id, number, [message["id"] for message in request["messages"]], time, sender)
+    others = [each for each in change.thread.queue.items if each.id != item_id]
+    if id_bytes([*others, item]) > limits.QUEUE_ID_BYTES:
+        raise limits.exceeded("The list of the queue's message ids", limits.QUEUE_ID_BYTES)
     change.new_items[number] = formats.dump(request, number)
-    return Item(item_id, number, [message["id"] for message in request["messages"]], time, sender)
+    return item
 
 
 def _with_text(request: dict[str, Json], text: str) -> dict[str, Json]:

@@ -51,7 +51,7 @@ class Standing(msgspec.Struct, frozen=True, omit_defaults=True):
     left_a_call: bool = False
     # Whether the agent's memory may be stuck, so that the next run needs a new one.
     spoils_memory: bool = False
-    # Whether its instance died, so that viewers may have seen more than its log holds.
+    # Whether viewers may have seen more than its log holds, as when its instance died.
     lost: bool = False
     # What its agent was sent. Older records, and runs with no agent, have no `heard`.
     window: Window = Window()
@@ -89,6 +89,10 @@ class Item(msgspec.Struct, frozen=True, array_like=True):
     message_ids: Sequence[str]
     created_at: int
     sender: Sender = ""
+
+
+def id_bytes(items: Sequence[Item]) -> int:
+    return len(msgspec.json.encode([item.message_ids for item in items]))
 
 
 class Queue(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -18,7 +18,8 @@ from typing import Concatenate, ParamSpec
 
 from msgspec.structs import replace
 
-from threadkeep.model.thread import Item, Phase, Queue, Standing, StateTrail, Thread
+from threadkeep.limits import QUEUE_ID_BYTES
+from threadkeep.model.thread import Item, Phase, Queue, Standing, StateTrail, Thread, id_bytes
 from threadkeep.model.tree import Tree
 
 P = ParamSpec("P")
@@ -49,6 +50,7 @@ _PHASES: dict[str, tuple[set[Phase], set[Phase]]] = {
 }
 
 _DROPPED_ITEMS = 200
+_LAST_IDS = 16
 _RECEIPTS = 64
 
 
@@ -246,4 +248,15 @@ def disown(thread: Thread) -> Thread:
 def next_version(thread: Thread, instance: str, time: int) -> Thread:
     """The thread as an instance commits it. While it has work pending, it has an owner."""
     owner = (thread.owner or instance) if thread.needs_owner else None
-    return replace(thread, version=thread.version + 1, owner=owner, changed_at=time)
+    queue = _bounded(thread.queue)
+    return replace(thread, version=thread.version + 1, owner=owner, changed_at=time, queue=queue)
+
+
+def _bounded(queue: Queue) -> Queue:
+    """Forget ids that serve only to notice a resending, before they make a record too large."""
+    while queue.dropped and id_bytes(queue.dropped) > QUEUE_ID_BYTES:
+        queue = replace(queue, dropped=queue.dropped[(len(queue.dropped) + 1) // 2 :])
+    if queue.items and id_bytes(queue.items) > QUEUE_ID_BYTES:  # Release 0.1.0 had no limit.
+        items = [replace(each, message_ids=each.message_ids[-_LAST_IDS:]) for each in queue.items]
+        queue = replace(queue, items=items)
+    return queue

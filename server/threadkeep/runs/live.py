@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from functools import partial
 from itertools import chain, repeat
 
@@ -20,9 +21,10 @@ from threadkeep.runs.feed import Feed
 from threadkeep.runs.listener import Connect, Listener
 from threadkeep.runs.opening import Opened
 from threadkeep.runs.past import whole_history
+from threadkeep.runs.salvage import failure_for, salvage
 from threadkeep.settings import Settings
 from threadkeep.store.buffer import Buffer
-from threadkeep.store.database import Unavailable
+from threadkeep.store.database import Unavailable, Unstorable
 from threadkeep.store.records import Change
 from threadkeep.store.spool import SpoolFull
 from threadkeep.store.writer import RETRY_DELAYS, Stale, Writer
@@ -59,6 +61,8 @@ class LiveRun:
         # The receipt of each request to stop, to be stored with the ending.
         self._stops: list[str] = []
         self._is_storing = False
+        # What is stored in place of an ending that the database will never take.
+        self._failure: Event | None = None
         self._tracker, self._answered = tracker, answered
         self.attempts = Attempts(settings.agent_retry)
         # No part refers back to this object, so a run's memory is freed as soon as it ends.
@@ -68,7 +72,10 @@ class LiveRun:
         # Halts the agent, as another instance has ended the run.
         self.give_up = partial(self.listener.end, _REPLACED)
         overflow = partial(_overflow, self.key, self.feed, self.listener)
-        self._buffer = Buffer(self.key, self.run.number, self.run.log, self.give_up, overflow)
+        oversized = partial(_oversized, self.listener)
+        self._buffer = Buffer(
+            self.key, self.run.number, self.run.log, self.give_up, overflow, oversized
+        )
 
     def stop(self, receipt: str = "") -> bool:
         """Whether the ending is sure to say so. It is not once its commit has been put together."""
@@ -116,8 +123,8 @@ class LiveRun:
                         if not is_current and await self._has_ended(ending, time):
                             return
                         is_current = False
-                        if await self._commit(ending, time):
-                            self.feed.add(ending, time)
+                        with suppress(Stale):
+                            await self._commit(ending, time)
                             return
             except Unavailable:
                 if not self.attempted.is_set() and ending is not _REPLACED:
@@ -125,11 +132,21 @@ class LiveRun:
                 self.attempted.set()
                 await asyncio.sleep(delay)
 
-    async def _commit(self, ending: Event, time: int) -> bool:
+    async def _commit(self, ending: Event, time: int) -> None:
         if self.thread.live != self.run.number:
-            return False
+            raise Stale
         self._is_storing = True
-        change = Change(self.key, transitions.with_receipts(self.thread, *self._stops))
+        thread = transitions.with_receipts(self.thread, *self._stops)
+        try:
+            await self._commit_whole(Change(self.key, thread), ending, time)
+        except Unstorable as cause:
+            self._failure = failure = failure_for(cause)
+            await salvage(self._threads, self.key, thread, self.run, failure, time, self._tracker)
+            self.feed.cut_off(failure, time)
+        else:
+            self.feed.add(ending, time)
+
+    async def _commit_whole(self, change: Change, ending: Event, time: int) -> None:
         await end_run(
             change,
             self.run,
@@ -144,11 +161,7 @@ class LiveRun:
         self._writer.close_buffer(self._buffer)
         if not self._buffer.has_flushed:
             change.compacts = None  # There is nothing to replace, which spares a statement.
-        try:
-            await self._threads.commit(change)
-        except Stale:
-            return False
-        return True
+        await self._threads.commit(change)
 
     async def _has_ended(self, ending: Event, time: int) -> bool:
         """Read the thread again. If the run is over, tell the viewers how."""
@@ -159,6 +172,8 @@ class LiveRun:
         stored = await reading.summaries([number]) if number in self.thread.tree else []
         if stored and (stored[0].ending, stored[0].ended_at) == (ending, time):
             self.feed.add(ending, time)  # An earlier attempt did commit, but its reply was lost.
+        elif stored and self._failure and stored[0].ending == self._failure:
+            self.feed.cut_off(self._failure, time)
         else:
             self.feed.cut_off(_REPLACED, time)
         return True
@@ -166,6 +181,10 @@ class LiveRun:
     async def _recall_all(self) -> list[Message]:
         reading = await self._threads.read(self.key, ("piece",))
         return await whole_history(reading, self.thread.tree.parent(self.run.number))
+
+
+def _oversized(listener: Listener, cause: Error) -> None:
+    listener.fail(cause.reason, f"An event could not be stored. {cause.message}")
 
 
 def _overflow(key: ThreadKey, feed: Feed, listener: Listener, cause: SpoolFull) -> None:

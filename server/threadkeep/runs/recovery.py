@@ -13,7 +13,9 @@ from threadkeep.model.keys import ThreadKey
 from threadkeep.model.run import Run
 from threadkeep.runs.ending import end_run
 from threadkeep.runs.registry import Registry
+from threadkeep.runs.salvage import failure_for, salvage
 from threadkeep.store import formats
+from threadkeep.store.database import Unstorable
 from threadkeep.store.queries import Queries
 from threadkeep.store.records import Change, LogRow
 from threadkeep.store.spool import Spooled
@@ -41,7 +43,8 @@ class Recovery:
             change, name = Change(key, transitions.disown(thread)), (key.thread_key, thread.head)
             if thread.live:
                 await self._end(reading, change, (spooled or {}).get(name))
-            await self._threads.commit(change)
+            else:
+                await self._threads.commit(change)
             (spooled or {}).pop(name, None)
 
         await self._threads.command(key, act)
@@ -54,7 +57,12 @@ class Recovery:
         if thread.standing:
             run.fold.opening = run.fold.opening or {"runId": thread.standing.run_id}
         tracker = Tracker(self._access, key)
-        await end_run(change, run, ending, clock.now(), tracker, was_stopped=False, queue_delay=0)
+        disowned, time = change.thread, clock.now()
+        await end_run(change, run, ending, time, tracker, was_stopped=False, queue_delay=0)
+        try:
+            await self._threads.commit(change)
+        except Unstorable as cause:
+            await salvage(self._threads, key, disowned, run, failure_for(cause), time, tracker)
 
 
 def _add_spooled(run: Run, spooled: LogRow) -> Event:

@@ -14,6 +14,7 @@ from threadkeep.runs.feed import Feed
 from threadkeep.store.database import Unavailable
 from threadkeep.store.queries import Queries
 from threadkeep.store.records import LogRow
+from threadkeep.store.shards import Shard
 from threadkeep.supervisor import Supervisor
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.replay import Replay, damage_error
@@ -41,7 +42,7 @@ class _RemoteRun:
 
 
 class RemoteRuns:
-    """One poller for the process, whose queries do not depend on the number of viewers."""
+    """One poller for each shard, whose queries do not depend on the number of viewers."""
 
     def __init__(self, signals: Signals, queries: Queries, supervisor: Supervisor) -> None:
         self.has_peers = False
@@ -73,15 +74,16 @@ class RemoteRuns:
         for remote in self._followed.values():
             remote.feed.dismiss(shutting_down())
 
-    async def poll_forever(self) -> None:
+    async def poll_forever(self, shard: Shard) -> None:
         for tick in count():
             await asyncio.sleep(_TICK)
             live = [r for r in self._followed.values() if r.is_loaded and not r.feed.ended.is_set()]
+            live = [remote for remote in live if remote.replay.key.user_key in shard]
             every = _CHECK_WITH_PEERS if self.has_peers or live else _CHECK_ALONE
             try:
                 await self._read_tails(live)
                 if tick % every == 0:
-                    await self._check_threads(live)
+                    await self._check_threads(live, shard)
             except Unavailable:
                 await asyncio.sleep(1)
 
@@ -96,8 +98,9 @@ class RemoteRuns:
             if rows:
                 self._pass_on(remote, rows)
 
-    async def _check_threads(self, live: list[_RemoteRun]) -> None:
-        keys = list({*self._signals.watched, *(remote.replay.key for remote in live)})
+    async def _check_threads(self, live: list[_RemoteRun], shard: Shard) -> None:
+        watched = [key for key in self._signals.watched if key.user_key in shard]
+        keys = list({*watched, *(remote.replay.key for remote in live)})
         versions = await self._queries.versions(keys)
         for remote in live:
             key, feed = remote.replay.key, remote.feed

@@ -41,6 +41,7 @@ from threadkeep.store.database import Database
 from threadkeep.store.deletions import Deletions
 from threadkeep.store.instances import Instances
 from threadkeep.store.migrate import migrate
+from threadkeep.store.pulse import Pulse
 from threadkeep.store.queries import Queries
 from threadkeep.store.spool import SHADOWS, Spool
 from threadkeep.store.tls import trusting
@@ -76,13 +77,14 @@ class Core:
             agents,
             metrics,
         )
+        self.writer = writer
         self.supervisor = supervisor = Supervisor(metrics)
         self.gate = Gate(settings, metrics)
         queries, spool = Queries(database), writer.spool
         self._instances = instances = Instances(database)
         access = Access(settings, blobs, spool.folder / SHADOWS)
 
-        self.threads = threads = Threads(instance, queries, writer, blobs)
+        self.threads = threads = Threads(instance, queries, writer, blobs, agents.get)
         reconciler, restores = Reconciler(instance, supervisor), Restores(threads, access)
 
         self.registry = registry = Registry(instance, settings)
@@ -92,9 +94,17 @@ class Core:
         self.stopper = stopper = Stopper(threads, registry, feeds, recovery)
         self.drain = Drain(threads, registry, remote_runs, settings).drain
 
-        self.heartbeat = Heartbeat(threads, instances, spool)
+        self.heartbeat = Heartbeat(threads, instances, Pulse(database, instance), spool)
         self._takeover = Takeover(
-            threads, registry, recovery, remote_runs, self.heartbeat, instances, spool, supervisor
+            threads,
+            registry,
+            recovery,
+            remote_runs,
+            self.heartbeat,
+            instances,
+            spool,
+            supervisor,
+            agents.serves,
         )
 
         self._copies = Copies(Deletions(database), access.shadows, database.sqlite_file, supervisor)
@@ -134,17 +144,24 @@ class Core:
     async def start(self) -> None:
         """Join the other instances, take over from any that died here, and begin the rounds."""
         await self._copies.start()
-        await self.heartbeat.beat()
-        await self._takeover.look_around()
+        await self.heartbeat.join()
         keep_running, instances = self.supervisor.keep_running, self._instances
         keep_running(self.heartbeat.beat_forever, "heartbeat")
+        await self._takeover.start()
         keep_running(self._takeover.watch_forever, "takeover")
         keep_running(self._copies.drop_forever, "scrubbing")
-        keep_running(self._remote_runs.poll_forever, "remote runs")
         parts = self.threads.instance, instances, self.registry, self._remote_runs
-        keep_running(partial(obey_stops_forever, *parts), "remote stops")
+        for shard in self.database.shards:
+            keep_running(partial(self._remote_runs.poll_forever, shard), "remote runs")
+            keep_running(partial(obey_stops_forever, *parts, shard), "remote stops")
         if retention := self.settings.retention:
-            expire = partial(self.deletion.expire_forever, instances, self.supervisor, retention)
+            expire = partial(
+                self.deletion.expire_forever,
+                instances,
+                self.supervisor,
+                retention,
+                self.agents.serves,
+            )
             keep_running(expire, "expiry")
 
 
@@ -154,6 +171,7 @@ async def open_database(settings: Settings) -> AsyncIterator[Database]:
     database = Database(settings.database_url, settings.pool_size, tls)
     try:
         await migrate(database, may_change=settings.migrate)
+        await database.survey()
         yield database
     finally:
         await database.close()

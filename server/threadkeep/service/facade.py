@@ -129,7 +129,9 @@ class Service:
 
     @property
     def is_ready(self) -> bool:
-        return self._core.heartbeat.is_connected and not self._core.registry.is_draining
+        core = self._core
+        can_write = core.heartbeat.is_connected and not core.writer.is_failing
+        return can_write and not core.registry.is_draining
 
     def metrics_text(self) -> bytes:
         return generate_latest(self._core.metrics.registry)

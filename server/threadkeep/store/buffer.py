@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from threadkeep.agui.log import Entry, Log
+from threadkeep.errors import Error
 from threadkeep.model.keys import ThreadKey
 from threadkeep.store import formats
 from threadkeep.store.records import LogRow
@@ -20,6 +21,8 @@ class Buffer:
     # Called when the run turns out to have been ended by another instance.
     on_fenced: Callable[[], None] = lambda: None
     on_spool_full: Callable[[SpoolFull], None] = lambda _: None
+    # Called when an event is larger than the database takes.
+    on_oversized: Callable[[Error], None] = lambda _: None
     # The log up to this position, which is this many entries, has been cut into rows.
     position: int = field(init=False)
     entries: int = field(init=False)

@@ -20,9 +20,9 @@ from threadkeep.store.records import Edits, LogRow
 
 T = TypeVar("T")
 
-# Rows stay far below MySQL's packet limit, even with the third that base64 adds to them.
+# Values stay below the smallest max_allowed_packet that is accepted.
 _LOG_ROW_BYTES = 4 * MIB
-_PIECE_BYTES = 16 * MIB
+_PIECE_BYTES = 15 * MIB
 _WORTH_COMPRESSING = 256
 _SAMPLE_BYTES = 2**14
 _WORTH_A_THREAD = MIB // 8

@@ -2,22 +2,26 @@
 
 from collections.abc import AsyncIterator
 
-from sqlalchemy import bindparam, delete, or_, select, text
+from sqlalchemy import bindparam, delete, or_, select
 
 from threadkeep.model.keys import ThreadKey
 from threadkeep.store.database import Database
+from threadkeep.store.shards import Shard
 from threadkeep.store.sql import Rows
-from threadkeep.store.tables import SCHEMA_VERSION, instances, threads
-from threadkeep.store.writes import upsert
+from threadkeep.store.tables import instances, threads
 
-_BEAT = upsert(instances, lambda _: {"beat": instances.c.beat + text("1")})
 _BEATS = select(*instances.c["id", "beat"])
 _LEAVE = delete(instances).where(instances.c.id == bindparam("instance"))
 _OWNERS = select(threads.c.owner).distinct().where(threads.c.owner.is_not(None))
 _OWNED = select(*threads.c["app", "user_id", "thread_id"]).where(
     threads.c.owner == bindparam("instance")
 )
-_STOPPING = _OWNED.add_columns(threads.c.live).where(threads.c.stopping == bindparam("yes", True))
+_STOPPING = (
+    _OWNED.add_columns(threads.c.live)
+    .where(threads.c.stopping == bindparam("yes", True))
+    .where(threads.c.user_key.between(bindparam("user"), bindparam("last")))
+    .with_hint(threads, "FORCE INDEX (threads_by_owner)", "mysql")
+)
 
 
 _NEXT_THREADS = (
@@ -34,10 +38,6 @@ _NEXT_THREADS = (
 class Instances:
     def __init__(self, database: Database) -> None:
         self._execute = database.execute
-        self._beat = _BEAT[database.kind]
-
-    async def beat(self, instance: str) -> None:
-        await self._execute(self._beat, [(bytes.fromhex(instance), 0, SCHEMA_VERSION)])
 
     async def beats(self) -> dict[str, int | None]:
         """Each instance's count of heartbeats, or None for an owner that has no row."""
@@ -50,9 +50,10 @@ class Instances:
     async def owned(self, instance: str) -> list[ThreadKey]:
         return _keys(await self._execute(_OWNED, {"instance": bytes.fromhex(instance)}))
 
-    async def stopping(self, instance: str) -> list[tuple[ThreadKey, int]]:
+    async def stopping(self, instance: str, shard: Shard) -> list[tuple[ThreadKey, int]]:
         """The live runs of an instance that were stopped through another."""
-        rows = await self._execute(_STOPPING, {"instance": bytes.fromhex(instance)})
+        values = {"instance": bytes.fromhex(instance), "user": shard.first, "last": shard.last}
+        rows = await self._execute(_STOPPING, values)
         return [(key, row[-1]) for key, row in zip(_keys(rows), rows, strict=True)]
 
     async def unused_since(self, time: int) -> AsyncIterator[ThreadKey]:

@@ -17,6 +17,21 @@ class Refused(Exception):
         self.is_conflict, self.may_pass = is_conflict, may_pass
 
 
+class Locked(Refused):
+    """Another transaction holds a row that this one needs."""
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(cause, is_conflict=False, may_pass=True)
+
+
+class Oversized(Refused):
+    """A value is larger than the database takes, which is `limit` bytes."""
+
+    def __init__(self, limit: int) -> None:
+        super().__init__(ValueError(f"a value is over {limit} bytes"), is_conflict=False)
+        self.limit = limit
+
+
 class Lost(Exception):
     """The database cannot be reached, or a commit may or may not have taken effect."""
 
@@ -27,6 +42,7 @@ class Link(Protocol):
     async def run(self, queries: Sequence[Query], *, commit: bool = False) -> Rows:
         """The rows of the last query. Raises `Refused` or `Lost`."""
 
-    async def ping(self) -> None: ...
+    async def ping(self) -> None:
+        """Have a connection ready, if the database can be reached."""
 
     async def close(self) -> None: ...

@@ -76,12 +76,13 @@ class Queries:
     def __init__(self, database: Database) -> None:
         self._execute = database.execute
         self._dialect = database.kind
-        self._rows = Gathering(partial(_read_rows, database), database.tasks)
+        self._shard_of, read = database.shard_of, partial(_read_rows, database)
+        self._rows = {shard: Gathering(read, database.tasks) for shard in database.shards}
 
     async def head(self, key: ThreadKey, columns: tuple[RunColumn, ...], most: int | None) -> Head:
         """With all runs, or the newest `most` up to the tip. Some may be of other branches."""
         if not columns:
-            record, state = await self._rows.get(key) or (None, None)
+            record, state = await self._rows[self._shard_of(key.user_key)].get(key) or (None, None)
             return Head(Thread() if record is None else thread_record.load(record), state, {})
         statement = _head(columns, self._dialect, is_whole=not most)
         rows = await self._execute(statement, bind(key, most=most))

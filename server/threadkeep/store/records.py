@@ -55,6 +55,8 @@ class Change(msgspec.Struct):
     logs: list[LogRow] = []
     # A run whose log rows, all but the opening one, give way to those in `logs`.
     compacts: int | None = None
+    # A run, and the position from which its log rows give way to those in `logs`.
+    truncates: tuple[int, int] | None = None
     new_items: dict[int, bytes] = {}
     old_items: list[int] = []
     # The edits to files, of a run by its number or of a move of the head by a negative one.

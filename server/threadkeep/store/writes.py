@@ -23,7 +23,7 @@ from sqlalchemy.dialects import mysql, sqlite
 
 from threadkeep.model.keys import ThreadKey
 from threadkeep.store import thread_record
-from threadkeep.store.database import Database
+from threadkeep.store.link import Link
 from threadkeep.store.queries import bind, bind_all, of_thread, of_threads
 from threadkeep.store.records import Change, LogRow
 from threadkeep.store.sql import Query, Rows
@@ -43,16 +43,18 @@ class Append:
 
 
 async def write(
-    database: Database, changes: Sequence[Change], appends: Sequence[Append]
+    link: Link, kind: str, changes: Sequence[Change], appends: Sequence[Append]
 ) -> list[Append]:
     """Commit all that, except the appends to runs that are no longer live, which it returns.
 
-    It is refused as a conflict if a thread is not at the version that its change follows.
+    It is refused as a conflict if a thread is not at the version that its change follows, and as
+    `Locked`, without waiting, if another transaction holds a thread's row.
     """
-    link = database.transactions
     # Rows are locked in key order, since no deadlock is detected across shards.
     versions = [_thread_row(change) for change in sorted(changes, key=lambda c: c.key.digests)]
-    queries = [Query(_REPLACE_THREADS[database.kind], versions)] if changes else []
+    queries = [Query(_REPLACE_THREADS[kind], versions)] if changes else []
+    if kind == "mysql" and (existing := [c.key for c in changes if c.thread.version > 1]):
+        queries.insert(0, Query(_LOCK_TO_CHANGE, bind_all(existing)))  # An upsert has no NOWAIT.
     accepted, fenced = appends, []
     if appends:
         # The lock holds off any ending until these events are in, so none can come after one.
@@ -73,7 +75,7 @@ async def write(
             if c.erases and not c.thread.unerased
         ],
         _INSERT_RUNS: [c.key.digests + run for c in changes for run in c.runs],
-        _INSERT_LOGS[database.kind]: [c.key.digests + row for c in changes for row in c.logs]
+        _INSERT_LOGS[kind]: [c.key.digests + row for c in changes for row in c.logs]
         + [each.key.digests + row for each in accepted for row in each.rows],
     }
     queries += [Query(statement, rows) for statement, rows in insertions.items() if rows]
@@ -102,6 +104,9 @@ def _deletions(changes: Sequence[Change]) -> Iterator[Query]:
             values |= bind(change.key, str(index), number=change.compacts)
         yield Query(_delete_flushes(len(some)), values)
     for change in changes:
+        if change.truncates:
+            number, position = change.truncates
+            yield Query(_TRUNCATE_LOG, bind(change.key, number=number, position=position))
         if change.erases:
             first, last = change.erases
             yield from (Query(each, bind(change.key, first=first, last=last)) for each in _ERASE)
@@ -139,15 +144,21 @@ def _next_version(new: Any) -> dict[str, Any]:
 
 
 _REPLACE_THREADS = upsert(threads, _next_version)
-_LOCK_LIVE = (
-    select(*threads.c["thread_key", "live"]).where(of_threads(threads)).with_for_update(read=True)
+# In a small table, MySQL may choose to scan, and would run into the locks of other threads.
+_BY_KEY = select().where(of_threads(threads)).with_hint(threads, "FORCE INDEX (PRIMARY)", "mysql")
+_LOCK_LIVE = _BY_KEY.add_columns(*threads.c["thread_key", "live"]).with_for_update(
+    read=True, nowait=True
 )
+_LOCK_TO_CHANGE = _BY_KEY.add_columns(func.count()).with_for_update(nowait=True)
 _INSERT_RUNS, _INSERT_ITEMS, _INSERT_EDITS = insert(runs), insert(items), insert(edits)
 _INSERT_DELETIONS = insert(deletions)
 # A row that is there already was written by an attempt whose reply was lost.
 _INSERT_LOGS = insert_if_absent(logs)
 _DELETE_ITEMS = delete(items).where(
     tuple_(*items.primary_key).in_(bindparam("items", expanding=True))
+)
+_TRUNCATE_LOG = delete(logs).where(
+    of_thread(logs), logs.c.number == bindparam("number"), logs.c.position >= bindparam("position")
 )
 _ERASE = [
     delete(table).where(

@@ -33,13 +33,21 @@ _DOUBT_SECONDS = 120
 
 
 class Threads:
-    def __init__(self, instance: str, queries: Queries, writer: Writer, blobs: BlobStore) -> None:
+    def __init__(
+        self,
+        instance: str,
+        queries: Queries,
+        writer: Writer,
+        blobs: BlobStore,
+        require_app: Callable[[str], object],
+    ) -> None:
+        """`require_app` raises for an app that this instance does not serve."""
         self.instance = instance
         self.signals = Signals()
         self.tasks = Tasks()
         self._listeners: Sequence[Callable[[Commit], None]] = ()
         self._queries = queries
-        self._writer = writer
+        self._writer, self._require_app = writer, require_app
         self._older = OlderAttachments(blobs, self.tasks)
         self._indexes = Indexes()
         self._locks: WeakValueDictionary[ThreadKey, asyncio.Lock] = WeakValueDictionary()
@@ -143,6 +151,8 @@ class Threads:
     async def commit(self, change: Change) -> Thread:
         """Store a change as the version after its thread's. Raises `Stale` or `Unavailable`."""
         change.thread = thread = transitions.next_version(change.thread, self.instance, clock.now())
+        if thread.owner == self.instance and (thread.is_busy or thread.restoring):
+            self._require_app(change.key.app)  # That work needs the app's agent and workspace.
         try:
             await self._writer.commit(change)
         except Unavailable:
