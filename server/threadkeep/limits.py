@@ -32,6 +32,8 @@ METADATA_BYTES = 16 * 1024
 QUEUE_ITEMS = 100
 # The ids of all queued messages. They are in the thread's record, which each change rewrites.
 QUEUE_ID_BYTES = MIB
+# A page fits the 4 MiB that a gRPC client takes by default.
+PAGE_BYTES = 3 * MIB
 # One call to a workspace.
 WORKSPACE_SECONDS = 60
 

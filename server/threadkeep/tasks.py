@@ -6,11 +6,14 @@ import logging
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
+from time import monotonic
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
+
+_STINT_SECONDS = 0.02
 
 
 class Tasks:
@@ -96,6 +99,18 @@ async def in_own_thread(work: Callable[[], Coroutine[Any, Any, None]], name: str
 async def breathe() -> None:
     """Let waiting tokens through, in the middle of long work. That takes several iterations."""
     await asyncio.sleep(0.001)
+
+
+class Stint:
+    """Long work whose steps may each be tiny or large."""
+
+    def __init__(self) -> None:
+        self._began = monotonic()
+
+    async def pause_if_long(self) -> None:
+        if monotonic() - self._began > _STINT_SECONDS:
+            await breathe()
+            self._began = monotonic()
 
 
 def _log_failure(task: asyncio.Task[Any]) -> None:

@@ -76,7 +76,7 @@ async def test_the_newest_page_is_read_in_index_order(keep, mysql, database_url)
     ):
         dialect = database.engine.dialect
         sent = [sql for [query] in calls for sql in statements(query, dialect, cursor, 2**24)]
-        ordered = [statement for statement in sent if "ORDER BY" in statement]
+        ordered = [each for each in sent if "ORDER BY" in each or "FROM runs" in each]
         assert len(ordered) >= 3
         for statement in ordered:
             cursor.execute("FLUSH STATUS")

@@ -163,6 +163,19 @@ async def test_files_that_a_dead_run_never_recorded_go_too(keep, remains):
     await is_gone(remains, keep)
 
 
+async def test_files_of_a_run_that_outlived_its_thread_go_too(host, agent, tmp_path):
+    frozen, other = await host(), await host(data_dir=tmp_path / "2")
+    stream, call = await mid_text(frozen, agent)
+    key = ThreadKey.of("default", "anonymous", "t")
+    async with frozen.core.threads.lock(key):  # Holds its ending back.
+        await call.finish(ev.end("a"), declaring({"path": "a", "content": SECRET}))
+        await other.core._takeover._take_over(frozen.core.threads.instance)
+        await other.DeleteThread()
+        await until(Deletions(other.core.database).notices)
+    await stream.rest()
+    assert not await tables_with(MARKER, other.core.database)
+
+
 def test_a_spool_that_must_stay_keeps_nothing_else(tmp_path):
     stuck, other = (ThreadKey.of("app", "user", name) for name in ("stuck", "other"))
     with closing(Spool(tmp_path, "dead", 1000)) as spool:

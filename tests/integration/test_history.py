@@ -45,14 +45,15 @@ async def test_a_join_during_a_slow_read_has_no_gap_and_no_repeat(host, agent, m
     await call.send(ev.result("flushes"), *counting(101, 150))
     await viewer.until_said("150")
 
-    reading, release, pieces = asyncio.Event(), asyncio.Event(), Reading.pieces
+    reading, release, windows = asyncio.Event(), asyncio.Event(), Reading.windows
 
     async def slow(self, numbers):
         reading.set()
         await release.wait()
-        return await pieces(self, numbers)
+        async for window in windows(self, numbers):
+            yield window
 
-    monkeypatch.setattr(Reading, "pieces", slow)
+    monkeypatch.setattr(Reading, "windows", slow)
     joining = asyncio.create_task(keep.history())
     await reading.wait()
     await call.send(*counting(151, 180))

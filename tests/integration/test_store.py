@@ -107,7 +107,8 @@ async def test_names_compare_byte_for_byte(store):
 async def test_large_values_of_any_bytes_come_back_whole(store):
     data = bytes(range(256)) * 20_000
     await store.writer.commit(version(1, status="succeeded", runs=[run_row(data)]))
-    assert (await store.queries.head(KEY, ("piece",), 1)).cells == {"piece": {1: data}}
+    assert (await store.queries.head(KEY, ("piece",), 1)).cells == {"piece": {1: len(data)}}
+    assert await store.queries.runs(KEY, "piece", [1]) == {1: data}
 
 
 async def test_many_rows_come_back_whole_whatever_their_lengths(store):

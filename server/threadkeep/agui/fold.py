@@ -93,6 +93,8 @@ class Fold:
         self.skipped: str | None = None
         self._messages: list[Message] = []
         self._cut_short: set[str] = set()
+        # The message that the last result followed, and where that went: the next one's way there.
+        self._last_result: tuple[Message | None, int] = None, 0
         self._now = 0
 
     @property
@@ -221,8 +223,12 @@ class Fold:
         holder = self._holder_for(opener)
         function = {"name": opener["toolCallName"], "arguments": ""}
         call = {"id": opener["toolCallId"], "type": "function", "function": function}
-        holder["toolCalls"] = [*calls_of(holder), call]
-        self._adopt(holder)
+        holder["toolCalls"] = calls_of(holder) or []
+        holder["toolCalls"].append(call)
+        if holder["id"] not in self.message_stamps:
+            self._adopt(holder)
+        self.call_stamps.setdefault(call["id"], self._stamp(holder))
+        self.calls[call["id"]] = holder, call
         return holder, call
 
     def _add_result(self, event: Event) -> None:
@@ -233,17 +239,21 @@ class Fold:
         if note and note["after"]:
             self.late.append((note["after"], result))
             return
-        messages = self._messages
+        messages, holder = self._messages, None
         if note:  # The call closes the run before this one.
             at = 0
         elif event["toolCallId"] in self.calls:
             holder = self.calls[event["toolCallId"]][0]
-            at = 1 + next((i for i in reversed(range(len(messages))) if messages[i] is holder), -1)
+            last_holder, at = self._last_result
+            if holder is not last_holder:
+                places = (i for i in reversed(range(len(messages))) if messages[i] is holder)
+                at = 1 + next(places, -1)
         else:
             at = len(messages)
         while at < len(messages) and messages[at]["role"] in ("tool", "activity"):
             at += 1
         messages.insert(at, result)
+        self._last_result = holder, at
 
     def _set_activity(self, event: Event) -> None:
         message = self._borrow(event) or self.by_id.get(event["messageId"])
@@ -339,12 +349,15 @@ class Fold:
         return message
 
     def _adopt(self, message: Message) -> Message:
-        subagent = self.subagents.get(message.get("subagentRunId", ""))
-        stamp = Stamp(self._now, subagent.opener["name"] if subagent else None)
+        stamp = self._stamp(message)
         self.message_stamps.setdefault(message["id"], stamp)
         for call in calls_of(message):
             self.call_stamps.setdefault(call["id"], stamp)
         return self._index(message)
+
+    def _stamp(self, message: Message) -> Stamp:
+        subagent = self.subagents.get(message.get("subagentRunId", ""))
+        return Stamp(self._now, subagent.opener["name"] if subagent else None)
 
     def _index(self, message: Message) -> Message:
         self.by_id[message["id"]] = message

@@ -82,7 +82,7 @@ class Dispatcher:
             if thread.phase != "due" or self._registry.is_draining:
                 return
             item = thread.queue.next_item
-            [stored] = await reading.requests([item])
+            stored = await reading.request(item)
             if stored is None:  # It is for the user to edit or remove it.
                 await self._threads.commit(Change(key, transitions.hold(thread)))
                 return

@@ -19,7 +19,7 @@ from threadkeep.runs.registry import Registry
 from threadkeep.runs.request import Plan, RunRequest
 from threadkeep.store import formats
 from threadkeep.store.records import Change
-from threadkeep.threads.items import Queued, read_items
+from threadkeep.threads.items import Queued
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.threads import Threads
 
@@ -70,7 +70,7 @@ class Queues:
             if not isinstance(edit, str):
                 request = _to_keep(edit, await self._new_messages(reading, item, edit))
                 await self._attaching.keep(reading, edit.attached, request)
-            elif stored := (await reading.requests([item]))[0]:
+            elif stored := await reading.request(item):
                 request, sender = _with_text(stored, edit), item.sender
             else:  # It was damaged, and starts anew.
                 blank = {"id": item.message_ids[-1], "role": "user", "content": ""}
@@ -84,7 +84,9 @@ class Queues:
         thread = await self._threads.change(key, decide, receipt("edit", request_id))
         if (item := thread.queue.find(item_id)) and item.number in requests:
             return Queued.shown(item, requests[item.number], caller.policy)
-        found = await self._threads.command(key, lambda r: read_items(r, caller.policy, item_id))
+        found = await self._threads.command(
+            key, lambda r: self._threads.items.read(r, caller.policy, item_id)
+        )
         return next(iter(found), None)
 
     async def move(self, key: ThreadKey, item_id: str, index: int, request_id: str) -> None:
@@ -106,7 +108,7 @@ class Queues:
     async def send_now(self, caller: Caller, key: ThreadKey, item_id: str, request_id: str) -> None:
         async def decide(reading: Reading) -> Change:
             item = await _find(reading, item_id)
-            if await reading.requests([item]) == [None]:
+            if await reading.request(item) is None:
                 raise damaged_item(item)
             if not reading.thread.live:
                 self._registry.check_room(key, caller.policy)

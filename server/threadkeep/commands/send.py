@@ -15,7 +15,7 @@ from threadkeep.runs.feeds import Feeds
 from threadkeep.runs.request import RunRequest
 from threadkeep.runs.start import Starter
 from threadkeep.runs.stop import Busy, Stopper
-from threadkeep.threads.items import Queued, read_items
+from threadkeep.threads.items import Queued
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.threads import Threads
 
@@ -101,7 +101,7 @@ class Sending:
             return Enqueued(sent.run_id, sent.queued, is_sent=not sent.queued)
 
         async def find(reading: Reading) -> Enqueued:
-            queued = await read_items(reading, request.caller.policy, sent.run_id)
+            queued = await self._threads.items.read(reading, request.caller.policy, sent.run_id)
             is_sent = await reading.find_run(sent.run_id) is not None
             return Enqueued(sent.run_id, next(iter(queued), None), is_sent)
 

@@ -1,8 +1,8 @@
 """The workspace as configured: which one, what is ignored in it, and its failures as errors."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,8 +15,10 @@ from threadkeep.loading import IMPORT_PATH, load_object
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
 from threadkeep.settings import Settings
-from threadkeep.store.attachments import Attachments
+from threadkeep.store.attachments import Attachments, life_of
 from threadkeep.store.blobs import Blobs, BlobStore
+from threadkeep.store.company import had_company
+from threadkeep.store.thread_record import DamagedThread
 from threadkeep.workspaces import Folder, Workspace, check_path
 from threadkeep.workspaces.local import LocalWorkspace
 
@@ -45,8 +47,20 @@ class Access:
     def blobs(self, key: ThreadKey, thread: Thread) -> Blobs:
         return Blobs(self._store, key, thread.tree.first, has_files=thread.has_files)
 
+    async def store(
+        self, key: ThreadKey, thread: Thread, contents: AsyncIterable[tuple[str, bytes]]
+    ) -> None:
+        """Store files' contents, unless the thread turns out to have been deleted meanwhile."""
+        await self.blobs(key, thread).put(contents)
+        with suppress(DamagedThread):
+            if (life := await life_of(self._store, key)) != thread.tree.first:
+                await Blobs(self._store, key, life).erase_earlier_lives()
+
     def attachments(self, key: ThreadKey, thread: Thread) -> Attachments:
         return Attachments(self._store, key, thread.tree.first)
+
+    async def had_company(self, key: ThreadKey, since: int) -> bool:
+        return await had_company(self._store.database, key, since)
 
     async def open(self, key: ThreadKey) -> Folder | None:
         return await open_folder(self._workspace, key.app, key.user_id) if self._workspace else None

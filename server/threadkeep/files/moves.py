@@ -57,7 +57,7 @@ async def plan(
                             raise Error(Reason.WORKSPACE_UNAVAILABLE, _UNSAVED.format(path))
                         yield found.hash, data
 
-            await blobs.put(overwritten())
+            await access.store(key, thread, overwritten())
             number = -(thread.version + 1)
             change.edits[number] = formats.dump_edits(applied, number)
             change.thread = replace(change.thread, restoring=number)

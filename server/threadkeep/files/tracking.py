@@ -96,7 +96,7 @@ class Tracker:
         if not (self._seen or declared):
             return {}
         blobs, edits = self._access.blobs(self._key, thread), dict(self._seen)
-        if edits and await blobs.had_company(fold.started_at):
+        if edits and await self._access.had_company(self._key, fold.started_at):
             # The comparison cannot tell whose work a change is. Only a tool's own word can.
             for path, edit in edits.items():
                 is_ours = path in declared and _same(declared[path][0], edit.after)
@@ -123,7 +123,7 @@ class Tracker:
             for name, data in contents.items():
                 yield name, data
 
-        await blobs.put(all_contents())
+        await self._access.store(self._key, thread, all_contents())
         if lost:
             for number, earlier in (await _earlier_edits(blobs)).items():
                 if number > 0:  # A run stored both versions of each of its edits.

@@ -1,7 +1,7 @@
 """A thread's runs as a tree. Runs are numbered from 1 as they start, and 0 is the root."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any
 
@@ -59,10 +59,20 @@ class Tree(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.forks.get(number, 0 if number == self.first else number - 1)
 
     def children(self, number: int) -> list[int]:
-        following = number + 1 if number else self.first
-        usual = [following] if following in self and following not in self.forks else []
-        forked = [child for child, parent in self.forks.items() if parent == number]
-        return [child for child in usual + forked if child not in self.undelivered]
+        return self.children_of([number])[number]
+
+    def children_of(self, numbers: Iterable[int]) -> dict[int, list[int]]:
+        """Oldest first."""
+        found: dict[int, list[int]] = {number: [] for number in numbers}
+        usual = {number + 1 if number else self.first: number for number in found}
+        undelivered = set(self.undelivered)
+        for child, parent in usual.items():
+            if child in self and child not in self.forks and child not in undelivered:
+                found[parent].append(child)
+        for child, parent in self.forks.items():
+            if parent in found and child not in undelivered:
+                found[parent].append(child)
+        return found
 
     def newest_below(self, number: int) -> int:
         """The newest run on any branch through this one."""

@@ -4,11 +4,13 @@ from threadkeep.auth.budgets import Visit
 from threadkeep.auth.caller import Caller
 from threadkeep.commands.branches import How, Moved
 from threadkeep.files.ledger import FileChange
+from threadkeep.limits import PAGE_BYTES
 from threadkeep.runs.request import IfBusy, RunRequest
 from threadkeep.service.facade import Service
 from threadkeep.store.queries import ListedThread
 from threadkeep.threads.items import Queued
-from threadkeep.views.listing import PAGE_BYTES, ListedMessage, ListedRun
+from threadkeep.views.listed_runs import ListedRun
+from threadkeep.views.listing import ListedMessage
 from threadkeep.views.view import Client, Frame, SendFrame, Transport, View, wants_inline
 from threadkeep.views.watch import Update
 

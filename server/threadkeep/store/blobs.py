@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import AsyncIterable, Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import Integer, bindparam, delete, or_, select
+from sqlalchemy import Integer, bindparam, delete, select
 
 from threadkeep.errors import Error, Reason
 from threadkeep.limits import MIB
@@ -18,7 +18,7 @@ from threadkeep.store.bucket import Bucket
 from threadkeep.store.database import Database
 from threadkeep.store.queries import bind, of_thread
 from threadkeep.store.records import Edits
-from threadkeep.store.tables import attachments, blobs, edits, threads
+from threadkeep.store.tables import attachments, blobs, edits
 from threadkeep.store.writes import insert_if_absent
 from threadkeep.tasks import for_each
 
@@ -111,10 +111,6 @@ class Blobs:
         if self._bucket:
             await self._bucket.erase_before(self._key, self._life)
 
-    async def had_company(self, since: int) -> bool:
-        """Whether another thread of the user has had a run, or moved files, since a time."""
-        return bool(await self._execute(_COMPANY, self._values | {"since": since}))
-
     async def _put_objects(
         self, bucket: Bucket, contents: AsyncIterable[tuple[str, bytes]]
     ) -> None:
@@ -160,10 +156,4 @@ _OLD_HASHES = select(blobs.c.hash).where(of_thread(blobs), blobs.c.life < _LIFE)
 _ERASE_BLOBS = delete(blobs).where(of_thread(blobs), blobs.c.life < _LIFE, _HASHES)
 _ERASE_EDITS = delete(edits).where(of_thread(edits), edits.c.life < _LIFE)
 _ERASE_ATTACHMENTS = delete(attachments).where(of_thread(attachments), attachments.c.life < _LIFE)
-_COMPANY = (
-    select(threads.c.version)
-    .where(threads.c.user_key == bindparam("user"), threads.c.thread_key != bindparam("thread"))
-    .where(or_(threads.c.live.is_not(None), threads.c.updated_at > bindparam("since")))
-    .limit(1)
-)
 _INSERT = insert_if_absent(blobs)

@@ -57,6 +57,7 @@ class Database:
         self._url, self._pool_size = _parse(url), pool_size
         self._server = mysql.Server(self._url, tls)
         self.kind = self._url.get_backend_name()
+        self.is_vitess = False
         self.sqlite_file = Path(str(self._url.database)) if self.kind == "sqlite" else None
         # For migrations, and for its dialect, which learns the server's version from them.
         self.engine = _engine(self._server)
@@ -79,7 +80,8 @@ class Database:
             raise SetupError(
                 f"the database's max_allowed_packet is {max_packet}. Set it to 16M or more."
             )
-        if "Vitess" in version:
+        self.is_vitess = "Vitess" in version
+        if self.is_vitess:
             names = [name for (name,) in await self.execute(text("SHOW VITESS_SHARDS"))]
             if ranges := key_ranges(names, str(self._url.database)):
                 self.shards = [self._shard(*each) for each in ranges]

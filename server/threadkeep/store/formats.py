@@ -80,8 +80,13 @@ def dump_patch(changes: Patch, number: int, piece: bytes) -> bytes:
     data = _seal(codec.encode(changes), number)
     alone, with_piece = _compress(data), data
     if _WORTH_COMPRESSING <= len(data) <= _WINDOW:
-        with_piece = _LIKE_PIECE + _deflate(data, piece[:_WINDOW])
+        with_piece = _LIKE_PIECE + _deflate(data, primer(piece))
     return with_piece if len(with_piece) < len(alone) // 2 else alone
+
+
+def primer(piece: bytes) -> bytes:
+    """All of a run's piece that its patch depends on."""
+    return piece[:_WINDOW]
 
 
 def needs_piece(data: bytes) -> bool:
@@ -90,7 +95,7 @@ def needs_piece(data: bytes) -> bool:
 
 def load_patch(data: bytes, number: int, piece: bytes) -> Patch:
     if needs_piece(data):
-        data = _inflate(_COMPRESSED + data[1:], piece[:_WINDOW])
+        data = _inflate(_COMPRESSED + data[1:], primer(piece))
     return load(data, Patch, number)
 
 

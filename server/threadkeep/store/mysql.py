@@ -30,7 +30,7 @@ _NO_GAP_LOCKS = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
 # The version check in `writes` relies on a NULL being refused, and so on the strict mode.
 _DEFAULTS = (
     "SET sql_mode = 'STRICT_ALL_TABLES', completion_type = 0, sql_safe_updates = 0, "
-    f"sql_big_selects = 1, sql_select_limit = {2**64 - 1}"
+    f"sql_big_selects = 1, sql_select_limit = {2**64 - 1}, group_concat_max_len = {16 * MIB}"
 )
 _FACTS = "SELECT @@max_allowed_packet, @@read_only, @@innodb_read_only"
 _COMMIT = "COMMIT"

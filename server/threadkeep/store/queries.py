@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ClauseElement,
@@ -12,35 +12,25 @@ from sqlalchemy import (
     and_,
     bindparam,
     func,
-    literal_column,
-    null,
     or_,
     select,
     tuple_,
-    union_all,
 )
 
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
-from threadkeep.store import thread_record
+from threadkeep.store import run_reads, thread_record
 from threadkeep.store.database import Database
 from threadkeep.store.gathering import Gathering
 from threadkeep.store.records import LogRow
+from threadkeep.store.run_reads import WINDOW_BYTES, WINDOW_RUNS, Cell
+from threadkeep.store.run_reads import RunColumn as RunColumn
 from threadkeep.store.sql import Query
-from threadkeep.store.tables import items, logs, runs, threads
-
-RunColumn = Literal["piece", "ids", "summary", "state"]
-Cells = dict[RunColumn, dict[int, bytes | None]]
+from threadkeep.store.sql import of_thread as of_thread
+from threadkeep.store.tables import items, logs, threads
 
 _ALL = 2**31 - 1
 _LONGEST_LIST = 64
-
-
-def of_thread(table: Table, suffix: str = "") -> ColumnElement[bool]:
-    return and_(
-        table.c.user_key == bindparam(f"user{suffix}"),
-        table.c.thread_key == bindparam(f"thread{suffix}"),
-    )
 
 
 def of_threads(table: Table) -> ColumnElement[bool]:
@@ -61,7 +51,7 @@ class Head(NamedTuple):
 
     thread: Thread
     state: bytes | None
-    cells: Cells
+    cells: dict[RunColumn, dict[int, Cell]]
 
 
 class ListedThread(NamedTuple):
@@ -75,31 +65,39 @@ class ListedThread(NamedTuple):
 class Queries:
     def __init__(self, database: Database) -> None:
         self._execute = database.execute
-        self._dialect = database.kind
+        # Vitess keeps `group_concat_max_len` at 1 KiB.
+        self._may_pack = database.kind == "mysql" and not database.is_vitess
         self._shard_of, read = database.shard_of, partial(_read_rows, database)
         self._rows = {shard: Gathering(read, database.tasks) for shard in database.shards}
 
     async def head(self, key: ThreadKey, columns: tuple[RunColumn, ...], most: int | None) -> Head:
-        """With all runs, or the newest `most` up to the tip. Some may be of other branches."""
+        """With the newest `most` runs up to the tip, or a window. Some may be of other branches."""
         if not columns:
             record, state = await self._rows[self._shard_of(key.user_key)].get(key) or (None, None)
             return Head(Thread() if record is None else thread_record.load(record), state, {})
-        statement = _head(columns, self._dialect, is_whole=not most)
-        rows = await self._execute(statement, bind(key, most=most))
-        first, second = {row[0]: row[1] for row in rows}, {row[0]: row[2] for row in rows}
-        if 0 not in first:
-            return Head(Thread(), None, {})
-        thread, state = thread_record.load(first.pop(0)), second.pop(0)
-        return Head(thread, state, dict(zip(columns, (first, second), strict=False)))
+        most = min(most or WINDOW_RUNS, WINDOW_RUNS)
+        values = bind(key, most=most, share=WINDOW_BYTES // most)
+        cells: dict[RunColumn, dict[int, Cell]] = {}
+        if columns == ("piece",) and self._may_pack:
+            [(record, state, packed)] = await self._execute(run_reads.packed_head(), values)
+            cells["piece"] = run_reads.unpack(packed or b"")
+        else:
+            rows = await self._execute(run_reads.head(columns), values)
+            record, state = next((row[1:] for row in rows if not row[0]), (None, None))
+            for at, name in enumerate(columns, 1):
+                cells[name] = {row[0]: run_reads.cell(row[at]) for row in rows if row[0]}
+        return Head(Thread() if record is None else thread_record.load(record), state, cells)
 
     async def runs(
-        self, key: ThreadKey, column: RunColumn, numbers: Sequence[int]
-    ) -> dict[int, bytes | None]:
-        """One column of these runs, and perhaps of runs between them."""
-        listed = len(numbers) <= _LONGEST_LIST
-        which = {"numbers": numbers} if listed else {"low": min(numbers), "high": max(numbers)}
-        rows = await self._execute(_runs(column, listed), bind(key) | which)
-        return dict(rows)
+        self, key: ThreadKey, column: RunColumn, numbers: Sequence[int], *, is_bounded: bool = False
+    ) -> dict[int, Cell]:
+        """One column of these runs. If it `is_bounded`, a large value comes as its length."""
+        low, high = min(numbers), max(numbers)
+        is_listed = high - low >= len(numbers)
+        statement = run_reads.column(column, is_listed=is_listed, is_bounded=is_bounded)
+        which = {"numbers": numbers} if is_listed else {"low": low, "high": high}
+        rows = await self._execute(statement, bind(key, share=WINDOW_BYTES // len(numbers)) | which)
+        return {number: run_reads.cell(data) for number, data in rows} if is_bounded else dict(rows)
 
     async def log(self, key: ThreadKey, number: int, *, most: int | None = None) -> list[LogRow]:
         rows = await self._execute(_LOG, bind(key, number=number, most=most or _ALL))
@@ -119,9 +117,12 @@ class Queries:
                 found.setdefault(thread_key, []).append(LogRow(*row))
         return {thread_key: sorted(rows) for thread_key, rows in found.items()}
 
-    async def items(self, key: ThreadKey, numbers: Sequence[int]) -> dict[int, bytes]:
-        rows = await self._execute(_ITEMS, bind(key, numbers=numbers)) if numbers else []
-        return dict(rows)
+    async def items(
+        self, key: ThreadKey, numbers: Sequence[int], most_bytes: int = _ALL
+    ) -> dict[int, bytes]:
+        """Those that are there, and each within `most_bytes`."""
+        values = bind(key, numbers=numbers, most=most_bytes)
+        return dict(await self._execute(_ITEMS, values)) if numbers else {}
 
     async def threads(
         self, user_key: bytes, most: int, before: tuple[int, bytes] | None
@@ -180,7 +181,9 @@ _THREADS = (
     .with_hint(threads, "FORCE INDEX (threads_by_recency)", "mysql")
 )
 _ITEMS = select(*items.c["number", "request"]).where(
-    of_thread(items), items.c.number.in_(bindparam("numbers", expanding=True))
+    of_thread(items),
+    items.c.number.in_(bindparam("numbers", expanding=True)),
+    func.length(items.c.request) <= bindparam("most"),
 )
 _LOG = (
     select(*logs.c["number", "position", "events"])
@@ -188,32 +191,6 @@ _LOG = (
     .order_by(logs.c.position)
     .limit(bindparam("most"))
 )
-
-
-@cache
-def _head(columns: tuple[RunColumn, ...], dialect: str, *, is_whole: bool) -> ClauseElement:
-    """The thread as row 0, and one or two columns of runs. As a join, MySQL would sort them."""
-    thread = select(literal_column("0"), *threads.c["record", "state"]).where(of_thread(threads))
-    every = select(*runs.c["number", *columns], *[null()] * (2 - len(columns))).where(
-        of_thread(runs)
-    )
-    if is_whole:
-        return union_all(thread, every)
-    tip = select(threads.c.tip).where(of_thread(threads)).scalar_subquery()
-    newest = (
-        every.where(runs.c.number <= tip).order_by(runs.c.number.desc()).limit(bindparam("most"))
-    )
-    return union_all(thread, select(newest.subquery()) if dialect == "sqlite" else newest)
-
-
-@cache
-def _runs(column: RunColumn, listed: bool) -> ClauseElement:
-    which = (
-        runs.c.number.in_(bindparam("numbers", expanding=True))
-        if listed
-        else runs.c.number.between(bindparam("low"), bindparam("high"))
-    )
-    return select(*runs.c["number", column]).where(of_thread(runs), which)
 
 
 @cache

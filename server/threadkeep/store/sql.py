@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
-from sqlalchemy import ClauseElement, Dialect
+from sqlalchemy import ClauseElement, ColumnElement, Dialect, Table, and_, bindparam
 from sqlalchemy.sql.compiler import SQLCompiler
 
 Rows = Sequence[tuple[Any, ...]]
@@ -26,6 +26,13 @@ class Query(NamedTuple):
             return compiled.string, self.values
         expanded = compiled.construct_expanded_state(self.values)
         return expanded.statement, [expanded.positional_parameters]
+
+
+def of_thread(table: Table, suffix: str = "") -> ColumnElement[bool]:
+    return and_(
+        table.c.user_key == bindparam(f"user{suffix}"),
+        table.c.thread_key == bindparam(f"thread{suffix}"),
+    )
 
 
 @lru_cache(1024)

@@ -1,9 +1,11 @@
 """One version of a thread, and what has been read of it so far."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from itertools import islice
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
+from contextlib import aclosing
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from threadkeep.agui import patch
 from threadkeep.agui.events import NO_STATE, Json, run_error
@@ -16,8 +18,10 @@ from threadkeep.model.thread import Item, Standing, StateTrail
 from threadkeep.store import formats
 from threadkeep.store.queries import Head, Queries, RunColumn
 from threadkeep.store.records import Change
+from threadkeep.store.run_reads import WINDOW_RUNS
 from threadkeep.store.writer import Stale
-from threadkeep.tasks import breathe
+from threadkeep.tasks import Stint
+from threadkeep.threads.cells import Cells
 from threadkeep.threads.index import Index, Indexes
 from threadkeep.threads.replay import Replay
 
@@ -26,8 +30,6 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 _FIRST_STRIDE = 16
-_RUNS_AT_ONCE = 2000
-_NO_ROW = b"?"  # Reads as damaged, where NULL would mean that there is nothing to store.
 
 
 class Reading:
@@ -45,37 +47,55 @@ class Reading:
         self._queries = queries
         self._indexes = indexes
         self._state = head.state
-        self._cells = head.cells
-        self._pieces: dict[int, Piece] = {}
+        self._cells = Cells(queries, key, head.cells)
 
     def advance(self, change: Change) -> None:
         """Become a reading of the version that a change made. What was read still holds."""
         self.thread, self._state = change.thread, change.state or self._state
         self.branch = self.thread.tree.branch(self.thread.head)
 
-    async def pieces(self, numbers: Sequence[int]) -> list[Piece]:
-        if missing := [number for number in numbers if number not in self._pieces]:
-            loaded = await self._load("piece", missing, formats.load_piece, _piece_of)
-            self._pieces.update(zip(missing, loaded, strict=True))
-        return [self._pieces[number] for number in numbers]
+    async def windows(
+        self, numbers: Iterable[int], stride: int = WINDOW_RUNS
+    ) -> AsyncGenerator[dict[int, Piece]]:
+        """The pieces of these runs, a bounded number of bytes at a time."""
+        async with aclosing(self._cells.windows("piece", numbers, stride)) as windows:
+            async for window in windows:
+                pieces: dict[int, Piece] = {}
+                for number, data in window.items():
+                    try:
+                        pieces[number] = formats.load_piece(data, number)
+                        continue
+                    except formats.Damaged:
+                        pieces[number] = await self._rebuild_piece(number, data)
+                    yield pieces  # That one may be of any size.
+                    pieces = {}
+                window.clear()
+                if pieces:
+                    yield pieces
+
+    async def pieces(self, numbers: Iterable[int]) -> list[Piece]:
+        return [piece async for window in self.windows(numbers) for piece in window.values()]
 
     async def walk(self, numbers: Iterable[int]) -> AsyncIterator[tuple[int, Piece]]:
-        """Each run with its piece, read in growing strides."""
-        numbers, stride = iter(numbers), _FIRST_STRIDE
-        for number in numbers:
-            if number in self._pieces or number in self._cells.get("piece", ()):
-                batch = [number]
-            else:
-                batch, stride = [number, *islice(numbers, stride)], min(stride * 2, 1024)
-                await self._fetch("piece", batch)
-            for each in batch:
-                yield each, (await self.pieces([each]))[0]
+        """Each run with its piece, read in growing strides, for a caller who may stop early."""
+        async with aclosing(self.windows(numbers, _FIRST_STRIDE)) as windows:
+            async for window in windows:
+                for each in window.items():
+                    yield each
 
-    async def summaries(self, numbers: Sequence[int]) -> list[Summary]:
+    async def changes_to(self, numbers: Iterable[int], newest: int) -> list[Piece]:
+        """The runs up to `newest` that changed these runs' messages, less their own messages."""
+        changers = (await self.index()).changers(numbers, self.thread.tree.branch(newest))
+        return [replace(piece, body=b"") async for _, piece in self.walk(changers)]
+
+    def each_summary(self, numbers: Iterable[int]) -> AsyncIterator[tuple[int, Summary]]:
         def load(data: bytes | None, number: int) -> Summary:
             return formats.load(data, Summary, number)
 
-        return await self._load("summary", numbers, load, self.summary_of)
+        return self._each("summary", numbers, load, self.summary_of)
+
+    async def summaries(self, numbers: Iterable[int]) -> list[Summary]:
+        return [summary async for _, summary in self.each_summary(numbers)]
 
     def summary_of(self, run: Run) -> Summary:
         fold, ending = run.fold, run.fold.ending
@@ -92,8 +112,7 @@ class Reading:
             def load(data: bytes | None, number: int) -> Ids:
                 return formats.load(data, Ids, number)
 
-            loaded = await self._load("ids", numbers, load, lambda run: ids_of(run.fold))
-            for number, ids in zip(numbers, loaded, strict=True):
+            async for number, ids in self._each("ids", numbers, load, lambda r: ids_of(r.fold)):
                 index.add(number, ids)
             self._indexes.keep(self.key, thread, index)
         return index
@@ -116,13 +135,17 @@ class Reading:
                 number = thread.tip
         trail = await self.trail(number)
         numbers = thread.tree.branch(number).between(trail.first, trail.last)
-        await self._fetch("state", numbers)
-        patches = {each: data for each in numbers if (data := self._cells["state"][each])}
-        await self._fetch("piece", [n for n, data in patches.items() if formats.needs_piece(data)])
+        patches: dict[int, bytes] = {}
+        async for window in self._cells.windows("state", numbers):
+            patches |= {each: data for each, data in window.items() if data}
+        primers: dict[int, bytes] = {}
+        primed = [each for each, data in patches.items() if formats.needs_piece(data)]
+        async for window in self._cells.windows("piece", primed):
+            primers |= {each: formats.primer(data or b"") for each, data in window.items()}
         state: Json = {}
         for each, data in patches.items():
             try:
-                changes = formats.load_patch(data, each, self._cells["piece"].get(each) or b"")
+                changes = formats.load_patch(data, each, primers.get(each, b""))
                 state = patch.apply(state, changes)
             except (formats.Damaged, patch.PatchFailed):
                 state = (await self.replay(each, state)).fold.state
@@ -149,54 +172,56 @@ class Reading:
             replay.expect_ending()
         return replay.run
 
-    async def requests(self, items: Sequence[Item]) -> list[dict[str, Json] | None]:
-        """The request of each item, or None if it is damaged. Raises `Stale` if one has left."""
-        rows = await self._queries.items(self.key, [item.number for item in items])
-        if len(rows) < len(items) and not await self.is_current():
-            raise Stale
-        return [self._request(item, rows.get(item.number)) for item in items]
+    async def small_items(self, items: Sequence[Item], most_bytes: int) -> dict[int, bytes]:
+        """The stored requests of those items that are within an equal share of some bytes."""
+        numbers = [item.number for item in items]
+        return await self._queries.items(self.key, numbers, most_bytes // (len(items) or 1))
+
+    async def request(self, item: Item, stored: bytes | None = None) -> dict[str, Json] | None:
+        """An item's request, or None if it is damaged. Raises `Stale` if it has left."""
+        if stored is None:
+            stored = (await self._queries.items(self.key, [item.number])).get(item.number)
+            if stored is None and not await self.is_current():
+                raise Stale
+        try:
+            return formats.load(stored, dict, item.number)
+        except formats.Damaged:
+            logger.warning("the item %r of %r is damaged", item.id, self.key)
+            return None
 
     async def is_current(self) -> bool:
         versions = await self._queries.versions([self.key])
         return versions.get(self.key.thread_key, (0, None))[0] == self.thread.version
 
-    def _request(self, item: Item, data: bytes | None) -> dict[str, Json] | None:
-        try:
-            return formats.load(data, dict, item.number)
-        except formats.Damaged:
-            logger.warning("the item %r of %r is damaged", item.id, self.key)
-            return None
+    async def was_deleted(self) -> bool:
+        """Since this version. Its rows then look damaged."""
+        return (await self._queries.head(self.key, (), None)).thread.epoch != self.thread.epoch
 
-    async def _load(
+    async def _each(
         self,
         column: RunColumn,
-        numbers: Sequence[int],
+        numbers: Iterable[int],
         load: Callable[[bytes | None, int], T],
         rebuild: Callable[[Run], T],
-    ) -> list[T]:
-        await self._fetch(column, numbers)
-        cells, values = self._cells[column], []
-        for count, number in enumerate(numbers, 1):
-            if count % _RUNS_AT_ONCE == 0:
-                await breathe()
-            try:
-                values.append(load(cells[number], number))
-            except formats.Damaged:
-                if cells[number] != b"":
-                    logger.warning("rebuilding the %s of run %d of %r", column, number, self.key)
-                run = await self.replay(number)
-                if run.damage and column == "piece":
-                    self.damage[number] = run.damage
-                values.append(rebuild(run))
-        return values
+    ) -> AsyncIterator[tuple[int, T]]:
+        """One at a time, since a value that is stored compressed may be of any size."""
+        stint = Stint()
+        async for window in self._cells.windows(column, numbers):
+            for number, data in window.items():
+                try:
+                    value = load(data, number)
+                except formats.Damaged:
+                    value = rebuild(await self._rebuild(column, number, data))
+                yield number, value
+                await stint.pause_if_long()
 
-    async def _fetch(self, column: RunColumn, numbers: Sequence[int]) -> None:
-        cells = self._cells.setdefault(column, {})
-        if missing := [number for number in numbers if number not in cells]:
-            cells |= dict.fromkeys(missing, _NO_ROW) | await self._queries.runs(
-                self.key, column, missing
-            )
+    async def _rebuild_piece(self, number: int, stored: bytes | None) -> Piece:
+        run = await self._rebuild("piece", number, stored)
+        if run.damage:
+            self.damage[number] = run.damage
+        return Piece.of(run.fold)
 
-
-def _piece_of(run: Run) -> Piece:
-    return Piece.of(run.fold)
+    async def _rebuild(self, column: RunColumn, number: int, stored: bytes | None) -> Run:
+        if stored != b"":
+            logger.warning("rebuilding the %s of run %d of %r", column, number, self.key)
+        return await self.replay(number)

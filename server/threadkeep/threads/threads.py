@@ -22,6 +22,7 @@ from threadkeep.store.records import Change
 from threadkeep.store.writer import Stale, Writer
 from threadkeep.tasks import Tasks
 from threadkeep.threads.index import Indexes
+from threadkeep.threads.items import Items
 from threadkeep.threads.older_attachments import OlderAttachments
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.signals import Signal, Signals
@@ -45,6 +46,7 @@ class Threads:
         self.instance = instance
         self.signals = Signals()
         self.tasks = Tasks()
+        self.items = Items()
         self._listeners: Sequence[Callable[[Commit], None]] = ()
         self._queries = queries
         self._writer, self._require_app = writer, require_app

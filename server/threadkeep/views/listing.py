@@ -9,29 +9,19 @@ from threadkeep.agui.log import Entry
 from threadkeep.agui.transcript import Piece
 from threadkeep.auth.policy import Policy, Screen
 from threadkeep.errors import Error, Reason, unknown_run
-from threadkeep.limits import MIB
+from threadkeep.limits import PAGE_BYTES
 from threadkeep.model.cursor import Cursor
 from threadkeep.model.keys import ThreadKey
-from threadkeep.model.run import Run
-from threadkeep.model.summary import Summary
 from threadkeep.runs.feeds import Feeds
 from threadkeep.store.queries import RunColumn
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.threads import Threads
 from threadkeep.threads.turns import newest_turns
+from threadkeep.views.listed_runs import ListedRun, describe
 from threadkeep.views.view import View
 
-# A page fits the 4 MiB that a gRPC client takes by default.
-PAGE_BYTES = 3 * MIB
-
-
-@dataclass(frozen=True)
-class ListedRun:
-    summary: Summary
-    parent_id: str
-    # The runs that share its parent, itself included, oldest first.
-    sibling_ids: list[str]
-    is_on_branch: bool
+# The database goes over all that is asked for, even if the page is full after one large message.
+_RUNS_AT_FIRST = 128
 
 
 @dataclass(frozen=True)
@@ -52,7 +42,8 @@ class Listing:
         """The newest whole turns within `size` messages, and their runs, oldest first."""
         best_effort = view.options.best_effort
         columns: tuple[RunColumn, ...] = () if token else ("piece", "summary")
-        reading = await self._threads.read(key, columns, size // 2 + 2, best_effort=best_effort)
+        most = min(size // 2 + 2, _RUNS_AT_FIRST)
+        reading = await self._threads.read(key, columns, most, best_effort=best_effort)
         thread, run = reading.thread, await self._feeds.peek(reading)
         start = _start(reading, token)
         live = Piece.of(run.fold) if run else None
@@ -65,27 +56,25 @@ class Listing:
             )
 
         numbers = await newest_turns(
-            reading, older(start.number), size, lambda p: p.count, live=shown
+            reading, older(start.number), size, lambda p: p.count, live=shown, most_bytes=PAGE_BYTES
         )
         bodies = await _bodies(reading, numbers, live, is_older=bool(token))
         if shown:
             bodies[start.number] = shown.body
-        if (
-            damage := None
-            if best_effort
-            else next(iter(reading.damage.values()), run and run.damage)
-        ):
+        damage = next(filter(None, map(reading.damage.get, numbers)), run and run.damage)
+        if damage and not best_effort:
             raise Error(Reason.HISTORY_DAMAGED, f"The stored history is damaged: {damage}.")
 
-        runs = await _describe(reading, list(bodies), run, view.policy)
+        runs = await describe(reading, list(reversed(bodies)), run, view.policy)
         listed: list[ListedMessage] = []
         covered: list[ListedRun] = []
         room = PAGE_BYTES
         for number in reversed(bodies):
+            if number not in runs or ((room := room - runs[number].size) < 0 and covered):
+                return listed[::-1], covered[::-1], str(Cursor(thread.epoch, number, 0))
             messages = view.policy.messages(transcript.messages_in([bodies[number]]))
             if number == start.number and start.position:
                 del messages[start.position :]
-            room -= len(codec.encode(runs[number].summary.ending))
             if not (messages or runs[number].summary.imported):
                 covered.append(runs[number])  # It said nothing, but may have failed or forked.
             while messages:
@@ -108,16 +97,15 @@ class Listing:
         reading = await self._threads.read(key, () if token else ("summary",), size)
         thread, start = reading.thread, _start(reading, token).number
         numbers = list(range(start, max(start - size, thread.tree.first - 1), -1))
-        runs = await _describe(reading, numbers, await self._feeds.peek(reading), policy)
-        imported = [number for number in numbers if runs[number].summary.imported]
-        pieces = dict(zip(imported, await reading.pieces(imported), strict=True))
+        runs = await describe(reading, numbers, await self._feeds.peek(reading), policy)
+        imported = [number for number, run in runs.items() if run.summary.imported]
+        unlisted = {n async for n, piece in reading.walk(imported) if not piece.opens_turn}
         listed: list[ListedRun] = []
         room = PAGE_BYTES
         for number in numbers:
-            summary = runs[number].summary
-            if (room := room - len(codec.encode([summary.ending, summary.resume]))) < 0 and listed:
+            if number not in runs or ((room := room - runs[number].size) < 0 and listed):
                 return listed, str(Cursor(thread.epoch, number, 0))
-            if number not in pieces or pieces[number].opens_turn:
+            if number not in unlisted:
                 listed.append(runs[number])
         following = start - size
         return listed, str(Cursor(thread.epoch, following, 0)) if following in thread.tree else ""
@@ -160,33 +148,11 @@ async def _bodies(
     current = [number for number in numbers if number in reading.branch]
     later = [live] if live else []
     if is_older:
-        ended = reading.thread.tree.branch(reading.thread.tip)
-        later[:0] = await reading.pieces((await reading.index()).changers(current, ended))
-    joined = dict(zip(current, transcript.join(await reading.pieces(current), later), strict=True))
+        later[:0] = await reading.changes_to(current, reading.thread.tip)
+    pieces = dict(zip(numbers, await reading.pieces(numbers), strict=True))
+    joined = dict(zip(current, transcript.join([pieces[n] for n in current], later), strict=True))
     bodies = {}
-    for number, piece in zip(numbers, await reading.pieces(numbers), strict=True):
+    for number, piece in pieces.items():
         late = transcript.body_of([result for _, result in piece.late])
         bodies[number] = joined.get(number, b",".join(filter(None, (late, piece.body))))
     return bodies
-
-
-async def _describe(
-    reading: Reading, numbers: list[int], live: Run | None, policy: Policy
-) -> dict[int, ListedRun]:
-    tree = reading.thread.tree
-    siblings = {n: sorted({n, *tree.children(tree.parent(n))}) for n in numbers}
-    related = {*numbers, *map(tree.parent, numbers)}.union(*siblings.values()) - {0}
-    ended = sorted(related - {reading.thread.live})
-    summaries = dict(zip(ended, await reading.summaries(ended), strict=True))
-    if live:
-        summaries[live.number] = reading.summary_of(live)
-    names = {0: ""} | {number: summary.standing.run_id for number, summary in summaries.items()}
-    return {
-        number: ListedRun(
-            policy.summary(summaries[number]),
-            names[tree.parent(number)],
-            [names[sibling] for sibling in siblings[number]],
-            number in reading.branch,
-        )
-        for number in numbers
-    }

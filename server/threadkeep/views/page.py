@@ -1,7 +1,6 @@
 """A stretch of a branch's transcript, in whole turns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from threadkeep.agui import transcript
 from threadkeep.agui.events import Json, Message, pick
@@ -13,18 +12,13 @@ from threadkeep.threads.reading import Reading
 from threadkeep.threads.turns import newest_turns
 
 
-@dataclass
-class Page:
+class Page(NamedTuple):
     numbers: list[int]
-    pieces: list[Piece]
-    # Later runs that changed these ones' messages.
-    later: list[Piece] = field(default_factory=list)
-    summaries: list[Summary] = field(default_factory=list)
-    # If set, the page stops short at this damage.
-    damage: str | None = None
+    # The last run whose changes to their messages count.
+    newest: int
 
 
-async def load_page(
+async def find_page(
     reading: Reading, tip: int, limit: int, live: Piece | None = None, *, is_older: bool = False
 ) -> Page:
     """The newest turns up to `tip`. If it `is_older`, the branch goes on after them."""
@@ -33,15 +27,7 @@ async def load_page(
         numbers = await newest_turns(reading, reversed(branch), limit, _count, live=live)
     else:
         numbers = list(branch)
-    page = Page(numbers, await reading.pieces(numbers))
-    if is_older:
-        ended = reading.thread.tree.branch(reading.thread.tip)
-        page.later = await reading.pieces((await reading.index()).changers(numbers, ended))
-    if reading.damage and not reading.best_effort:
-        for at, number in enumerate(numbers):
-            if number in reading.damage:
-                return Page(numbers[: at + 1], page.pieces[: at + 1], damage=reading.damage[number])
-    return page
+    return Page(numbers, reading.thread.tip if is_older else tip)
 
 
 async def run_before(reading: Reading, message_id: str, live: Piece | None, is_live: bool) -> int:
@@ -81,19 +67,22 @@ def with_lifecycle(key: ThreadKey, body: bytes, piece: Piece, summary: Summary) 
     return transcript.body_of(messages)
 
 
-def metadata_of(key: ThreadKey, summaries: Sequence[Summary]) -> Json:
-    def stamped(stamps: dict[str, tuple[int, str | None]]) -> Json:
-        return {k: {"author": by or key.app, "timestamp": time} for k, (time, by) in stamps.items()}
+class Metadata:
+    """The author and time of each run, message and tool call."""
 
-    found: Json = {"runs": {}, "messages": {}, "toolCalls": {}}
-    for summary in summaries:
+    def __init__(self, key: ThreadKey) -> None:
+        self.found: Json = {"runs": {}, "messages": {}, "toolCalls": {}}
+        self._key = key
+
+    def add(self, summary: Summary) -> None:
+        key, found = self._key, self.found
         if not summary.imported:
             run = {"author": key.user_id, "forwardedProps": summary.forwarded_props}
             run = {name: value for name, value in run.items() if value is not None}
             found["runs"][summary.standing.run_id] = run | {"timestamp": summary.started_at}
-        found["messages"] |= stamped(summary.messages)
-        found["toolCalls"] |= stamped(summary.calls)
-    return found
+        for kind, stamps in (("messages", summary.messages), ("toolCalls", summary.calls)):
+            for name, (time, author) in stamps.items():
+                found[kind][name] = {"author": author or key.app, "timestamp": time}
 
 
 def _marker(run_id: str, kind: str, content: Json) -> Message:

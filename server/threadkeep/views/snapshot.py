@@ -40,30 +40,44 @@ def needs_reset(held: Sequence[str], bodies: list[bytes]) -> bool:
     return ours[: len(held)] != list(held)
 
 
-def divide(bodies: Iterable[bytes], most: int, length: Length = len) -> list[bytes]:
-    """Join bodies into parts of at most so many bytes, or else of one message."""
-    parts: list[list[bytes]] = [[]]
-    size = 0
-    for body in _no_larger_than(bodies, most, length):
-        if parts[-1] and size + length(body) > most:
-            parts.append([])
-            size = 0
-        parts[-1].append(body)
-        size += length(body) + 1
-    return [b",".join(part) for part in parts]
+class Divider:
+    """Joins bodies into parts of at most so many bytes, or else of one message."""
+
+    def __init__(self, most: int, length: Length) -> None:
+        self._most, self._length = most, length
+        self._bodies: list[bytes] = []
+        self._size = 0
+
+    def add(self, bodies: list[bytes]) -> Iterator[bytes]:
+        """The parts that these complete."""
+        if (size := self._size + sum(map(self._length, bodies)) + len(bodies)) <= self._most:
+            self._bodies += filter(None, bodies)
+            self._size = size
+            return
+        for body in _no_larger_than(bodies, self._most, self._length):
+            size = self._length(body)
+            if self._size + size > self._most and self._bodies:
+                yield self.rest()
+            self._bodies.append(body)
+            self._size += size + 1
+
+    def rest(self) -> bytes:
+        bodies, self._bodies, self._size = self._bodies, [], 0
+        return b",".join(bodies)
 
 
-def events_for(parts: list[bytes], extras: Event, thread_id: str, run_id: str) -> list[bytes]:
-    """A snapshot of the first part. Each further one is the input of a run of its own."""
-    events = [_ending_in({"type": "MESSAGES_SNAPSHOT"} | extras, b'"messages":[', parts[0], b"]")]
+def first_event(part: bytes, extras: Event) -> bytes:
+    return _ending_in({"type": "MESSAGES_SNAPSHOT"} | extras, b'"messages":[', part, b"]")
+
+
+def further_events(part: bytes, thread_id: str, run_id: str) -> list[bytes]:
+    """Each part after the first is the input of a run of its own."""
     ids = {"threadId": thread_id, "runId": run_id}
-    for part in parts[1:]:
-        run_input = _ending_in(ids | NO_TOOLS, b'"messages":[', part, b"]")
-        events.append(codec.encode(run_finished(thread_id, run_id) | _DIVIDER))
-        events.append(
-            _ending_in({"type": "RUN_STARTED", **ids, **_DIVIDER}, b'"input":', run_input)
-        )
-    return events
+    run_input = _ending_in(ids | NO_TOOLS, b'"messages":[', part, b"]")
+    return [
+        codec.encode(run_finished(thread_id, run_id) | _DIVIDER),
+        _ending_in({"type": "RUN_STARTED", **ids, **_DIVIDER}, b'"input":', run_input),
+    ]
 
 
 def _ending_in(fields: dict[str, Json], *last_member: bytes) -> bytes:

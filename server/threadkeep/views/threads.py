@@ -9,7 +9,7 @@ from threadkeep.model.keys import ThreadKey, digest
 from threadkeep.model.thread import Thread
 from threadkeep.store.queries import ListedThread, Queries
 from threadkeep.store.writer import Stale
-from threadkeep.threads.items import Queued, read_items
+from threadkeep.threads.items import Queued
 from threadkeep.threads.threads import Threads
 
 
@@ -40,4 +40,4 @@ class ThreadReader:
         while True:
             reading = await self._threads.read(key)
             with suppress(Stale):
-                return reading.thread, await read_items(reading, caller.policy)
+                return reading.thread, await self._threads.items.read(reading, caller.policy)

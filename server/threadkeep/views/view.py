@@ -42,9 +42,10 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     # Whether attachments come as their bytes, rather than as URLs.
     inline: bool = False
 
-    def length(self, encoded: bytes) -> int:
-        """About how long encoded JSON is by the time that it is sent."""
-        return inline_length(encoded) if self.inline else len(encoded)
+    @property
+    def length(self) -> Callable[[bytes], int]:
+        """Says about how long encoded JSON is by the time that it is sent."""
+        return inline_length if self.inline else len
 
 
 def wants_inline(attachments: str) -> bool:

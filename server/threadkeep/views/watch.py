@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator
-from contextlib import ExitStack, aclosing
+from contextlib import ExitStack, aclosing, suppress
 from dataclasses import dataclass
 
 from threadkeep.errors import Error, Reason
@@ -11,11 +11,12 @@ from threadkeep.model.cursor import Cursor
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
 from threadkeep.store.writer import Stale
-from threadkeep.threads.items import Queued, read_items
+from threadkeep.threads.items import Queued
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.signals import Signal
 from threadkeep.threads.threads import Threads
 from threadkeep.views.history import History
+from threadkeep.views.parts import Deleted
 from threadkeep.views.view import Frame, View
 from threadkeep.views.viewer import Viewer
 
@@ -74,12 +75,13 @@ class Watch:
             return
         self._told = (thread.head, thread.moves)
         told = None
-        async with aclosing(self._history.tell(reading, self._viewer, cursor)) as frames:
-            async for frame in frames:
-                if frame.events:
-                    yield (told := frame)
-                while signal.changed.is_set():
-                    yield await self._update(await self._reread(signal), signal)
+        with suppress(Deleted):  # A fresh snapshot follows, as after any deletion.
+            async with aclosing(self._history.tell(reading, self._viewer, cursor)) as frames:
+                async for frame in frames:
+                    if frame.events:
+                        yield (told := frame)
+                    while signal.changed.is_set():
+                        yield await self._update(await self._reread(signal), signal)
         if told and sum(map(len, told.events)) > _KEPT_BYTES:
             # Each layer down to the socket holds on to the last thing that it passed on.
             yield Frame([])
@@ -96,6 +98,8 @@ class Watch:
             if known == list(thread.queue.items):
                 return Update(thread, None)
             try:
-                return Update(thread, await read_items(reading, self._viewer.view.policy))
+                return Update(
+                    thread, await self._threads.items.read(reading, self._viewer.view.policy)
+                )
             except Stale:
                 reading = await self._reread(signal)

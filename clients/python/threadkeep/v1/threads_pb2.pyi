@@ -131,6 +131,8 @@ class Run(google.protobuf.message.Message):
     STATUS_FIELD_NUMBER: builtins.int
     PARENT_RUN_ID_FIELD_NUMBER: builtins.int
     SIBLING_RUN_IDS_FIELD_NUMBER: builtins.int
+    SIBLING_COUNT_FIELD_NUMBER: builtins.int
+    SIBLING_INDEX_FIELD_NUMBER: builtins.int
     ROLLED_BACK_FIELD_NUMBER: builtins.int
     IMPORTED_FIELD_NUMBER: builtins.int
     START_TIME_FIELD_NUMBER: builtins.int
@@ -144,6 +146,10 @@ class Run(google.protobuf.message.Message):
     status: global___RunStatus.ValueType
     parent_run_id: builtins.str
     """The run that this one follows. Empty for the first of a branch from the very start."""
+    sibling_count: builtins.int
+    """How many runs have the same parent, this one included."""
+    sibling_index: builtins.int
+    """How many of those are older than this one."""
     rolled_back: builtins.bool
     """Whether the run is off the current branch."""
     imported: builtins.bool
@@ -160,7 +166,7 @@ class Run(google.protobuf.message.Message):
     @property
     def sibling_run_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The runs with the same parent, this one included, oldest first. More than one is a fork:
-        pass any of them to `SwitchBranch`.
+        pass any of them to `SwitchBranch`. Of more than 50, these are the 50 around this one.
         """
 
     @property
@@ -178,6 +184,8 @@ class Run(google.protobuf.message.Message):
         status: global___RunStatus.ValueType = ...,
         parent_run_id: builtins.str = ...,
         sibling_run_ids: collections.abc.Iterable[builtins.str] | None = ...,
+        sibling_count: builtins.int = ...,
+        sibling_index: builtins.int = ...,
         rolled_back: builtins.bool = ...,
         imported: builtins.bool = ...,
         start_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
@@ -189,7 +197,7 @@ class Run(google.protobuf.message.Message):
         omitted_messages: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_resume_json", b"_resume_json", "end_time", b"end_time", "resume_json", b"resume_json", "start_time", b"start_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_resume_json", b"_resume_json", "end_time", b"end_time", "error_code", b"error_code", "error_message", b"error_message", "imported", b"imported", "omitted_messages", b"omitted_messages", "parent_run_id", b"parent_run_id", "resume_json", b"resume_json", "rolled_back", b"rolled_back", "run_id", b"run_id", "sibling_run_ids", b"sibling_run_ids", "start_time", b"start_time", "status", b"status", "usage", b"usage"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_resume_json", b"_resume_json", "end_time", b"end_time", "error_code", b"error_code", "error_message", b"error_message", "imported", b"imported", "omitted_messages", b"omitted_messages", "parent_run_id", b"parent_run_id", "resume_json", b"resume_json", "rolled_back", b"rolled_back", "run_id", b"run_id", "sibling_count", b"sibling_count", "sibling_index", b"sibling_index", "sibling_run_ids", b"sibling_run_ids", "start_time", b"start_time", "status", b"status", "usage", b"usage"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_resume_json", b"_resume_json"]) -> typing.Literal["resume_json"] | None: ...
 
 global___Run = Run

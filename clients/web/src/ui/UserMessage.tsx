@@ -70,7 +70,7 @@ function Bubble({ content }: { content: string | ContentPart[] }) {
   );
 }
 
-function Branches({ run: { runId, siblingRunIds } }: { run: Run }) {
+function Branches({ run: { runId, siblingRunIds, siblingCount, siblingIndex } }: { run: Run }) {
   const conversation = useConversation();
   const at = siblingRunIds.indexOf(runId);
   const to = (sibling: string | undefined) => ({
@@ -80,7 +80,7 @@ function Branches({ run: { runId, siblingRunIds } }: { run: Run }) {
   return (
     <div className="branches">
       <IconButton icon={ChevronLeft} label="Previous branch" {...to(siblingRunIds[at - 1])} />
-      Branch {at + 1} of {siblingRunIds.length}
+      Branch {siblingIndex + 1} of {siblingCount}
       <IconButton icon={ChevronRight} label="Next branch" {...to(siblingRunIds[at + 1])} />
     </div>
   );

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from threadkeep.agui import codec
-from threadkeep.agui.events import Json, pick, text_of
+from threadkeep.agui.events import Json, pick
 from threadkeep.agui.log import Entry
 from threadkeep.api.handlers.mapping import Fields, event_to_fields, to_fields
 from threadkeep.model.keys import ThreadKey
@@ -21,7 +21,6 @@ from threadkeep.v1 import events_pb2, messages_pb2
 
 # A snapshot is divided at PAGE_BYTES, and this leaves room for its wrapping.
 RESPONSE_BYTES = PAGE_BYTES + PAGE_BYTES // 6
-_PREVIEW_LENGTH = 1000
 
 
 def response(frame: Frame) -> Fields:
@@ -87,7 +86,9 @@ def run(listed: ListedRun) -> Fields:
         "run_id": summary.standing.run_id,
         "status": _status(summary.standing.status),
         "parent_run_id": listed.parent_id,
-        "sibling_run_ids": listed.sibling_ids,
+        "sibling_run_ids": listed.siblings.ids,
+        "sibling_count": listed.siblings.total,
+        "sibling_index": listed.siblings.position,
         "rolled_back": not listed.is_on_branch,
         "imported": summary.imported,
         "omitted_messages": summary.omitted,
@@ -122,21 +123,14 @@ def entry(stored: Entry) -> Fields:
 
 
 def items(key: ThreadKey, queue: Sequence[Queued]) -> list[Fields]:
-    listed, room = [], PAGE_BYTES
-    for item, request in queue:
-        fields: Fields = {"id": item.id, "create_time": _time(item.created_at)}
-        text = text_of(request["messages"][-1]) if request else ""
+    listed = []
+    for item, request, text, size in queue:
+        fields: Fields = {"id": item.id, "create_time": _time(item.created_at), "text": text}
         if request is None:
-            fields["damaged"] = True
-        elif (size := len(codec.encode([request, text]))) <= room:
-            room -= size
-            run_input = request | {"threadId": key.thread_id, "runId": item.id}
-            fields |= {
-                "text": text,
-                "input": to_fields(run_input, messages_pb2.RunAgentInput.DESCRIPTOR),
-            }
+            fields["truncated" if size else "damaged"] = True
         else:
-            fields |= {"text": text[:_PREVIEW_LENGTH], "truncated": True}
+            run_input = request | {"threadId": key.thread_id, "runId": item.id}
+            fields["input"] = to_fields(run_input, messages_pb2.RunAgentInput.DESCRIPTOR)
         listed.append(fields)
     return listed
 

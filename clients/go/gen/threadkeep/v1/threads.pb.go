@@ -230,8 +230,12 @@ type Run struct {
 	// The run that this one follows. Empty for the first of a branch from the very start.
 	ParentRunId string `protobuf:"bytes,3,opt,name=parent_run_id,json=parentRunId,proto3" json:"parent_run_id,omitempty"`
 	// The runs with the same parent, this one included, oldest first. More than one is a fork:
-	// pass any of them to `SwitchBranch`.
+	// pass any of them to `SwitchBranch`. Of more than 50, these are the 50 around this one.
 	SiblingRunIds []string `protobuf:"bytes,4,rep,name=sibling_run_ids,json=siblingRunIds,proto3" json:"sibling_run_ids,omitempty"`
+	// How many runs have the same parent, this one included.
+	SiblingCount int32 `protobuf:"varint,14,opt,name=sibling_count,json=siblingCount,proto3" json:"sibling_count,omitempty"`
+	// How many of those are older than this one.
+	SiblingIndex int32 `protobuf:"varint,15,opt,name=sibling_index,json=siblingIndex,proto3" json:"sibling_index,omitempty"`
 	// Whether the run is off the current branch.
 	RolledBack bool `protobuf:"varint,5,opt,name=rolled_back,json=rolledBack,proto3" json:"rolled_back,omitempty"`
 	// Whether the run only holds messages that a caller brought, with no call of the agent.
@@ -308,6 +312,20 @@ func (x *Run) GetSiblingRunIds() []string {
 		return x.SiblingRunIds
 	}
 	return nil
+}
+
+func (x *Run) GetSiblingCount() int32 {
+	if x != nil {
+		return x.SiblingCount
+	}
+	return 0
+}
+
+func (x *Run) GetSiblingIndex() int32 {
+	if x != nil {
+		return x.SiblingIndex
+	}
+	return 0
 }
 
 func (x *Run) GetRolledBack() bool {
@@ -531,12 +549,14 @@ const file_threadkeep_v1_threads_proto_rawDesc = "" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"updateTime\x12\x18\n" +
 	"\adamaged\x18\v \x01(\bR\adamagedB\x10\n" +
-	"\x0e_metadata_json\"\x9f\x04\n" +
+	"\x0e_metadata_json\"\xe9\x04\n" +
 	"\x03Run\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x120\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x18.threadkeep.v1.RunStatusR\x06status\x12\"\n" +
 	"\rparent_run_id\x18\x03 \x01(\tR\vparentRunId\x12&\n" +
-	"\x0fsibling_run_ids\x18\x04 \x03(\tR\rsiblingRunIds\x12\x1f\n" +
+	"\x0fsibling_run_ids\x18\x04 \x03(\tR\rsiblingRunIds\x12#\n" +
+	"\rsibling_count\x18\x0e \x01(\x05R\fsiblingCount\x12#\n" +
+	"\rsibling_index\x18\x0f \x01(\x05R\fsiblingIndex\x12\x1f\n" +
 	"\vrolled_back\x18\x05 \x01(\bR\n" +
 	"rolledBack\x12\x1a\n" +
 	"\bimported\x18\x06 \x01(\bR\bimported\x129\n" +
