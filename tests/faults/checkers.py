@@ -2,6 +2,8 @@
 
 from itertools import pairwise
 
+from tests.faults.differential.differences import comparable, is_stand_in
+
 LOST = "INSTANCE_LOST"
 # How much older than a kill the newest stored token may be: a flush, and a loaded machine's delay.
 FLUSH_SECONDS = 1
@@ -109,6 +111,29 @@ def isolation(record):
     for seen in record.sightings:
         if any(not word.startswith(f"{seen.user}-") for word in [seen.run_id, *seen.text.split()]):
             yield f"{seen.user} saw another user's text"
+
+
+def no_harm(turns):
+    """Its record is of conversations that were held both straight and through Threadkeep."""
+    names = {}
+    for turn in turns:
+        if turn.error or len(turn.given) != 1:
+            yield f"{turn.name} failed: {turn.error or f'{len(turn.given)} calls of the agent'}"
+            continue
+        [given] = turn.given
+        got, wanted = comparable(given), comparable(turn.expected)
+        for key in sorted(got.keys() | wanted.keys()):
+            if got.get(key) != wanted.get(key):
+                yield f"{turn.name} has the {key} {got.get(key)}, not {wanted.get(key)}"
+        if got != wanted:
+            continue
+        # An agent with a memory knows a message by its id, however that was altered.
+        for ours, theirs in zip(given["messages"], turn.expected["messages"], strict=True):
+            known = names.setdefault((given["threadId"], theirs["id"]), ours["id"])
+            if known != ours["id"] and not is_stand_in(ours):
+                yield f"{turn.name} has the message {known} as {ours['id']}"
+        if len({message["id"] for message in given["messages"]}) < len(given["messages"]):
+            yield f"{turn.name} has two messages with one id"
 
 
 CHECKERS = [

@@ -21,6 +21,7 @@ async function run(command) {
     await agent.runAgent(parameters, {
       onEvent: ({ event }) => void result.events?.push(event),
       onRunStartedEvent: () => void reply({ id, joined: true }),
+      onCustomEvent: ({ event }) => void reply({ id, paused: event.name === "pause" }),
       onRunErrorEvent: noteEnding,
       onRunFinishedEvent: noteEnding,
     });

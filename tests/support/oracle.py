@@ -24,6 +24,8 @@ class Run:
     def __init__(self):
         loop = asyncio.get_running_loop()
         self.joined, self._result = asyncio.Event(), loop.create_future()
+        # Set once the client has taken a CUSTOM event named "pause".
+        self.paused = asyncio.Event()
 
     async def result(self, *, may_fail=False):
         """The client's `messages`, `state` and `interrupts`, and the run's `ending`."""
@@ -71,6 +73,8 @@ class Oracle:
             reply = json.loads(line)
             if run := self.runs.get(reply["id"]):
                 run.joined.set()
+                if reply.get("paused"):
+                    run.paused.set()
                 if "result" in reply:
                     self.runs.pop(reply["id"])._result.set_result(reply["result"])
 

@@ -10,6 +10,7 @@ from threadkeep.agui.window import shortened
 
 U1, A1, U2 = ev.user("U1"), ev.assistant("A1", "first"), ev.user("U2")
 PAST = [U1, A1]
+THOUGHT = {"id": "r", "role": "reasoning", "content": "hm"}
 STREAMED = [
     *ev.text("a", "Let me look."),
     *ev.call("c", '{"q":1}', parentMessageId="a"),
@@ -109,10 +110,41 @@ def test_an_echo_of_a_shortened_result_changes_nothing():
 
 
 def test_reasoning_goes_with_its_answer():
-    thought = {"id": "r", "role": "reasoning", "content": "hm"}
-    past = [U1, thought, A1]
+    past = [U1, THOUGHT, A1]
     assert after([ev.snapshot(U1, A1, U2)], past)[1] == [*past, U2]
     assert after([ev.snapshot(U1, U2, HERE)], past)[1] == [U1, U2, HERE]
+
+
+def test_reasoning_follows_its_answer_to_a_new_place():
+    other = ev.assistant("A0", "other")
+    view = after([ev.snapshot(U1, A1, other, U2)], [U1, other, THOUGHT, A1])[1]
+    assert view == [U1, THOUGHT, A1, other, U2]
+
+
+def test_reasoning_is_not_lost_with_a_blank_answer_that_was_never_sent():
+    past = [U1, THOUGHT, ev.assistant("blank", " "), A1]
+    assert after([ev.snapshot(U1, A1, U2)], past)[1] == [U1, THOUGHT, A1, U2]
+
+
+@pytest.mark.parametrize("name", [FOUND["id"], "renamed"])
+def test_a_result_may_come_before_its_call(name):
+    snapshot = ev.snapshot(U1, under(name, FOUND), CALLED, U2)
+    assert after([snapshot], [U1, CALLED, FOUND])[1] == [U1, CALLED, under(name, FOUND), U2]
+
+
+def test_what_a_snapshot_leaves_out_stays_as_the_one_before_left_it():
+    cleared = under("renamed", ev.tool("c", "[cleared]"))
+    snapshots = [ev.snapshot(U1, CALLED, cleared, U2), ev.snapshot(U1, CALLED, U2)]
+    assert after(snapshots, [U1, CALLED, FOUND])[1] == [U1, CALLED, cleared, U2]
+
+    rethought = {"id": "r2", "role": "reasoning", "content": "aha"}
+    snapshots = [ev.snapshot(U1, A1, rethought, HERE, U2), ev.snapshot(U1, A1, HERE, U2)]
+    assert after(snapshots, [U1, THOUGHT, A1, HERE])[1] == [U1, A1, rethought, HERE, U2]
+
+
+def test_a_snapshot_of_a_part_loses_nothing_if_a_whole_one_follows():
+    past = [U1, THOUGHT, CALLED, FOUND]
+    assert after([ev.snapshot(U2), ev.snapshot(U1, CALLED, U2)], past)[1] == [*past, U2]
 
 
 def test_an_answer_that_repeats_a_trimmed_one_is_still_new():

@@ -7,6 +7,7 @@ going through the runs, and no text is stored twice.
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from itertools import count
 
 import msgspec
@@ -71,6 +72,14 @@ class AgentView:
         self.omitted = 0
         self.unsent: set[str] = set()
         self._held: dict[str, Held] = {}
+
+    @classmethod
+    def changed(cls, known: Iterable[Held], number: int, differences: Differences) -> "AgentView":
+        """A copy of some messages, as a snapshot in a run has left them."""
+        view = cls()
+        view._held = {held.key: copy(held) for held in known}
+        view._apply(number, differences)
+        return view
 
     def __iter__(self) -> Iterator[Held]:
         return iter(self._held.values())

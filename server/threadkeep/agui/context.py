@@ -68,7 +68,8 @@ def has_whole_arguments(call: ToolCall) -> bool:
 
 def _pair(messages: list[Message]) -> dict[tuple[str, str], Message]:
     """Each call's last result. Imported turns may share call ids, so the nearest call wins."""
-    holders: dict[str, str] = {}
+    # A snapshot may put a result before its call.
+    holders = {call["id"]: m["id"] for m in reversed(messages) for call in calls_of(m)}
     results = {}
     for message in messages:
         if message["role"] == "assistant":

@@ -13,6 +13,7 @@ from threadkeep.agui.context import has_whole_arguments, is_blank
 from threadkeep.agui.events import INSTRUCTION_ROLES, Message, ToolCall, calls_of, omit, pick
 from threadkeep.agui.matching import Match
 from threadkeep.agui.names import Past
+from threadkeep.agui.outlasting import outlasting
 from threadkeep.agui.tags import untagged
 from threadkeep.agui.window import was_shortened
 
@@ -21,24 +22,37 @@ _MOST_RENAMED_AGAIN = 16
 
 
 def between(
-    known: Sequence[Held], matches: Sequence[Match], past: Past, unfinished: Container[str]
+    known: Sequence[Held],
+    latest: Sequence[Held],
+    matches: Sequence[Match],
+    past: Past,
+    unfinished: Container[str],
 ) -> Differences:
+    """These replace the differences of the run's last snapshot, which made `latest` of `known`."""
     view, found = past.view, Differences()
     by_key = {held.key: held for held in known if not _is_aside(held)}
+    restated = [
+        m for m in _less_echoes(matches, by_key, past) if not m.held or m.held.key in by_key
+    ]
+    spared = outlasting([held for held in latest if not _is_aside(held)], restated, unfinished)
     wanted: list[str | Message] = []
-    for each in _less_echoes(matches, by_key, past):
+    for at, each in enumerate(restated):
+        wanted += (_carried(held, by_key, found) for held in spared.before.get(at, ()))
         if each.held is None:
             wanted.append(each.message)
-        elif held := by_key.get(each.held.key):
-            wanted.append(key := held.key)
+        else:
+            held = by_key[key := each.held.key]
+            wanted.append(key)
             if each.message["id"] != view.id_of(held):
                 found.ids[key] = each.message["id"]
             old = held.message
             if key not in unfinished and (new := _restated(old, each.message)) != old:
                 found.patches[key] = patch.diff(held.stored, new)
+    unmoved = [_carried(held, by_key, found) for held in spared.unmoved]
+    wanted += (item for item in unmoved if not isinstance(item, str))
     renamed = {key for key, held in by_key.items() if held.name and held.named_in >= view.since}
     found.ids = adopted(found.ids, renamed)
-    kept = _kept(list(by_key.values()), matches, {key for key in wanted if isinstance(key, str)})
+    kept = {key for key in (*wanted, *unmoved) if isinstance(key, str)}
     found.removed = [
         key for key in by_key if not (key in kept or key in unfinished or key in view.unsent)
     ]
@@ -50,6 +64,17 @@ def adopted(ids: dict[str, str], renamed: Container[str]) -> dict[str, str]:
     """The new ids that are worth storing, given the keys that have had one before."""
     first = {key: name for key, name in ids.items() if key not in renamed}
     return ids if len(ids) - len(first) <= _MOST_RENAMED_AGAIN else first
+
+
+def _carried(held: Held, known: dict[str, Held], found: Differences) -> str | Message:
+    """Note again what the run's previous snapshot did to a message that this one leaves out."""
+    if (first := known.get(held.key)) is None:
+        return held.stored | {"id": held.name}
+    if held.changes is not None and held.changes != first.changes:
+        found.patches[held.key] = held.changes
+    if held.name and held.name != first.name:
+        found.ids[held.key] = held.name
+    return held.key
 
 
 def _is_aside(held: Held) -> bool:
@@ -96,25 +121,6 @@ def _is_echo(old: Message, new: Message) -> bool:
 def _restated_call(old: ToolCall, new: ToolCall) -> ToolCall:
     is_repair = old and new["function"]["arguments"] == "{}" and not has_whole_arguments(old)
     return old | (omit(new, "function") if is_repair else new)
-
-
-def _kept(known: list[Held], matches: Sequence[Match], restated: set[str]) -> set[str]:
-    """A result stays while its call does. So does reasoning while its answer does, as in a client,
-    if the snapshot has no reasoning at all."""
-    calls = {call["id"] for each in matches for call in calls_of(each.message)}
-    has_reasoning = any(each.message["role"] == "reasoning" for each in matches)
-    kept, is_next_kept = set(restated), True
-    for held in reversed(known):
-        message = held.stored
-        if message["role"] == "reasoning":
-            if is_next_kept and not has_reasoning:
-                kept.add(held.key)
-        elif message["role"] == "tool":
-            if message["toolCallId"] in calls:
-                kept.add(held.key)
-        else:
-            is_next_kept = held.key in kept or any(c["id"] in calls for c in calls_of(message))
-    return kept
 
 
 def _placed(

@@ -112,7 +112,7 @@ def _pair_calls(
 def _answered_calls(
     theirs: list[_Side], calls: dict[_Side, list[_Side]]
 ) -> dict[_Side, str | None]:
-    nearest: dict[str, str | None] = {}
+    nearest = {call.name: _thread_id(call) for own in reversed(calls.values()) for call in own}
     answered = {}
     for each in theirs:
         nearest |= {call.name: _thread_id(call) for call in calls.get(each, ())}

@@ -9,7 +9,7 @@ with the earlier messages in front.
 import msgspec
 
 from threadkeep.agui import differences
-from threadkeep.agui.agent_view import Differences, Held
+from threadkeep.agui.agent_view import AgentView, Differences, Held
 from threadkeep.agui.context import has_whole_arguments
 from threadkeep.agui.events import (
     INSTRUCTION_ROLES,
@@ -27,6 +27,7 @@ from threadkeep.agui.events import (
 from threadkeep.agui.fold import Fold
 from threadkeep.agui.matching import Match, match
 from threadkeep.agui.names import Names
+from threadkeep.agui.outlasting import still_removed
 from threadkeep.agui.regrouping import regrouped
 
 _CLIENT_METADATA = "@ag-ui/client"
@@ -114,9 +115,12 @@ class _Restating:
     def view_differences(self) -> Differences:
         written = [*(result for _, result in self.late), *self.messages[self._fold.inputs :]]
         now = self.edits | {message["id"]: message for message in self.messages}
-        found = differences.between(
-            self._known(now, written), self._matches, self._past, self._unfinished
-        )
+        known = latest = self._known(now, written)
+        if self._fold.view:
+            earlier = msgspec.convert(self._fold.view, Differences)
+            earlier.removed = still_removed(earlier.removed, known, self._by_key)
+            latest = list(AgentView.changed(known, self._names.run_number, earlier))
+        found = differences.between(known, latest, self._matches, self._past, self._unfinished)
         found.call_ids = differences.adopted(self._call_ids, self._view.call_ids)
         return found
 
