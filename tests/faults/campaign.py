@@ -11,22 +11,30 @@ from collections import Counter
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from tests.faults.checkers import violations
+from tests.faults.checkers import MOST_MIB, violations
 from tests.faults.record import Fault, Record
 from tests.faults.workload import User, agent_for
-from tests.support.agent import serving
+from tests.support import events as ev
+from tests.support import greed
+from tests.support.agent import ScriptedAgent, serving
+from tests.support.caps import capped
 from tests.support.mysql import own_mysql
 from tests.support.process import Process
 from tests.support.proxy import database_proxy
+from tests.support.tokens import SECRET, SERVICE_KEY, bearer, signed
 
 USERS, TABS = 6, 4
-KINDS = ["kill", "terminate", "freeze", "cut", "mysql"]
+KINDS = ["kill", "terminate", "freeze", "cut", "mysql", "greed"]
+# The greedy user has an app and an agent of its own, so that the record holds only the others.
+GREEDY_APP = "greedy"
 
 
 class Cluster:
-    def __init__(self, mysql, links, agent_url, folder, chance):
-        self.mysql, self.links, self.chance = mysql, links, chance
-        self.flags = ["--agent", agent_url, "--shutdown-grace", "500ms", "--log-level", "error"]
+    def __init__(self, record, mysql, links, agents, folder, chance):
+        self.record, self.mysql, self.links, self.chance = record, mysql, links, chance
+        self.flags = ["--shutdown-grace", "500ms", "--log-level", "error"]
+        self.flags += ["--jwt-secret", SECRET, "--service-key", SERVICE_KEY]
+        self.flags += [word for agent in agents for word in ("--agent", agent)]
         self.folder = Path(folder)
         self.instances = [None] * len(links)
         self.logs = []
@@ -34,6 +42,7 @@ class Cluster:
     async def start(self, n):
         own = ["--database", self.links[n].url, "--data-dir", self.folder / str(n)]
         before, self.instances[n] = self.instances[n], await Process.launch(*self.flags, *own)
+        self.instances[n].headers = bearer(SERVICE_KEY)
         if before:
             await self.retire(before)
 
@@ -65,6 +74,16 @@ class Cluster:
         await asyncio.sleep(self.chance.choice([0, 0, 0.5, 1.5]))
         self.links[n].come_back()
 
+    def greedy_client(self, n):
+        return greed.another_client(self.instances[n], signed("greedy", apps=[GREEDY_APP]))
+
+    async def greed(self, n):
+        # Well past what the checker allows, an instance is killed for the machine's sake.
+        async with capped(self.instances[n], 4 * MOST_MIB) as usage, self.greedy_client(n) as keep:
+            for behave in self.chance.sample(list(greed.BEHAVIOURS.values()), 3):
+                await behave(keep)
+        self.record.peak_mib = max(self.record.peak_mib, usage.peak_mib)
+
     async def mysql_restart(self, _):
         await asyncio.to_thread(self.mysql.kill)
         await asyncio.to_thread(self.mysql.start)
@@ -80,11 +99,16 @@ async def campaign(seed, faults, runs):
             await stack.enter_async_context(database_proxy(f"{mysql.url}/chat")) for _ in range(3)
         ]
         agent_url = await stack.enter_async_context(serving(agent_for(record)))
-        cluster = Cluster(
-            mysql, links, agent_url, stack.enter_context(tempfile.TemporaryDirectory()), chance
-        )
+        silent = ScriptedAgent()
+        silent.plays(*ev.run())
+        silent_url = await stack.enter_async_context(serving(silent.handle))
+        agents = agent_url, f"{GREEDY_APP}={silent_url}"
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        cluster = Cluster(record, mysql, links, agents, folder, chance)
         stack.push_async_callback(cluster.close)
         await asyncio.gather(*map(cluster.start, range(3)))
+        async with cluster.greedy_client(0) as greedy:
+            await greed.store_images(greedy)
         users = [
             User(record, cluster.instances, f"u{n}", tab, seed)
             for n in range(USERS)
@@ -126,6 +150,7 @@ def main():
     endings = Counter(run.code or run.status for run in record.runs.values())
     print(f"{len(record.calls)} agent runs, {len(record.runs)} stored: {dict(endings)}")
     print(f"{len(record.acks)} acknowledgements, {len(record.sightings)} sightings")
+    print(f"{record.peak_mib:.0f} MiB at most beside the greedy caller")
     print(f"{len(found)} violations")
     sys.exit(bool(found or logs))
 

@@ -10,6 +10,7 @@ FLUSH_SECONDS = 1
 RECOVERY_SECONDS = 15
 # After the database returns, this is the longest that a batch waits for its retry.
 RETRY_SECONDS = 4
+MOST_MIB = 600
 KILLS, OUTAGES = ("kill", "freeze"), ("mysql", "cut")
 
 
@@ -78,7 +79,7 @@ def one_live_run(record):
 
 
 def one_ending(record):
-    runs = record.runs
+    runs, faults = record.runs, [fault for fault in record.faults if fault.kind != "greed"]
     for seen in record.sightings:
         if seen.ending and seen.run_id in runs and seen.ending != runs[seen.run_id].status:
             yield f"{seen.run_id} was said to have {seen.ending}, but {runs[seen.run_id].status}"
@@ -87,7 +88,7 @@ def one_ending(record):
             yield f"{run.run_id} never ended"
         # Each further fault may hit the instance or the database that would have recovered it.
         latest = max(
-            (f.end if f.kind in OUTAGES else f.start for f in record.faults if f.start <= run.end),
+            (f.end if f.kind in OUTAGES else f.start for f in faults if f.start <= run.end),
             default=0,
         )
         if run.code == LOST and run.end - max(latest, run.start) > RECOVERY_SECONDS:
@@ -136,6 +137,20 @@ def no_harm(turns):
             yield f"{turn.name} has two messages with one id"
 
 
+def no_noisy_neighbour(record):
+    for run in record.runs.values():
+        is_bad = any(call.breaks_the_protocol for call in record.calls.get(run.run_id, []))
+        met = {
+            fault.kind
+            for fault in record.faults
+            if fault.start <= run.end and run.start <= fault.end + RETRY_SECONDS
+        }
+        if run.status == "failed" and not is_bad and met == {"greed"}:
+            yield f"{run.run_id} failed with {run.code} beside a greedy caller"
+    if record.peak_mib > MOST_MIB:
+        yield f"a greedy caller took an instance to {record.peak_mib:.0f} MiB"
+
+
 CHECKERS = [
     acknowledged_is_durable,
     bounded_loss,
@@ -144,6 +159,7 @@ CHECKERS = [
     one_ending,
     no_poisoned_thread,
     isolation,
+    no_noisy_neighbour,
 ]
 
 

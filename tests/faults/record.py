@@ -16,6 +16,7 @@ class AgentCall:
     thread: str
     memory: str
     shown: list[str]
+    breaks_the_protocol: bool = False
     # Each token, with the time at which it was sent.
     tokens: list[tuple[str, float]] = field(default_factory=list)
 
@@ -74,6 +75,8 @@ class Record:
     acks: list[Ack] = field(default_factory=list)
     # Removals that were asked for, whether or not the answer came back.
     removals: set[str] = field(default_factory=set)
+    # The most memory that an instance had beside a greedy caller.
+    peak_mib: float = 0
     threads: dict[tuple[str, str], StoredThread] = field(default_factory=dict)
 
     @property

@@ -78,6 +78,16 @@ def leak_to_the_agent(record):
     record.calls[a_watched_run(record)[0].run_id][0].shown.append("stranger-0-0")
 
 
+def fail_a_run_beside_greed(record):
+    run, *_ = a_watched_run(record)
+    run.status, run.code = "failed", checkers.LOST
+    record.faults = [Fault("greed", run.start, run.end)]
+
+
+def outgrow_the_memory(record):
+    record.peak_mib += checkers.MOST_MIB
+
+
 @pytest.mark.parametrize(
     ("checker", "plant"),
     [
@@ -91,6 +101,8 @@ def leak_to_the_agent(record):
         (checkers.one_ending, recover_too_late),
         (checkers.no_poisoned_thread, poison_a_thread),
         (checkers.isolation, leak_to_the_agent),
+        (checkers.no_noisy_neighbour, fail_a_run_beside_greed),
+        (checkers.no_noisy_neighbour, outgrow_the_memory),
     ],
     ids=lambda function: function.__name__,
 )

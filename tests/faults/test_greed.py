@@ -5,6 +5,7 @@ import gzip
 import json
 import resource
 from contextlib import asynccontextmanager
+from itertools import count
 
 import pytest
 
@@ -140,8 +141,7 @@ async def test_silent_sockets_leave_room_for_others_and_are_closed(beside_a_run)
     def few_files():
         resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
 
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 10_240), most))
+    greed.allow_many_sockets()
     async with (
         beside_a_run("--client-timeout", "5s", preexec_fn=few_files) as keep,
         greed.sockets(keep.url, 1050) as http,
@@ -151,3 +151,30 @@ async def test_silent_sockets_leave_room_for_others_and_are_closed(beside_a_run)
         assert ev.said(await keep.say("U")) == "re: U"
         assert "open files" not in keep.log
         await asyncio.gather(*(each.closed() for each in [*http, *rpc]))
+
+
+async def test_many_reads_of_a_large_thread_take_turns(beside_a_run, agent):
+    agent.plays(*ev.run())
+    async with beside_a_run() as keep:
+        await greed.store_images(keep)
+        answers = await greed.list_at_once(keep)
+        assert answers.pop(("OK", "")) > 1
+        assert {code for code, _ in answers} <= {"RESOURCE_EXHAUSTED"}
+
+        for query in ("", "?attachments=inline"):
+            async with greed.unread_histories(keep, query=query) as answers:
+                assert {status for status, _ in answers} <= {200, 429}
+                assert await keep.metric("threadkeep_flight_bytes") < 2 * 64 * limits.MIB
+
+
+async def test_no_noisy_neighbour(beside_a_run, agent):
+    """All of it at once, while a third user starts runs."""
+    agent.plays(*ev.run(*ev.text("a", "answer")))
+    async with beside_a_run() as keep, greed.another_client(keep, signed("third")) as third:
+        await greed.store_images(keep)
+        noise = asyncio.gather(*(behave(keep) for behave in greed.BEHAVIOURS.values()))
+        for turn in count():
+            assert ev.said(await third.say("U", threadId=f"t{turn}")) == "answer"
+            if (await asyncio.wait([noise], timeout=0.25))[0]:
+                break
+        await noise

@@ -48,7 +48,7 @@ def agent_for(record):
                 call.tokens.append((f"{name}/{number} ", time.time()))
                 await response.write(sse(ev.delta(message, call.tokens[-1][0])))
                 await asyncio.sleep(0.02)
-            is_bad = chance.random() < 0.05 and "last" not in name
+            call.breaks_the_protocol = is_bad = chance.random() < 0.05 and "last" not in name
             await response.write_eof(
                 sse(*[chance.choice(POISON)] * is_bad, ev.end(message), ev.FINISHED)
             )

@@ -1,6 +1,6 @@
 """What a greedy caller does to a server of the tests' own. Each gives what it was told.
 
-The tests check the answers, the campaign does it amid its faults, and the benchmark times it.
+The tests check the answers. The campaign and the benchmark go through `BEHAVIOURS`.
 """
 
 import asyncio
@@ -8,14 +8,17 @@ import base64
 import io
 import json
 import random
+import resource
 import socket
 import struct
 from collections import Counter
 from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import cache
 
 import grpc
 
 from tests.support import events as ev
+from tests.support.client import Client
 from threadkeep.limits import MIB
 
 ENQUEUE = "/threadkeep.v1.QueueService/Enqueue"
@@ -34,14 +37,17 @@ def field(number, data):
     return bytes([number << 3 | 2]) + varint + bytes([size]) + data
 
 
+@cache
 def empty_messages():
     return repeated(b'{"input":{"messages":[', b"{}", 4_000_000, b"]}}")
 
 
+@cache
 def user_messages(count):
     return json.dumps([ev.user(f"{n}", "x") for n in range(count)], separators=",:").encode()
 
 
+@cache
 def empty_lists():
     return repeated(b"[", b"[]", 31 * MIB // 3, b"]")
 
@@ -65,13 +71,17 @@ async def call(keep, path, data):
     return (await started.code()).name, await started.details()
 
 
-async def store_images(keep, count=20, thread_id="images"):
-    """A thread with an image of 3 MB in each turn."""
-    for n in range(count):
+async def store_images(keep, thread_id="images"):
+    """A thread with an image of 3 MB in each of twenty messages."""
+
+    def message(n):
         data = base64.b64encode(random.Random(n).randbytes(3_000_000 * 3 // 4)).decode()
         source = {"type": "data", "value": data, "mimeType": "image/png"}
-        message = ev.user(f"U{n}", [{"type": "image", "source": source}])
-        assert (await keep.say(message, threadId=thread_id))[-1]["type"] == "RUN_FINISHED"
+        return ev.user(f"U{n}", [{"type": "image", "source": source}])
+
+    for first in range(0, 20, 5):
+        said = await keep.say(*map(message, range(first, first + 5)), threadId=thread_id)
+        assert said[-1]["type"] == "RUN_FINISHED"
 
 
 async def list_at_once(keep, count=150, thread_id="images"):
@@ -120,6 +130,11 @@ class Socket:
             pass
 
 
+def allow_many_sockets():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
+
+
 @asynccontextmanager
 async def sockets(address, count):
     host, _, port = address.removeprefix("http://").rpartition(":")
@@ -160,3 +175,55 @@ async def unfinished_messages(keep, count=30):
     """Open gRPC calls, send nothing on them, and wait for the answers."""
     calls = [keep.channel.stream_unary(ENQUEUE)(metadata=metadata(keep)) for _ in range(count)]
     return [((await each.code()).name, await each.details()) for each in calls]
+
+
+@asynccontextmanager
+async def another_client(keep, headers):
+    client = Client(keep.url.removeprefix("http://"), keep.grpc_address)
+    client.headers = headers
+    try:
+        yield client
+    finally:
+        await client.close()
+
+
+async def _as_a_stranger(keep):
+    async with another_client(keep, {}) as stranger:
+        await post(stranger, ENQUEUE, empty_messages())
+
+
+async def _many_messages(keep):
+    await post(keep, "/", b'{"threadId":"t","messages":%b}' % user_messages(120_000))
+
+
+async def _many_lists(keep):
+    await post(keep, "/", b'{"threadId":"t","state":%b}' % empty_lists())
+
+
+async def _never_reading(keep):
+    async with unread_histories(keep), unread_histories(keep, query="?attachments=inline"):
+        await asyncio.sleep(_HOLD_SECONDS)
+
+
+async def _never_finishing(keep):
+    with suppress(TimeoutError):
+        await asyncio.wait_for(unfinished_bodies(keep), 2 * _HOLD_SECONDS)
+
+
+async def _saying_nothing(keep):
+    allow_many_sockets()
+    async with sockets(keep.url, 1050):
+        await asyncio.sleep(_HOLD_SECONDS)
+
+
+_HOLD_SECONDS = 1
+# Each takes an end user's client, who has been through `store_images`.
+BEHAVIOURS = {
+    "12 MB of empty messages over Connect, with no credential": _as_a_stranger,
+    "150 `ListMessages` at once, of twenty 3 MB images": list_at_once,
+    "120,000 user messages in a request": _many_messages,
+    "31 MiB of `[],` in a request": _many_lists,
+    "The images' history opened 94 times, half of them inline, and never read": _never_reading,
+    "30 unfinished bodies of 31 MiB": _never_finishing,
+    "1,050 silent sockets": _saying_nothing,
+}
