@@ -1,11 +1,11 @@
-FROM node:22-slim AS chat
+FROM node:26-slim AS chat
 WORKDIR /chat/clients/web
 COPY clients/typescript ../typescript
 COPY clients/web .
 RUN npm ci --no-audit --no-fund
 RUN npm run build
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 WORKDIR /src
 COPY pyproject.toml hatch_build.py constraints.txt README.md ./
 COPY server server

@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= $(or $(shell command -v python$(PYTHON_VERSION)),python3)
 # The last release. No change to proto/ may break its clients. Move it on with each release.
 RELEASED := 7c37d0db55391eafab56d421c4bf4bc68ce1593b
 BIN := .venv/bin
@@ -6,6 +7,7 @@ BIN := .venv/bin
 PIP := THREADKEEP_BUILD_CHAT=never $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 BIOME := clients/typescript/node_modules/.bin/biome
 GO_PROGRAMS := $(wildcard tests/*/programs/*/main.go)
+PROTOC := PATH="$(CURDIR)/$(BIN):$$PATH" python -m grpc_tools.protoc -Iproto
 STUBS := clients/python/threadkeep/v1
 PROTOS := $(wildcard proto/threadkeep/v1/*.proto)
 GENERATED := $(STUBS) clients/go/gen clients/typescript/src/gen docs/api.md
@@ -17,7 +19,6 @@ VITESS := .tools/vitess/bin/vttestserver
 AGENTS := tests/frameworks/agents
 FRAMEWORKS := $(patsubst $(AGENTS)/%/,.tools/frameworks/%/.done,$(wildcard $(AGENTS)/*/))
 UV := .tools/frameworks/uv/bin/uv
-NODE_22 := .tools/frameworks/node/bin
 NPM := $(shell command -v npm)
 ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
 
@@ -67,14 +68,12 @@ format: .venv/.dev $(TYPESCRIPT) $(WEB)
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 
-generate: .venv-generate/.done .venv/.dev $(TYPESCRIPT) $(GO_PLUGINS)  ## Write all stubs anew.
+generate: .venv/.dev $(TYPESCRIPT) $(GO_PLUGINS)  ## Write all stubs anew.
 	$(BIN)/buf generate
 	$(BIN)/buf build -o - | $(BIN)/python proto/reference.py > docs/api.md
 	rm -f $(STUBS)/*_pb2*
-	PATH="$(CURDIR)/.venv-generate/bin:$$PATH" python -m grpc_tools.protoc -Iproto \
-		--python_out=clients/python --mypy_out=quiet:clients/python $(PROTOS)
-	PATH="$(CURDIR)/.venv-generate/bin:$$PATH" python -m grpc_tools.protoc -Iproto \
-		--grpc_python_out=clients/python --mypy_grpc_out=quiet:clients/python \
+	$(PROTOC) --python_out=clients/python --mypy_out=quiet:clients/python $(PROTOS)
+	$(PROTOC) --grpc_python_out=clients/python --mypy_grpc_out=quiet:clients/python \
 		$(filter %_service.proto,$(PROTOS))
 
 check-generated: generate
@@ -98,7 +97,7 @@ constraints:  ## Pin the newest versions that pyproject.toml allows.
 
 framework-pins: $(UV)  ## Pin the newest versions of the Python frameworks.
 	for each in $(AGENTS)/*/requirements.in; do $(UV) pip compile --quiet --system-certs --upgrade \
-		--python-version 3.11 --no-header --no-annotate $$each -o $${each%.in}.txt || exit; done
+		--python-version $(PYTHON_VERSION) --no-header --no-annotate $$each -o $${each%.in}.txt || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -110,12 +109,6 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[dev]'
 	@touch $@ .venv/.run
-
-.venv-generate/.done: pyproject.toml
-	$(PYTHON) -m venv .venv-generate
-	.venv-generate/bin/pip install --quiet --disable-pip-version-check $$($(PYTHON) -c \
-		'import tomllib; print(*tomllib.load(open("$<", "rb"))["project"]["optional-dependencies"]["generate"])')
-	@touch $@
 
 $(CHAT): $(WEB) $(shell find clients/web/src clients/typescript/src) $(wildcard clients/web/*.*)
 	cd clients/web && npm run --silent build
@@ -135,13 +128,9 @@ $(UV):
 	$(UV) pip sync --quiet --system-certs --python $(@D) $<
 	@touch $@
 
-# Mastra needs a newer Node.js than Debian's.
-$(NODE_22)/node:
-	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D)/.. --override-channels -c conda-forge nodejs=22
-
-.tools/frameworks/mastra/.done: $(wildcard $(AGENTS)/mastra/*.*) | $(NODE_22)/node
+.tools/frameworks/mastra/.done: $(wildcard $(AGENTS)/mastra/*.*)
 	mkdir -p $(@D) && cp $^ $(@D)
-	cd $(@D) && PATH="$(CURDIR)/$(NODE_22):$$PATH" npm ci --no-audit --no-fund
+	cd $(@D) && npm ci --no-audit --no-fund
 	@touch $@
 
 $(GO_PLUGINS): clients/go/go.mod

@@ -1,4 +1,4 @@
-# Go and TypeScript. The Makefile generates Python with its oldest supported protoc.
+# Go and TypeScript. The Makefile generates Python with grpcio-tools.
 version: v2
 clean: true
 managed:

@@ -22,5 +22,5 @@ class ChatHook(BuildHookInterface):  # type: ignore[type-arg]
             for step in () if mode == "never" else _STEPS:
                 subprocess.run(step, cwd=Path(self.root, "clients/web"), check=True)
         except (OSError, subprocess.CalledProcessError) as error:
-            problem = f"The web chat was not built. It needs Node.js 20.19 or later: {error}"
+            problem = f"The web chat was not built. It needs Node.js 26 or later: {error}"
             (self.app.abort if mode == "always" else self.app.display_warning)(problem)

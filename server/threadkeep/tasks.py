@@ -7,9 +7,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from time import monotonic
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 logger = logging.getLogger(__name__)
 
@@ -20,13 +18,13 @@ class Tasks:
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
 
-    def spawn(self, work: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
+    def spawn[T](self, work: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
         """Start work whose result nobody waits for. If it fails, that is a bug, and is logged."""
         task = self.start(work, name)
         task.add_done_callback(_log_failure)
         return task
 
-    async def shield(self, work: Coroutine[Any, Any, T], name: str) -> T:
+    async def shield[T](self, work: Coroutine[Any, Any, T], name: str) -> T:
         """Await work that must not be left half done when its caller is cancelled."""
         task = self.start(work, name)
         # Unlike asyncio.shield, this logs nothing if the work fails after its caller has gone.
@@ -50,7 +48,7 @@ class Tasks:
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=1)
 
-    def start(self, work: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
+    def start[T](self, work: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
         """Start work whose result, or failure, is for its caller to take."""
         task = asyncio.create_task(work, name=name)
         self._tasks.add(task)
@@ -63,7 +61,9 @@ class Tasks:
             task.exception()  # Marks it as seen, in case its caller has gone.
 
 
-async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], at_once: int) -> None:
+async def for_each[T](
+    items: Iterable[T], work: Callable[[T], Awaitable[None]], at_once: int
+) -> None:
     """Work on several items at a time. A worker that fails takes no more, and all are awaited."""
     pending = iter(items)
 

@@ -124,17 +124,17 @@ async def threads_in_turns(systems):
     for size, count in ((20, 15), (1000, 5)):
         names = [await asyncio.gather(*(grown(s, size) for _ in range(count))) for s in systems]
         row = f"Whole history, {size:,} messages"
-        await timed(row, map(partial(_histories, size, 40), connections, names))
+        await timed(row, map(partial(_histories, size, 40), connections, names, strict=True))
         if systems[0].other_door:
             others = [await system.other_door.open() for system in systems]
             for other in others:
                 await load.history(other, "warms the connection", 0)
-            calls = map(partial(_histories, size, count), others, names)
+            calls = map(partial(_histories, size, count), others, names, strict=True)
             await timed(f"{row}, another instance", calls)
             for other in others:
                 other.close()
     await timed("First token, new thread", map(_turns, connections))
-    await timed("First token, 1,000-message thread", map(_turns, connections, names))
+    await timed("First token, 1,000-message thread", map(_turns, connections, names, strict=True))
     for connection in connections:
         connection.close()
     return figures

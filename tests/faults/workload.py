@@ -132,7 +132,7 @@ class User:
                 fold.apply(
                     event | {NOTE: {"late": [], "edits": []}} if "messages" in event else event
                 )
-            except (Violation, AttributeError):
+            except Violation, AttributeError:
                 is_valid = False
         self.note_run(fold, is_valid, is_live)
 

@@ -37,7 +37,7 @@ def _command(name, port):
     if not (environment / ".done").exists():
         lacking(f"the environment of {name}, which `make test-frameworks` installs,")
     if name == "mastra":
-        return [_ENVIRONMENTS / "node/bin/node", environment / "agent.mjs", port]
+        return ["node", environment / "agent.mjs", port]
     flags = ["--app-dir", _SOURCES / name, "--port", port, "--log-level", "warning"]
     return [environment / "bin/uvicorn", "agent:app", *flags]
 

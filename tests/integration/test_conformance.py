@@ -56,7 +56,7 @@ def holds(actual, expected):
         )
     if isinstance(expected, list):
         is_alike = isinstance(actual, list) and len(actual) == len(expected)
-        return is_alike and all(map(holds, actual, expected))
+        return is_alike and all(map(holds, actual, expected, strict=True))
     return type(actual) is type(expected) and actual == expected
 
 

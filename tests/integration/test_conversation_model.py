@@ -32,7 +32,7 @@ class Run:
 
     said: list[str]
     status: str = "LIVE"
-    parent: "Run | None" = None
+    parent: Run | None = None
     has_children: bool = False
 
 

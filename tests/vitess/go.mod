@@ -1,7 +1,7 @@
 // Pins the Vitess that `make test-vitess` builds.
 module threadkeep/tests/vitess
 
-go 1.26.8
+go 1.27.0
 
 require (
 	github.com/AdaLogics/go-fuzz-headers v0.0.0-20240806141605-e8a1dd7889d6 // indirect
@@ -176,7 +176,7 @@ require (
 	gopkg.in/ini.v1 v1.67.1 // indirect
 	gopkg.in/yaml.v3 v3.0.1 // indirect
 	sigs.k8s.io/yaml v1.6.0 // indirect
-	vitess.io/vitess v0.24.4 // indirect
+	vitess.io/vitess v0.24.5 // indirect
 )
 
 tool (

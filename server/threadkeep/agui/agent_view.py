@@ -74,7 +74,7 @@ class AgentView:
         self._held: dict[str, Held] = {}
 
     @classmethod
-    def changed(cls, known: Iterable[Held], number: int, differences: Differences) -> "AgentView":
+    def changed(cls, known: Iterable[Held], number: int, differences: Differences) -> AgentView:
         """A copy of some messages, as a snapshot in a run has left them."""
         view = cls()
         view._held = {held.key: copy(held) for held in known}

@@ -55,7 +55,7 @@ class Reference(NamedTuple):
         return f"{_PREFIX}{self.life}/{self.hash}/{self.size}/{self.form}/{media_type}"
 
     @classmethod
-    def parse(cls, value: Json) -> "Reference | None":
+    def parse(cls, value: Json) -> Reference | None:
         match = _REFERENCE.fullmatch(value) if type(value) is str else None
         if not match:
             return None

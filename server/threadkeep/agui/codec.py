@@ -25,7 +25,7 @@ def parse(data: bytes | str, *, keep_halves_in: str = "") -> Json:
     try:
         try:
             value = decode(data)
-        except (msgspec.DecodeError, UnicodeError):
+        except msgspec.DecodeError, UnicodeError:
             # msgspec refuses half a surrogate pair, which is valid JSON, and Python's NaN.
             value = _mend_all(json.loads(data), keep_halves_in)
     except RecursionError:

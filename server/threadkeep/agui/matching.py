@@ -23,10 +23,10 @@ class _Side:
     value: dict[str, Json]
     # The id that the agent knows it by.
     name: str
-    holder: "_Side | None" = None
+    holder: _Side | None = None
     held: Held | None = None
     is_current: bool = False
-    twin: "_Side | None" = None
+    twin: _Side | None = None
 
 
 @dataclass(slots=True, eq=False)

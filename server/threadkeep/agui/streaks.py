@@ -16,7 +16,7 @@ class Streak:
         self.deltas: list[Event] = []
 
     @classmethod
-    def after(cls, sent: Event, fitted: Event) -> "Streak | None":
+    def after(cls, sent: Event, fitted: Event) -> Streak | None:
         """For an event as the agent sent it, and the last that the thread took of it."""
         is_whole = fitted["type"] in DELTAS and fitted["delta"] == sent.get("delta")
         return cls(sent, fitted) if is_whole and is_plain(sent) else None

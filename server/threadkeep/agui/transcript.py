@@ -32,7 +32,7 @@ class Piece(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     quoted: Sequence[str] = ()
 
     @classmethod
-    def of(cls, fold: Fold, messages: list[Message] | None = None) -> "Piece":
+    def of(cls, fold: Fold, messages: list[Message] | None = None) -> Piece:
         messages = fold.messages if messages is None else messages
         edits, late = codec.decode(codec.encode([list(fold.edits.values()), fold.late]))
         return cls(

@@ -67,7 +67,7 @@ class Policy(msgspec.Struct, frozen=True):
     private_keys: frozenset[str]
 
     @classmethod
-    def of(cls, sender: Sender, private_keys: Collection[str]) -> "Policy":
+    def of(cls, sender: Sender, private_keys: Collection[str]) -> Policy:
         return cls(sender == "backend", frozenset(private_keys))
 
     @property

@@ -61,7 +61,7 @@ class Heartbeat:
         try:
             async with asyncio.timeout(BEAT_SECONDS):
                 await self._pulse.beat()
-        except (Unavailable, TimeoutError):
+        except Unavailable, TimeoutError:
             self._threads.doubt()  # So that doubts outlast an outage of any length.
             self.failures += 1
             self._is_beating = False

@@ -280,7 +280,7 @@ def _differs(sent: Json, stored: Json) -> bool:
     if isinstance(sent, dict) and isinstance(stored, dict):
         return any(key not in stored or _differs(sent[key], stored[key]) for key in sent)
     if isinstance(sent, list) and isinstance(stored, list):
-        return len(sent) != len(stored) or any(map(_differs, sent, stored))
+        return len(sent) != len(stored) or any(map(_differs, sent, stored, strict=True))
     return bool(sent != stored)
 
 

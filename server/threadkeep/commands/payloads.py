@@ -52,7 +52,7 @@ def check(payload: Json, schema: Json, field: str) -> None:
             validate_formats=False,
             pattern_options=jsonschema_rs.RegexOptions(),  # It matches in linear time.
         )
-    except (ValueError, jsonschema_rs.ReferencingError):
+    except ValueError, jsonschema_rs.ReferencingError:
         logger.warning("an answer goes unchecked, as the agent's schema for it cannot be used")
         return
     try:

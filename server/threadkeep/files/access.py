@@ -69,7 +69,7 @@ class Access:
         """Also true of what a sandbox may list but is no path of ours, such as "../x"."""
         try:
             return check_path(path) != path.removesuffix("/") or self._ignored.has(path)
-        except (Error, UnicodeError):
+        except Error, UnicodeError:
             return True
 
 

@@ -2,12 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from typing import TypeVar
 
 from threadkeep import limits
 from threadkeep.workspaces import Folder, Stat, Workspace
-
-T = TypeVar("T")
 
 
 async def open_folder(workspace: Workspace, app: str, user_id: str) -> Folder:
@@ -39,6 +36,6 @@ class _TimedFolder:
         await _in_time(self._folder.delete(path))
 
 
-async def _in_time(call: Awaitable[T]) -> T:
+async def _in_time[T](call: Awaitable[T]) -> T:
     async with asyncio.timeout(limits.WORKSPACE_SECONDS):
         return await call

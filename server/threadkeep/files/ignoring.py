@@ -12,7 +12,7 @@ _FOLDERS = 10_000
 
 
 class _Pattern(NamedTuple):
-    matcher: "glob.WcMatcher[str]"
+    matcher: glob.WcMatcher[str]
     is_for_folders: bool
     takes_back: bool
 

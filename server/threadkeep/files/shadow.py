@@ -110,7 +110,7 @@ class Shadow:
                     if not (name in self._kept or await self._keep(name, data)):
                         self._left_out.add(path)
                     return Version(name, len(data), stat.is_executable)
-        except (PermissionError, Error):
+        except PermissionError, Error:
             pass  # It cannot be read, or has just become a link.
         return Version("", stat.size)
 

@@ -18,7 +18,7 @@ class Cursor(msgspec.Struct, frozen=True, gc=False):
         return f"{self.epoch}.{self.number}.{self.position}"
 
     @classmethod
-    def parse(cls, text: str, field: str = "cursor") -> "Cursor | None":
+    def parse(cls, text: str, field: str = "cursor") -> Cursor | None:
         if not text:
             return None
         if match := _FORMAT.fullmatch(text):

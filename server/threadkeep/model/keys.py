@@ -21,7 +21,7 @@ class ThreadKey(NamedTuple):
     thread_key: bytes
 
     @classmethod
-    def of(cls, app: str, user_id: str, thread_id: str) -> "ThreadKey":
+    def of(cls, app: str, user_id: str, thread_id: str) -> ThreadKey:
         return cls(app, user_id, thread_id, digest(app, user_id), digest(app, user_id, thread_id))
 
     @property

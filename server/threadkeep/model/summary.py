@@ -40,7 +40,7 @@ class Opening(msgspec.Struct, frozen=True, omit_defaults=True):
     omitted: int = 0
 
     @classmethod
-    def of(cls, fold: Fold) -> "Opening":
+    def of(cls, fold: Fold) -> Opening:
         return msgspec.convert(fold.opening.get(NOTE, {}), cls)
 
 

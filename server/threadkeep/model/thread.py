@@ -64,7 +64,7 @@ class Standing(msgspec.Struct, frozen=True, omit_defaults=True):
         """The calls whose results are to come from the caller."""
         return [*self.frontend_calls, *(self.outcome or {}).get("pendingToolCallIds", ())]
 
-    def passed(self) -> "Standing":
+    def passed(self) -> Standing:
         """As it stands once another run has followed it: a wait is answered only once."""
         status = "succeeded" if self.status == "waiting" else self.status
         return replace(

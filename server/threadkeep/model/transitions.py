@@ -14,15 +14,13 @@ module moves the head, or changes a run's status or the queue.
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Concatenate, ParamSpec
+from typing import Concatenate
 
 from msgspec.structs import replace
 
 from threadkeep.limits import QUEUE_ID_BYTES
 from threadkeep.model.thread import Item, Phase, Queue, Standing, StateTrail, Thread, id_bytes
 from threadkeep.model.tree import Tree
-
-P = ParamSpec("P")
 
 _AT_REST: set[Phase] = {"idle", "held"}
 _RUNNING: set[Phase] = {"live", "stopping"}
@@ -58,7 +56,7 @@ class IllegalTransition(Exception):
     """A bug: commands check a thread's phase, and refuse their callers, before they come here."""
 
 
-def _transition(
+def _transition[**P](
     change: Callable[Concatenate[Thread, P], Thread],
 ) -> Callable[Concatenate[Thread, P], Thread]:
     sources, targets = _PHASES[change.__name__]

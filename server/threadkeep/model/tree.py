@@ -84,7 +84,7 @@ class Tree(msgspec.Struct, frozen=True, omit_defaults=True):
         newest = below[-1][-1]
         return self.parent(newest) if newest != number and newest in self.undelivered else newest
 
-    def grow(self, parent: int) -> "Tree":
+    def grow(self, parent: int) -> Tree:
         """This tree with one more run, numbered `size + 1`."""
         number = self.size + 1
         forks = self.forks if self.parent(number) == parent else self.forks | {number: parent}

@@ -54,7 +54,7 @@ class RunRequest(msgspec.Struct, frozen=True):
     @classmethod
     def of(
         cls, caller: Caller, key: ThreadKey, run_input: dict[str, Json], if_busy: str = "reject"
-    ) -> "RunRequest":
+    ) -> RunRequest:
         if if_busy not in _IF_BUSY:
             raise invalid("if_busy", "expected reject, enqueue or interrupt")
         Count().run_input(run_input)
@@ -75,7 +75,7 @@ class RunRequest(msgspec.Struct, frozen=True):
         sender = caller.policy.sender
         return cls(caller, key, run_id, messages, rest, sender, if_busy, unnamed)  # type: ignore[arg-type]
 
-    def when_behind(self, behind: str) -> "RunRequest":
+    def when_behind(self, behind: str) -> RunRequest:
         if behind not in get_args(Behind):
             raise invalid("behind", "expected append or branch")
         return msgspec.structs.replace(self, behind=behind)

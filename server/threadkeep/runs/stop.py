@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from threadkeep.errors import Error, Reason
 from threadkeep.model import transitions
@@ -17,8 +16,6 @@ from threadkeep.store.database import Unavailable
 from threadkeep.store.records import Change
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.threads import Threads
-
-T = TypeVar("T")
 
 # Longer than it takes to find that an owner has died.
 _STOP_SECONDS = 30
@@ -62,7 +59,7 @@ class Stopper:
             await self.await_stop(key, thread)
         return target or halted
 
-    async def stopping_first(self, key: ThreadKey, command: Callable[[], Awaitable[T]]) -> T:
+    async def stopping_first[T](self, key: ThreadKey, command: Callable[[], Awaitable[T]]) -> T:
         """Run a command, and whenever it raises `Busy`, stop the thread and run it again."""
         for _ in range(_STOP_ATTEMPTS):
             with suppress(Busy):

@@ -75,7 +75,7 @@ class Attachments:
                     raise _damaged(name)
             yield data[max(wanted.start - start, 0) : wanted.stop - start]
 
-    async def inlined(self, encoded: bytes) -> "Inlined":
+    async def inlined(self, encoded: bytes) -> Inlined:
         """Encoded JSON with the bytes in place of its references."""
         sizes = await self.sizes({each.hash for each in references_in(encoded)})
 

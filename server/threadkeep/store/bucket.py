@@ -29,7 +29,7 @@ class Bucket:
         self._store = store
 
     @classmethod
-    async def open(cls, url: str) -> "Bucket":
+    async def open(cls, url: str) -> Bucket:
         """Raises `SetupError` unless objects can be written, read, listed and deleted there."""
         folder = f"probes/{secrets.token_hex(8)}"
         try:

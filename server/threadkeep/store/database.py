@@ -144,7 +144,7 @@ def _parse(given: str) -> URL:
     try:
         url = make_url(given)
         url = url.set(drivername=_DRIVERS[url.get_backend_name()])
-    except (ArgumentError, KeyError, ValueError):
+    except ArgumentError, KeyError, ValueError:
         url = URL.create("")
     if not url.database or url.database == ":memory:":
         raise SetupError(

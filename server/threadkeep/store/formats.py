@@ -6,7 +6,6 @@ Each value here carries a checksum, so damage to it is never read as data.
 import asyncio
 import zlib
 from collections.abc import Iterator
-from typing import TypeVar
 
 import msgspec
 
@@ -17,8 +16,6 @@ from threadkeep.agui.patch import Patch
 from threadkeep.agui.transcript import Piece
 from threadkeep.limits import MIB
 from threadkeep.store.records import Edits, LogRow
-
-T = TypeVar("T")
 
 # Values stay below the smallest max_allowed_packet that is accepted.
 _LOG_ROW_BYTES = 4 * MIB
@@ -57,7 +54,7 @@ def dump(value: Json, number: int = 0) -> bytes:
     return _compress(_seal(codec.encode(value), number))
 
 
-def load(data: bytes | None, kind: type[T], number: int = 0) -> T:
+def load[T](data: bytes | None, kind: type[T], number: int = 0) -> T:
     return msgspec.json.decode(_unseal(_inflate(data or b""), number), type=kind)
 
 

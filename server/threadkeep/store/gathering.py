@@ -2,18 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
-from typing import Generic, TypeVar
 
 from threadkeep.store.database import Declined
 from threadkeep.tasks import Tasks
 
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
-
 _MOST_KEYS = 32
 
 
-class Gathering(Generic[K, V]):
+class Gathering[K: Hashable, V]:
     """None joins a statement that has been sent, so each sees all that was committed before it."""
 
     def __init__(self, read: Callable[[Sequence[K]], Awaitable[Mapping[K, V]]], tasks: Tasks):

@@ -48,7 +48,7 @@ Work = Commit | Flush
 class Lane:
     """A shard's main lane has an `aside`, for the writes that would hold up the others."""
 
-    def __init__(self, shard: Shard, link: Link, main: "Lane | None" = None) -> None:
+    def __init__(self, shard: Shard, link: Link, main: Lane | None = None) -> None:
         self.link, self.main = link, main or self
         self.aside = Lane(shard, shard.aside, self) if shard.aside and not main else self
         # Of a main lane: whether the shard takes no writes at all.
@@ -83,8 +83,8 @@ class Lane:
 
     async def work_forever(
         self,
-        cut: Callable[["Lane", Buffer], Flush | None],
-        write: Callable[["Lane", list[Work]], Awaitable[None]],
+        cut: Callable[[Lane, Buffer], Flush | None],
+        write: Callable[[Lane, list[Work]], Awaitable[None]],
     ) -> None:
         await self._ping()  # On Vitess, a writer cannot connect while the first shard hangs.
         while not self._is_closing:
@@ -130,7 +130,7 @@ class Lane:
             size += batch[-1].size
         return batch
 
-    async def _cut_buffers(self, cut: Callable[["Lane", Buffer], Flush | None]) -> list[Flush]:
+    async def _cut_buffers(self, cut: Callable[[Lane, Buffer], Flush | None]) -> list[Flush]:
         flushes, size = [], 0
         # Listed first, so that one which falls due again meanwhile is not in the batch twice.
         for count, buffer in enumerate(list(islice(self.due, _BATCH_BUFFERS)), 1):

@@ -108,7 +108,7 @@ class MySqlLink:
             self._connection.close()
         self._connection, self._is_in_transaction = None, False
 
-    async def _connect(self) -> "Connection":
+    async def _connect(self) -> Connection:
         if (old := self._connection) and not self._is_in_transaction:
             # A former primary falls behind, so each read of one asks anew where the address leads.
             is_outdated = old.is_read_only or self._failovers != self._server.failovers
@@ -123,7 +123,7 @@ class MySqlLink:
                 raise Lost(error) from None
         return self._connection
 
-    async def _roll_back(self, connection: "Connection") -> None:
+    async def _roll_back(self, connection: Connection) -> None:
         self._is_in_transaction = False
         await self._unless_it_fails(connection.rollback())
 

@@ -63,7 +63,7 @@ class Spool:
             try:
                 with lock.open() as file:
                     fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except (BlockingIOError, FileNotFoundError):
+            except BlockingIOError, FileNotFoundError:
                 continue
             yield lock.parent.name
 

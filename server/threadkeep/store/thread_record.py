@@ -27,7 +27,7 @@ class DamagedThread(Error):
 def load(data: bytes) -> Thread:
     try:
         thread = _decode(data)
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         raise DamagedThread from None
     if not thread.is_sound:
         raise DamagedThread

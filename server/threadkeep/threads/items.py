@@ -30,7 +30,7 @@ class Queued(NamedTuple):
     @classmethod
     def shown(
         cls, item: Item, request: dict[str, Json] | None, policy: Policy, room: int = PAGE_BYTES
-    ) -> "Queued":
+    ) -> Queued:
         if request is None:
             return cls(item, None)
         request = policy.queued(request)
@@ -38,7 +38,7 @@ class Queued(NamedTuple):
         whole = cls(item, request, text, len(codec.encode(request)) + len(codec.encode(text)))
         return whole if whole.size <= room else whole.preview()
 
-    def preview(self) -> "Queued":
+    def preview(self) -> Queued:
         return self._replace(request=None, text=self.text[:_PREVIEW_LENGTH])
 
 

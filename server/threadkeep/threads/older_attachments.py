@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from cachetools import LRUCache
@@ -23,8 +23,6 @@ from threadkeep.store.older_rows import OlderRows
 from threadkeep.store.queries import Head
 from threadkeep.store.records import LogRow
 from threadkeep.tasks import Tasks
-
-T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +91,7 @@ class _Rewriting:
         if self._state and (state := await self._detached(None, _state, self._state)):
             await rows.replace_state(thread.version, state)
 
-    async def _detached(self, run: int | None, rewrite: Callable[..., T], *row: Any) -> T | None:
+    async def _detached[T](self, run: int | None, rewrite: Callable[..., T], *row: Any) -> T | None:
         """A row's new value, once its attachments are stored. None if it is to stay as it is."""
         if run is not None and run not in self._thread.tree:  # It is about to be erased.
             return None
@@ -101,7 +99,7 @@ class _Rewriting:
         detacher = Detacher(self._held.life, is_exact=True, copies_of=self._names)
         try:
             new = await asyncio.to_thread(rewrite, detacher, *row)
-        except (formats.Damaged, msgspec.DecodeError):
+        except formats.Damaged, msgspec.DecodeError:
             return None
         if not (detacher.contents and await self._held.keep(detacher.contents)):
             return None

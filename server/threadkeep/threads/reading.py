@@ -3,7 +3,7 @@
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import aclosing
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -24,8 +24,6 @@ from threadkeep.tasks import Stint
 from threadkeep.threads.cells import Cells
 from threadkeep.threads.index import Index, Indexes
 from threadkeep.threads.replay import Replay
-
-T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -147,7 +145,7 @@ class Reading:
             try:
                 changes = formats.load_patch(data, each, primers.get(each, b""))
                 state = patch.apply(state, changes)
-            except (formats.Damaged, patch.PatchFailed):
+            except formats.Damaged, patch.PatchFailed:
                 state = (await self.replay(each, state)).fold.state
         return state
 
@@ -197,7 +195,7 @@ class Reading:
         """Since this version. Its rows then look damaged."""
         return (await self._queries.head(self.key, (), None)).thread.epoch != self.thread.epoch
 
-    async def _each(
+    async def _each[T](
         self,
         column: RunColumn,
         numbers: Iterable[int],

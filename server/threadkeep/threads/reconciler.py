@@ -4,13 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from itertools import chain, repeat
-from typing import Any, TypeVar
+from typing import Any
 
 from threadkeep.model.facts import Chore, Commit
 from threadkeep.model.keys import ThreadKey
 from threadkeep.supervisor import Supervisor
-
-C = TypeVar("C", bound=Chore)
 
 _RETRY_DELAYS = (0.1, 0.25, 0.5, 1, 2)
 
@@ -32,7 +30,7 @@ class Reconciler:
         self._workers: dict[type, tuple[str, Callable[[ThreadKey, Any], Awaitable[None]]]] = {}
         self._jobs: dict[tuple[ThreadKey, type], Job] = {}
 
-    def assign(
+    def assign[C: Chore](
         self, kind: type[C], name: str, work: Callable[[ThreadKey, C], Awaitable[None]]
     ) -> None:
         """`work` reads the thread again, and does nothing if the chore has been done meanwhile."""

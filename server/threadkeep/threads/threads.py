@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from time import monotonic
-from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
@@ -26,8 +25,6 @@ from threadkeep.threads.items import Items
 from threadkeep.threads.older_attachments import OlderAttachments
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.signals import Signal, Signals
-
-T = TypeVar("T")
 
 _ATTEMPTS = 25
 _DOUBT_SECONDS = 120
@@ -101,7 +98,7 @@ class Threads:
         if not await reading.is_current():
             raise Stale
 
-    async def command(
+    async def command[T](
         self,
         key: ThreadKey,
         act: Callable[[Reading], Awaitable[T]],
@@ -115,7 +112,7 @@ class Threads:
 
         return await self.retrying(key, attempt)
 
-    async def retrying(self, key: ThreadKey, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def retrying[T](self, key: ThreadKey, attempt: Callable[[], Awaitable[T]]) -> T:
         """As `command`, for an attempt that does its own reading."""
 
         async def attempts() -> T:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
@@ -25,8 +25,6 @@ from threadkeep.runs.request import RunRequest
 from threadkeep.store.attachments import Attachments
 from threadkeep.store.blobs import BlobStore
 from threadkeep.views.view import Frame, View
-
-T = TypeVar("T")
 
 # Each holds a part in memory for as long as its reader takes. A user's others wait their turn.
 _DOWNLOADS_AT_ONCE = 32
@@ -72,7 +70,7 @@ class AttachmentReader:
                 return codec.decode(await self._inline(key, encoded))
         return self.with_urls(key, view.transport.base_url, value)
 
-    async def frames(
+    async def frames[T](
         self, key: ThreadKey, view: View, frames: AsyncGenerator[T]
     ) -> AsyncGenerator[Frame | T]:
         """A stream as its view asks for it. The view must have come from `guarded`."""

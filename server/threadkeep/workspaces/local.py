@@ -30,10 +30,10 @@ class LocalWorkspace:
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
 
-    async def open(self, app: str, user_id: str) -> "LocalFolder":
+    async def open(self, app: str, user_id: str) -> LocalFolder:
         return await asyncio.to_thread(self._open, app, user_id)
 
-    def _open(self, app: str, user_id: str) -> "LocalFolder":
+    def _open(self, app: str, user_id: str) -> LocalFolder:
         self._root.mkdir(parents=True, exist_ok=True)
         with _descend(self._root, ()) as folders:
             of_app = _claim(folders[-1], app)
@@ -168,7 +168,7 @@ def _scan(
                     _scan(inner, path + "/", is_ignored, found)
                 finally:
                     os.close(inner)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             continue  # It went while we looked.
         except PermissionError:
             found[path] = Stat(0, "", is_regular=False)

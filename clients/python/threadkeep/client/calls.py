@@ -3,15 +3,13 @@
 import random
 from collections.abc import Callable, Iterable
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import Any
 from uuid import uuid4
 
 from grpc import StatusCode
 
 from threadkeep.client.errors import typed
 from threadkeep.v1.events_pb2 import Event
-
-T = TypeVar("T")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 # What a cut connection looks like, when the server has given no reason.
@@ -25,7 +23,7 @@ class Retries:
         self._deadline, self._pause = monotonic() + seconds, _FIRST_PAUSE
 
     @classmethod
-    def going_on(cls, earlier: "Retries | None", began: float, seconds: float) -> "Retries":
+    def going_on(cls, earlier: Retries | None, began: float, seconds: float) -> Retries:
         """For a stream, which has a new allowance after a response or a long quiet connection."""
         return earlier if earlier and monotonic() - began < seconds else cls(seconds)
 
@@ -44,14 +42,14 @@ class Retries:
         return pause
 
 
-class Call(Generic[T]):
+class Call[T]:
     """A request with one result, which is made from all of its responses."""
 
     def __init__(self, request: Any, result: Callable[..., T]) -> None:
         self.request, self.result = _identified(request), result
 
 
-class Pages(Generic[T]):
+class Pages[T]:
     def __init__(self, request: Any, items: Callable[[Any], Iterable[T]]) -> None:
         self.request, self._items = request, items
 
@@ -60,7 +58,7 @@ class Pages(Generic[T]):
         return self._items(response)
 
 
-class Stream(Generic[T]):
+class Stream[T]:
     """Keeps its request's cursor current, and joins fragments."""
 
     def __init__(self, request: Any, items: Callable[[Any], Iterable[T]]) -> None:

@@ -2,12 +2,9 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import wraps
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, overload
 
 from threadkeep.client.calls import Call, Pages, Stream
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class Blocking:
@@ -33,7 +30,7 @@ class _Method:
         return call
 
 
-class one(_Method, Generic[P, T]):
+class one[**P, T](_Method):
     """Returns a result, or an awaitable of it."""
 
     def __init__(self, describe: Callable[Concatenate[Any, P], Call[T]]) -> None:
@@ -47,7 +44,7 @@ class one(_Method, Generic[P, T]):
         return self._bind(handle)
 
 
-class many(_Method, Generic[P, T]):
+class many[**P, T](_Method):
     """Returns an iterator, or an async one."""
 
     def __init__(self, describe: Callable[Concatenate[Any, P], Pages[T] | Stream[T]]) -> None:

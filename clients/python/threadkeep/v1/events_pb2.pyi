@@ -3,1031 +3,1215 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import threadkeep.v1.messages_pb2
-import typing
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from threadkeep.v1 import messages_pb2 as _messages_pb2
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class Event(google.protobuf.message.Message):
+DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class Event(_message.Message):
     """One AG-UI event. The arm of `kind` is its JSON `type` in lower case.
 
     The server expands chunk events on entry, so its streams never carry the three chunk arms.
     """
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TEXT_MESSAGE_CONTENT_FIELD_NUMBER: builtins.int
-    REASONING_MESSAGE_CONTENT_FIELD_NUMBER: builtins.int
-    TOOL_CALL_ARGS_FIELD_NUMBER: builtins.int
-    RUN_STARTED_FIELD_NUMBER: builtins.int
-    RUN_FINISHED_FIELD_NUMBER: builtins.int
-    RUN_ERROR_FIELD_NUMBER: builtins.int
-    STEP_STARTED_FIELD_NUMBER: builtins.int
-    STEP_FINISHED_FIELD_NUMBER: builtins.int
-    TEXT_MESSAGE_START_FIELD_NUMBER: builtins.int
-    TEXT_MESSAGE_END_FIELD_NUMBER: builtins.int
-    TEXT_MESSAGE_CHUNK_FIELD_NUMBER: builtins.int
-    TOOL_CALL_START_FIELD_NUMBER: builtins.int
-    TOOL_CALL_END_FIELD_NUMBER: builtins.int
-    TOOL_CALL_CHUNK_FIELD_NUMBER: builtins.int
-    TOOL_CALL_RESULT_FIELD_NUMBER: builtins.int
-    REASONING_START_FIELD_NUMBER: builtins.int
-    REASONING_END_FIELD_NUMBER: builtins.int
-    REASONING_MESSAGE_START_FIELD_NUMBER: builtins.int
-    REASONING_MESSAGE_END_FIELD_NUMBER: builtins.int
-    REASONING_MESSAGE_CHUNK_FIELD_NUMBER: builtins.int
-    REASONING_ENCRYPTED_VALUE_FIELD_NUMBER: builtins.int
-    STATE_SNAPSHOT_FIELD_NUMBER: builtins.int
-    STATE_DELTA_FIELD_NUMBER: builtins.int
-    MESSAGES_SNAPSHOT_FIELD_NUMBER: builtins.int
-    ACTIVITY_SNAPSHOT_FIELD_NUMBER: builtins.int
-    ACTIVITY_DELTA_FIELD_NUMBER: builtins.int
-    SUBAGENT_STARTED_FIELD_NUMBER: builtins.int
-    SUBAGENT_FINISHED_FIELD_NUMBER: builtins.int
-    SUBAGENT_ERROR_FIELD_NUMBER: builtins.int
-    RAW_FIELD_NUMBER: builtins.int
-    CUSTOM_FIELD_NUMBER: builtins.int
-    UNKNOWN_FIELD_NUMBER: builtins.int
-    TIMESTAMP_FIELD_NUMBER: builtins.int
-    SUBAGENT_RUN_ID_FIELD_NUMBER: builtins.int
-    METADATA_JSON_FIELD_NUMBER: builtins.int
-    RAW_EVENT_JSON_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    timestamp: builtins.int
+    TEXT_MESSAGE_CONTENT_FIELD_NUMBER: _builtins.int
+    REASONING_MESSAGE_CONTENT_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_ARGS_FIELD_NUMBER: _builtins.int
+    RUN_STARTED_FIELD_NUMBER: _builtins.int
+    RUN_FINISHED_FIELD_NUMBER: _builtins.int
+    RUN_ERROR_FIELD_NUMBER: _builtins.int
+    STEP_STARTED_FIELD_NUMBER: _builtins.int
+    STEP_FINISHED_FIELD_NUMBER: _builtins.int
+    TEXT_MESSAGE_START_FIELD_NUMBER: _builtins.int
+    TEXT_MESSAGE_END_FIELD_NUMBER: _builtins.int
+    TEXT_MESSAGE_CHUNK_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_START_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_END_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_CHUNK_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_RESULT_FIELD_NUMBER: _builtins.int
+    REASONING_START_FIELD_NUMBER: _builtins.int
+    REASONING_END_FIELD_NUMBER: _builtins.int
+    REASONING_MESSAGE_START_FIELD_NUMBER: _builtins.int
+    REASONING_MESSAGE_END_FIELD_NUMBER: _builtins.int
+    REASONING_MESSAGE_CHUNK_FIELD_NUMBER: _builtins.int
+    REASONING_ENCRYPTED_VALUE_FIELD_NUMBER: _builtins.int
+    STATE_SNAPSHOT_FIELD_NUMBER: _builtins.int
+    STATE_DELTA_FIELD_NUMBER: _builtins.int
+    MESSAGES_SNAPSHOT_FIELD_NUMBER: _builtins.int
+    ACTIVITY_SNAPSHOT_FIELD_NUMBER: _builtins.int
+    ACTIVITY_DELTA_FIELD_NUMBER: _builtins.int
+    SUBAGENT_STARTED_FIELD_NUMBER: _builtins.int
+    SUBAGENT_FINISHED_FIELD_NUMBER: _builtins.int
+    SUBAGENT_ERROR_FIELD_NUMBER: _builtins.int
+    RAW_FIELD_NUMBER: _builtins.int
+    CUSTOM_FIELD_NUMBER: _builtins.int
+    UNKNOWN_FIELD_NUMBER: _builtins.int
+    TIMESTAMP_FIELD_NUMBER: _builtins.int
+    SUBAGENT_RUN_ID_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    RAW_EVENT_JSON_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    timestamp: _builtins.int
     """Milliseconds since the Unix epoch, if the producer gave a time."""
-    subagent_run_id: builtins.str
+    subagent_run_id: _builtins.str
     """The subagent that the event comes from or, on the three subagent events, is about."""
-    metadata_json: builtins.str
+    metadata_json: _builtins.str
     """An object that merges shallowly onto the event's message or tool call."""
-    raw_event_json: builtins.str
+    raw_event_json: _builtins.str
     """The provider's own event, kept only with `--keep-raw`. On a history snapshot, the authors and
     times that `SnapshotRequest.metadata` asks for.
     """
-    extra_json: builtins.str
+    extra_json: _builtins.str
     """The keys of the event that neither this message nor its arm has a field for."""
-    @property
-    def text_message_content(self) -> global___TextMessageContentEvent: ...
-    @property
-    def reasoning_message_content(self) -> global___ReasoningMessageContentEvent: ...
-    @property
-    def tool_call_args(self) -> global___ToolCallArgsEvent: ...
-    @property
-    def run_started(self) -> global___RunStartedEvent: ...
-    @property
-    def run_finished(self) -> global___RunFinishedEvent: ...
-    @property
-    def run_error(self) -> global___RunErrorEvent: ...
-    @property
-    def step_started(self) -> global___StepStartedEvent: ...
-    @property
-    def step_finished(self) -> global___StepFinishedEvent: ...
-    @property
-    def text_message_start(self) -> global___TextMessageStartEvent: ...
-    @property
-    def text_message_end(self) -> global___TextMessageEndEvent: ...
-    @property
-    def text_message_chunk(self) -> global___TextMessageChunkEvent: ...
-    @property
-    def tool_call_start(self) -> global___ToolCallStartEvent: ...
-    @property
-    def tool_call_end(self) -> global___ToolCallEndEvent: ...
-    @property
-    def tool_call_chunk(self) -> global___ToolCallChunkEvent: ...
-    @property
-    def tool_call_result(self) -> global___ToolCallResultEvent: ...
-    @property
-    def reasoning_start(self) -> global___ReasoningStartEvent: ...
-    @property
-    def reasoning_end(self) -> global___ReasoningEndEvent: ...
-    @property
-    def reasoning_message_start(self) -> global___ReasoningMessageStartEvent: ...
-    @property
-    def reasoning_message_end(self) -> global___ReasoningMessageEndEvent: ...
-    @property
-    def reasoning_message_chunk(self) -> global___ReasoningMessageChunkEvent: ...
-    @property
-    def reasoning_encrypted_value(self) -> global___ReasoningEncryptedValueEvent: ...
-    @property
-    def state_snapshot(self) -> global___StateSnapshotEvent: ...
-    @property
-    def state_delta(self) -> global___StateDeltaEvent: ...
-    @property
-    def messages_snapshot(self) -> global___MessagesSnapshotEvent: ...
-    @property
-    def activity_snapshot(self) -> global___ActivitySnapshotEvent: ...
-    @property
-    def activity_delta(self) -> global___ActivityDeltaEvent: ...
-    @property
-    def subagent_started(self) -> global___SubagentStartedEvent: ...
-    @property
-    def subagent_finished(self) -> global___SubagentFinishedEvent: ...
-    @property
-    def subagent_error(self) -> global___SubagentErrorEvent: ...
-    @property
-    def raw(self) -> global___RawEvent: ...
-    @property
-    def custom(self) -> global___CustomEvent: ...
-    @property
-    def unknown(self) -> global___UnknownEvent: ...
+    @_builtins.property
+    def text_message_content(self) -> Global___TextMessageContentEvent: ...
+    @_builtins.property
+    def reasoning_message_content(self) -> Global___ReasoningMessageContentEvent: ...
+    @_builtins.property
+    def tool_call_args(self) -> Global___ToolCallArgsEvent: ...
+    @_builtins.property
+    def run_started(self) -> Global___RunStartedEvent: ...
+    @_builtins.property
+    def run_finished(self) -> Global___RunFinishedEvent: ...
+    @_builtins.property
+    def run_error(self) -> Global___RunErrorEvent: ...
+    @_builtins.property
+    def step_started(self) -> Global___StepStartedEvent: ...
+    @_builtins.property
+    def step_finished(self) -> Global___StepFinishedEvent: ...
+    @_builtins.property
+    def text_message_start(self) -> Global___TextMessageStartEvent: ...
+    @_builtins.property
+    def text_message_end(self) -> Global___TextMessageEndEvent: ...
+    @_builtins.property
+    def text_message_chunk(self) -> Global___TextMessageChunkEvent: ...
+    @_builtins.property
+    def tool_call_start(self) -> Global___ToolCallStartEvent: ...
+    @_builtins.property
+    def tool_call_end(self) -> Global___ToolCallEndEvent: ...
+    @_builtins.property
+    def tool_call_chunk(self) -> Global___ToolCallChunkEvent: ...
+    @_builtins.property
+    def tool_call_result(self) -> Global___ToolCallResultEvent: ...
+    @_builtins.property
+    def reasoning_start(self) -> Global___ReasoningStartEvent: ...
+    @_builtins.property
+    def reasoning_end(self) -> Global___ReasoningEndEvent: ...
+    @_builtins.property
+    def reasoning_message_start(self) -> Global___ReasoningMessageStartEvent: ...
+    @_builtins.property
+    def reasoning_message_end(self) -> Global___ReasoningMessageEndEvent: ...
+    @_builtins.property
+    def reasoning_message_chunk(self) -> Global___ReasoningMessageChunkEvent: ...
+    @_builtins.property
+    def reasoning_encrypted_value(self) -> Global___ReasoningEncryptedValueEvent: ...
+    @_builtins.property
+    def state_snapshot(self) -> Global___StateSnapshotEvent: ...
+    @_builtins.property
+    def state_delta(self) -> Global___StateDeltaEvent: ...
+    @_builtins.property
+    def messages_snapshot(self) -> Global___MessagesSnapshotEvent: ...
+    @_builtins.property
+    def activity_snapshot(self) -> Global___ActivitySnapshotEvent: ...
+    @_builtins.property
+    def activity_delta(self) -> Global___ActivityDeltaEvent: ...
+    @_builtins.property
+    def subagent_started(self) -> Global___SubagentStartedEvent: ...
+    @_builtins.property
+    def subagent_finished(self) -> Global___SubagentFinishedEvent: ...
+    @_builtins.property
+    def subagent_error(self) -> Global___SubagentErrorEvent: ...
+    @_builtins.property
+    def raw(self) -> Global___RawEvent: ...
+    @_builtins.property
+    def custom(self) -> Global___CustomEvent: ...
+    @_builtins.property
+    def unknown(self) -> Global___UnknownEvent: ...
     def __init__(
         self,
         *,
-        text_message_content: global___TextMessageContentEvent | None = ...,
-        reasoning_message_content: global___ReasoningMessageContentEvent | None = ...,
-        tool_call_args: global___ToolCallArgsEvent | None = ...,
-        run_started: global___RunStartedEvent | None = ...,
-        run_finished: global___RunFinishedEvent | None = ...,
-        run_error: global___RunErrorEvent | None = ...,
-        step_started: global___StepStartedEvent | None = ...,
-        step_finished: global___StepFinishedEvent | None = ...,
-        text_message_start: global___TextMessageStartEvent | None = ...,
-        text_message_end: global___TextMessageEndEvent | None = ...,
-        text_message_chunk: global___TextMessageChunkEvent | None = ...,
-        tool_call_start: global___ToolCallStartEvent | None = ...,
-        tool_call_end: global___ToolCallEndEvent | None = ...,
-        tool_call_chunk: global___ToolCallChunkEvent | None = ...,
-        tool_call_result: global___ToolCallResultEvent | None = ...,
-        reasoning_start: global___ReasoningStartEvent | None = ...,
-        reasoning_end: global___ReasoningEndEvent | None = ...,
-        reasoning_message_start: global___ReasoningMessageStartEvent | None = ...,
-        reasoning_message_end: global___ReasoningMessageEndEvent | None = ...,
-        reasoning_message_chunk: global___ReasoningMessageChunkEvent | None = ...,
-        reasoning_encrypted_value: global___ReasoningEncryptedValueEvent | None = ...,
-        state_snapshot: global___StateSnapshotEvent | None = ...,
-        state_delta: global___StateDeltaEvent | None = ...,
-        messages_snapshot: global___MessagesSnapshotEvent | None = ...,
-        activity_snapshot: global___ActivitySnapshotEvent | None = ...,
-        activity_delta: global___ActivityDeltaEvent | None = ...,
-        subagent_started: global___SubagentStartedEvent | None = ...,
-        subagent_finished: global___SubagentFinishedEvent | None = ...,
-        subagent_error: global___SubagentErrorEvent | None = ...,
-        raw: global___RawEvent | None = ...,
-        custom: global___CustomEvent | None = ...,
-        unknown: global___UnknownEvent | None = ...,
-        timestamp: builtins.int | None = ...,
-        subagent_run_id: builtins.str | None = ...,
-        metadata_json: builtins.str | None = ...,
-        raw_event_json: builtins.str | None = ...,
-        extra_json: builtins.str = ...,
+        text_message_content: Global___TextMessageContentEvent | None = ...,
+        reasoning_message_content: Global___ReasoningMessageContentEvent | None = ...,
+        tool_call_args: Global___ToolCallArgsEvent | None = ...,
+        run_started: Global___RunStartedEvent | None = ...,
+        run_finished: Global___RunFinishedEvent | None = ...,
+        run_error: Global___RunErrorEvent | None = ...,
+        step_started: Global___StepStartedEvent | None = ...,
+        step_finished: Global___StepFinishedEvent | None = ...,
+        text_message_start: Global___TextMessageStartEvent | None = ...,
+        text_message_end: Global___TextMessageEndEvent | None = ...,
+        text_message_chunk: Global___TextMessageChunkEvent | None = ...,
+        tool_call_start: Global___ToolCallStartEvent | None = ...,
+        tool_call_end: Global___ToolCallEndEvent | None = ...,
+        tool_call_chunk: Global___ToolCallChunkEvent | None = ...,
+        tool_call_result: Global___ToolCallResultEvent | None = ...,
+        reasoning_start: Global___ReasoningStartEvent | None = ...,
+        reasoning_end: Global___ReasoningEndEvent | None = ...,
+        reasoning_message_start: Global___ReasoningMessageStartEvent | None = ...,
+        reasoning_message_end: Global___ReasoningMessageEndEvent | None = ...,
+        reasoning_message_chunk: Global___ReasoningMessageChunkEvent | None = ...,
+        reasoning_encrypted_value: Global___ReasoningEncryptedValueEvent | None = ...,
+        state_snapshot: Global___StateSnapshotEvent | None = ...,
+        state_delta: Global___StateDeltaEvent | None = ...,
+        messages_snapshot: Global___MessagesSnapshotEvent | None = ...,
+        activity_snapshot: Global___ActivitySnapshotEvent | None = ...,
+        activity_delta: Global___ActivityDeltaEvent | None = ...,
+        subagent_started: Global___SubagentStartedEvent | None = ...,
+        subagent_finished: Global___SubagentFinishedEvent | None = ...,
+        subagent_error: Global___SubagentErrorEvent | None = ...,
+        raw: Global___RawEvent | None = ...,
+        custom: Global___CustomEvent | None = ...,
+        unknown: Global___UnknownEvent | None = ...,
+        timestamp: _builtins.int | None = ...,
+        subagent_run_id: _builtins.str | None = ...,
+        metadata_json: _builtins.str | None = ...,
+        raw_event_json: _builtins.str | None = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_metadata_json", b"_metadata_json", "_raw_event_json", b"_raw_event_json", "_subagent_run_id", b"_subagent_run_id", "_timestamp", b"_timestamp", "activity_delta", b"activity_delta", "activity_snapshot", b"activity_snapshot", "custom", b"custom", "kind", b"kind", "messages_snapshot", b"messages_snapshot", "metadata_json", b"metadata_json", "raw", b"raw", "raw_event_json", b"raw_event_json", "reasoning_encrypted_value", b"reasoning_encrypted_value", "reasoning_end", b"reasoning_end", "reasoning_message_chunk", b"reasoning_message_chunk", "reasoning_message_content", b"reasoning_message_content", "reasoning_message_end", b"reasoning_message_end", "reasoning_message_start", b"reasoning_message_start", "reasoning_start", b"reasoning_start", "run_error", b"run_error", "run_finished", b"run_finished", "run_started", b"run_started", "state_delta", b"state_delta", "state_snapshot", b"state_snapshot", "step_finished", b"step_finished", "step_started", b"step_started", "subagent_error", b"subagent_error", "subagent_finished", b"subagent_finished", "subagent_run_id", b"subagent_run_id", "subagent_started", b"subagent_started", "text_message_chunk", b"text_message_chunk", "text_message_content", b"text_message_content", "text_message_end", b"text_message_end", "text_message_start", b"text_message_start", "timestamp", b"timestamp", "tool_call_args", b"tool_call_args", "tool_call_chunk", b"tool_call_chunk", "tool_call_end", b"tool_call_end", "tool_call_result", b"tool_call_result", "tool_call_start", b"tool_call_start", "unknown", b"unknown"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_metadata_json", b"_metadata_json", "_raw_event_json", b"_raw_event_json", "_subagent_run_id", b"_subagent_run_id", "_timestamp", b"_timestamp", "activity_delta", b"activity_delta", "activity_snapshot", b"activity_snapshot", "custom", b"custom", "extra_json", b"extra_json", "kind", b"kind", "messages_snapshot", b"messages_snapshot", "metadata_json", b"metadata_json", "raw", b"raw", "raw_event_json", b"raw_event_json", "reasoning_encrypted_value", b"reasoning_encrypted_value", "reasoning_end", b"reasoning_end", "reasoning_message_chunk", b"reasoning_message_chunk", "reasoning_message_content", b"reasoning_message_content", "reasoning_message_end", b"reasoning_message_end", "reasoning_message_start", b"reasoning_message_start", "reasoning_start", b"reasoning_start", "run_error", b"run_error", "run_finished", b"run_finished", "run_started", b"run_started", "state_delta", b"state_delta", "state_snapshot", b"state_snapshot", "step_finished", b"step_finished", "step_started", b"step_started", "subagent_error", b"subagent_error", "subagent_finished", b"subagent_finished", "subagent_run_id", b"subagent_run_id", "subagent_started", b"subagent_started", "text_message_chunk", b"text_message_chunk", "text_message_content", b"text_message_content", "text_message_end", b"text_message_end", "text_message_start", b"text_message_start", "timestamp", b"timestamp", "tool_call_args", b"tool_call_args", "tool_call_chunk", b"tool_call_chunk", "tool_call_end", b"tool_call_end", "tool_call_result", b"tool_call_result", "tool_call_start", b"tool_call_start", "unknown", b"unknown"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_metadata_json", b"_metadata_json"]) -> typing.Literal["metadata_json"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_raw_event_json", b"_raw_event_json"]) -> typing.Literal["raw_event_json"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_subagent_run_id", b"_subagent_run_id"]) -> typing.Literal["subagent_run_id"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_timestamp", b"_timestamp"]) -> typing.Literal["timestamp"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["text_message_content", "reasoning_message_content", "tool_call_args", "run_started", "run_finished", "run_error", "step_started", "step_finished", "text_message_start", "text_message_end", "text_message_chunk", "tool_call_start", "tool_call_end", "tool_call_chunk", "tool_call_result", "reasoning_start", "reasoning_end", "reasoning_message_start", "reasoning_message_end", "reasoning_message_chunk", "reasoning_encrypted_value", "state_snapshot", "state_delta", "messages_snapshot", "activity_snapshot", "activity_delta", "subagent_started", "subagent_finished", "subagent_error", "raw", "custom", "unknown"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "_raw_event_json", b"_raw_event_json", "_subagent_run_id", b"_subagent_run_id", "_timestamp", b"_timestamp", "activity_delta", b"activity_delta", "activity_snapshot", b"activity_snapshot", "custom", b"custom", "kind", b"kind", "messages_snapshot", b"messages_snapshot", "metadata_json", b"metadata_json", "raw", b"raw", "raw_event_json", b"raw_event_json", "reasoning_encrypted_value", b"reasoning_encrypted_value", "reasoning_end", b"reasoning_end", "reasoning_message_chunk", b"reasoning_message_chunk", "reasoning_message_content", b"reasoning_message_content", "reasoning_message_end", b"reasoning_message_end", "reasoning_message_start", b"reasoning_message_start", "reasoning_start", b"reasoning_start", "run_error", b"run_error", "run_finished", b"run_finished", "run_started", b"run_started", "state_delta", b"state_delta", "state_snapshot", b"state_snapshot", "step_finished", b"step_finished", "step_started", b"step_started", "subagent_error", b"subagent_error", "subagent_finished", b"subagent_finished", "subagent_run_id", b"subagent_run_id", "subagent_started", b"subagent_started", "text_message_chunk", b"text_message_chunk", "text_message_content", b"text_message_content", "text_message_end", b"text_message_end", "text_message_start", b"text_message_start", "timestamp", b"timestamp", "tool_call_args", b"tool_call_args", "tool_call_chunk", b"tool_call_chunk", "tool_call_end", b"tool_call_end", "tool_call_result", b"tool_call_result", "tool_call_start", b"tool_call_start", "unknown", b"unknown"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "_raw_event_json", b"_raw_event_json", "_subagent_run_id", b"_subagent_run_id", "_timestamp", b"_timestamp", "activity_delta", b"activity_delta", "activity_snapshot", b"activity_snapshot", "custom", b"custom", "extra_json", b"extra_json", "kind", b"kind", "messages_snapshot", b"messages_snapshot", "metadata_json", b"metadata_json", "raw", b"raw", "raw_event_json", b"raw_event_json", "reasoning_encrypted_value", b"reasoning_encrypted_value", "reasoning_end", b"reasoning_end", "reasoning_message_chunk", b"reasoning_message_chunk", "reasoning_message_content", b"reasoning_message_content", "reasoning_message_end", b"reasoning_message_end", "reasoning_message_start", b"reasoning_message_start", "reasoning_start", b"reasoning_start", "run_error", b"run_error", "run_finished", b"run_finished", "run_started", b"run_started", "state_delta", b"state_delta", "state_snapshot", b"state_snapshot", "step_finished", b"step_finished", "step_started", b"step_started", "subagent_error", b"subagent_error", "subagent_finished", b"subagent_finished", "subagent_run_id", b"subagent_run_id", "subagent_started", b"subagent_started", "text_message_chunk", b"text_message_chunk", "text_message_content", b"text_message_content", "text_message_end", b"text_message_end", "text_message_start", b"text_message_start", "timestamp", b"timestamp", "tool_call_args", b"tool_call_args", "tool_call_chunk", b"tool_call_chunk", "tool_call_end", b"tool_call_end", "tool_call_result", b"tool_call_result", "tool_call_start", b"tool_call_start", "unknown", b"unknown"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__metadata_json: _TypeAlias = _typing.Literal["metadata_json"]  # noqa: Y015
+    _WhichOneofArgType__metadata_json: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json"]  # noqa: Y015
+    _WhichOneofReturnType__raw_event_json: _TypeAlias = _typing.Literal["raw_event_json"]  # noqa: Y015
+    _WhichOneofArgType__raw_event_json: _TypeAlias = _typing.Literal["_raw_event_json", b"_raw_event_json"]  # noqa: Y015
+    _WhichOneofReturnType__subagent_run_id: _TypeAlias = _typing.Literal["subagent_run_id"]  # noqa: Y015
+    _WhichOneofArgType__subagent_run_id: _TypeAlias = _typing.Literal["_subagent_run_id", b"_subagent_run_id"]  # noqa: Y015
+    _WhichOneofReturnType__timestamp: _TypeAlias = _typing.Literal["timestamp"]  # noqa: Y015
+    _WhichOneofArgType__timestamp: _TypeAlias = _typing.Literal["_timestamp", b"_timestamp"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["text_message_content", "reasoning_message_content", "tool_call_args", "run_started", "run_finished", "run_error", "step_started", "step_finished", "text_message_start", "text_message_end", "text_message_chunk", "tool_call_start", "tool_call_end", "tool_call_chunk", "tool_call_result", "reasoning_start", "reasoning_end", "reasoning_message_start", "reasoning_message_end", "reasoning_message_chunk", "reasoning_encrypted_value", "state_snapshot", "state_delta", "messages_snapshot", "activity_snapshot", "activity_delta", "subagent_started", "subagent_finished", "subagent_error", "raw", "custom", "unknown"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata_json) -> _WhichOneofReturnType__metadata_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__raw_event_json) -> _WhichOneofReturnType__raw_event_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__subagent_run_id) -> _WhichOneofReturnType__subagent_run_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__timestamp) -> _WhichOneofReturnType__timestamp | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
-global___Event = Event
+Global___Event: _TypeAlias = Event  # noqa: Y015
 
-@typing.final
-class Fragment(google.protobuf.message.Message):
+@_typing.final
+class Fragment(_message.Message):
     """A slice of a serialised `Event` that is too large for the 4 MiB that gRPC clients accept by
     default. Join `data` up to the fragment marked `last`, and parse the result as an `Event`.
     """
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    DATA_FIELD_NUMBER: builtins.int
-    LAST_FIELD_NUMBER: builtins.int
-    data: builtins.bytes
-    last: builtins.bool
+    DATA_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    last: _builtins.bool
     def __init__(
         self,
         *,
-        data: builtins.bytes = ...,
-        last: builtins.bool = ...,
+        data: _builtins.bytes = ...,
+        last: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["data", b"data", "last", b"last"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "last", b"last"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Fragment = Fragment
+Global___Fragment: _TypeAlias = Fragment  # noqa: Y015
 
-@typing.final
-class RunStartedEvent(google.protobuf.message.Message):
+@_typing.final
+class RunStartedEvent(_message.Message):
     """Opens a run."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    RUN_ID_FIELD_NUMBER: builtins.int
-    PARENT_RUN_ID_FIELD_NUMBER: builtins.int
-    PROTOCOL_VERSION_FIELD_NUMBER: builtins.int
-    INPUT_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    run_id: builtins.str
-    parent_run_id: builtins.str
-    protocol_version: builtins.str
-    @property
-    def input(self) -> threadkeep.v1.messages_pb2.RunAgentInput:
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    PARENT_RUN_ID_FIELD_NUMBER: _builtins.int
+    PROTOCOL_VERSION_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    run_id: _builtins.str
+    parent_run_id: _builtins.str
+    protocol_version: _builtins.str
+    @_builtins.property
+    def input(self) -> _messages_pb2.RunAgentInput:
         """Holds the messages that the run adds before the agent speaks. Add those that you lack."""
 
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        run_id: builtins.str = ...,
-        parent_run_id: builtins.str | None = ...,
-        protocol_version: builtins.str | None = ...,
-        input: threadkeep.v1.messages_pb2.RunAgentInput | None = ...,
+        thread_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        parent_run_id: _builtins.str | None = ...,
+        protocol_version: _builtins.str | None = ...,
+        input: _messages_pb2.RunAgentInput | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_parent_run_id", b"_parent_run_id", "_protocol_version", b"_protocol_version", "input", b"input", "parent_run_id", b"parent_run_id", "protocol_version", b"protocol_version"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_parent_run_id", b"_parent_run_id", "_protocol_version", b"_protocol_version", "input", b"input", "parent_run_id", b"parent_run_id", "protocol_version", b"protocol_version", "run_id", b"run_id", "thread_id", b"thread_id"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_parent_run_id", b"_parent_run_id"]) -> typing.Literal["parent_run_id"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_protocol_version", b"_protocol_version"]) -> typing.Literal["protocol_version"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_parent_run_id", b"_parent_run_id", "_protocol_version", b"_protocol_version", "input", b"input", "parent_run_id", b"parent_run_id", "protocol_version", b"protocol_version"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_parent_run_id", b"_parent_run_id", "_protocol_version", b"_protocol_version", "input", b"input", "parent_run_id", b"parent_run_id", "protocol_version", b"protocol_version", "run_id", b"run_id", "thread_id", b"thread_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__parent_run_id: _TypeAlias = _typing.Literal["parent_run_id"]  # noqa: Y015
+    _WhichOneofArgType__parent_run_id: _TypeAlias = _typing.Literal["_parent_run_id", b"_parent_run_id"]  # noqa: Y015
+    _WhichOneofReturnType__protocol_version: _TypeAlias = _typing.Literal["protocol_version"]  # noqa: Y015
+    _WhichOneofArgType__protocol_version: _TypeAlias = _typing.Literal["_protocol_version", b"_protocol_version"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__parent_run_id) -> _WhichOneofReturnType__parent_run_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__protocol_version) -> _WhichOneofReturnType__protocol_version | None: ...
 
-global___RunStartedEvent = RunStartedEvent
+Global___RunStartedEvent: _TypeAlias = RunStartedEvent  # noqa: Y015
 
-@typing.final
-class RunFinishedEvent(google.protobuf.message.Message):
+@_typing.final
+class RunFinishedEvent(_message.Message):
     """Ends a run that succeeded, waits or was stopped."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    RUN_ID_FIELD_NUMBER: builtins.int
-    RESULT_JSON_FIELD_NUMBER: builtins.int
-    OUTCOME_FIELD_NUMBER: builtins.int
-    USAGE_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    run_id: builtins.str
-    result_json: builtins.str
-    @property
-    def outcome(self) -> global___RunOutcome:
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    RESULT_JSON_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    run_id: _builtins.str
+    result_json: _builtins.str
+    @_builtins.property
+    def outcome(self) -> Global___RunOutcome:
         """Absent means success."""
 
-    @property
-    def usage(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.messages_pb2.TokenUsage]: ...
+    @_builtins.property
+    def usage(self) -> _containers.RepeatedCompositeFieldContainer[_messages_pb2.TokenUsage]: ...
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        run_id: builtins.str = ...,
-        result_json: builtins.str | None = ...,
-        outcome: global___RunOutcome | None = ...,
-        usage: collections.abc.Iterable[threadkeep.v1.messages_pb2.TokenUsage] | None = ...,
+        thread_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        result_json: _builtins.str | None = ...,
+        outcome: Global___RunOutcome | None = ...,
+        usage: _abc.Iterable[_messages_pb2.TokenUsage] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_result_json", b"_result_json", "outcome", b"outcome", "result_json", b"result_json"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_result_json", b"_result_json", "outcome", b"outcome", "result_json", b"result_json", "run_id", b"run_id", "thread_id", b"thread_id", "usage", b"usage"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_result_json", b"_result_json"]) -> typing.Literal["result_json"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_result_json", b"_result_json", "outcome", b"outcome", "result_json", b"result_json"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_result_json", b"_result_json", "outcome", b"outcome", "result_json", b"result_json", "run_id", b"run_id", "thread_id", b"thread_id", "usage", b"usage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__result_json: _TypeAlias = _typing.Literal["result_json"]  # noqa: Y015
+    _WhichOneofArgType__result_json: _TypeAlias = _typing.Literal["_result_json", b"_result_json"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__result_json) -> _WhichOneofReturnType__result_json | None: ...
 
-global___RunFinishedEvent = RunFinishedEvent
+Global___RunFinishedEvent: _TypeAlias = RunFinishedEvent  # noqa: Y015
 
-@typing.final
-class RunOutcome(google.protobuf.message.Message):
+@_typing.final
+class RunOutcome(_message.Message):
     """How a run finished."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TYPE_FIELD_NUMBER: builtins.int
-    PENDING_TOOL_CALL_IDS_FIELD_NUMBER: builtins.int
-    INTERRUPTS_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    type: builtins.str
+    TYPE_FIELD_NUMBER: _builtins.int
+    PENDING_TOOL_CALL_IDS_FIELD_NUMBER: _builtins.int
+    INTERRUPTS_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    type: _builtins.str
     """"success", "interrupt" or "cancelled"."""
-    extra_json: builtins.str
-    @property
-    def pending_tool_call_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    extra_json: _builtins.str
+    @_builtins.property
+    def pending_tool_call_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """On success, the calls whose results the caller must send."""
 
-    @property
-    def interrupts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.messages_pb2.Interrupt]:
+    @_builtins.property
+    def interrupts(self) -> _containers.RepeatedCompositeFieldContainer[_messages_pb2.Interrupt]:
         """On an interrupt, the questions that the caller must answer."""
 
     def __init__(
         self,
         *,
-        type: builtins.str = ...,
-        pending_tool_call_ids: collections.abc.Iterable[builtins.str] | None = ...,
-        interrupts: collections.abc.Iterable[threadkeep.v1.messages_pb2.Interrupt] | None = ...,
-        extra_json: builtins.str = ...,
+        type: _builtins.str = ...,
+        pending_tool_call_ids: _abc.Iterable[_builtins.str] | None = ...,
+        interrupts: _abc.Iterable[_messages_pb2.Interrupt] | None = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["extra_json", b"extra_json", "interrupts", b"interrupts", "pending_tool_call_ids", b"pending_tool_call_ids", "type", b"type"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["extra_json", b"extra_json", "interrupts", b"interrupts", "pending_tool_call_ids", b"pending_tool_call_ids", "type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RunOutcome = RunOutcome
+Global___RunOutcome: _TypeAlias = RunOutcome  # noqa: Y015
 
-@typing.final
-class RunErrorEvent(google.protobuf.message.Message):
+@_typing.final
+class RunErrorEvent(_message.Message):
     """Ends a run that failed. What came before it stays in the history."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_FIELD_NUMBER: builtins.int
-    CODE_FIELD_NUMBER: builtins.int
-    USAGE_FIELD_NUMBER: builtins.int
-    message: builtins.str
-    code: builtins.str
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    message: _builtins.str
+    code: _builtins.str
     """The agent's own code, or an `ErrorReason` without its prefix."""
-    @property
-    def usage(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.messages_pb2.TokenUsage]: ...
+    @_builtins.property
+    def usage(self) -> _containers.RepeatedCompositeFieldContainer[_messages_pb2.TokenUsage]: ...
     def __init__(
         self,
         *,
-        message: builtins.str = ...,
-        code: builtins.str | None = ...,
-        usage: collections.abc.Iterable[threadkeep.v1.messages_pb2.TokenUsage] | None = ...,
+        message: _builtins.str = ...,
+        code: _builtins.str | None = ...,
+        usage: _abc.Iterable[_messages_pb2.TokenUsage] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_code", b"_code", "code", b"code"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_code", b"_code", "code", b"code", "message", b"message", "usage", b"usage"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_code", b"_code"]) -> typing.Literal["code"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_code", b"_code", "code", b"code"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_code", b"_code", "code", b"code", "message", b"message", "usage", b"usage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__code: _TypeAlias = _typing.Literal["code"]  # noqa: Y015
+    _WhichOneofArgType__code: _TypeAlias = _typing.Literal["_code", b"_code"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__code) -> _WhichOneofReturnType__code | None: ...
 
-global___RunErrorEvent = RunErrorEvent
+Global___RunErrorEvent: _TypeAlias = RunErrorEvent  # noqa: Y015
 
-@typing.final
-class StepStartedEvent(google.protobuf.message.Message):
+@_typing.final
+class StepStartedEvent(_message.Message):
     """Opens a named stage of the agent's work."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    STEP_NAME_FIELD_NUMBER: builtins.int
-    step_name: builtins.str
+    STEP_NAME_FIELD_NUMBER: _builtins.int
+    step_name: _builtins.str
     def __init__(
         self,
         *,
-        step_name: builtins.str = ...,
+        step_name: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["step_name", b"step_name"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["step_name", b"step_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___StepStartedEvent = StepStartedEvent
+Global___StepStartedEvent: _TypeAlias = StepStartedEvent  # noqa: Y015
 
-@typing.final
-class StepFinishedEvent(google.protobuf.message.Message):
+@_typing.final
+class StepFinishedEvent(_message.Message):
     """Closes a step."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    STEP_NAME_FIELD_NUMBER: builtins.int
-    step_name: builtins.str
+    STEP_NAME_FIELD_NUMBER: _builtins.int
+    step_name: _builtins.str
     def __init__(
         self,
         *,
-        step_name: builtins.str = ...,
+        step_name: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["step_name", b"step_name"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["step_name", b"step_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___StepFinishedEvent = StepFinishedEvent
+Global___StepFinishedEvent: _TypeAlias = StepFinishedEvent  # noqa: Y015
 
-@typing.final
-class TextMessageStartEvent(google.protobuf.message.Message):
+@_typing.final
+class TextMessageStartEvent(_message.Message):
     """Opens a text message. If you hold the message already, its text goes on from there."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    ROLE_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    message_id: builtins.str
-    role: builtins.str
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
+    role: _builtins.str
     """"assistant" if absent."""
-    name: builtins.str
+    name: _builtins.str
     def __init__(
         self,
         *,
-        message_id: builtins.str = ...,
-        role: builtins.str | None = ...,
-        name: builtins.str | None = ...,
+        message_id: _builtins.str = ...,
+        role: _builtins.str | None = ...,
+        name: _builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_name", b"_name", "_role", b"_role", "name", b"name", "role", b"role"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_name", b"_name", "_role", b"_role", "message_id", b"message_id", "name", b"name", "role", b"role"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_name", b"_name"]) -> typing.Literal["name"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_role", b"_role"]) -> typing.Literal["role"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_role", b"_role", "name", b"name", "role", b"role"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_role", b"_role", "message_id", b"message_id", "name", b"name", "role", b"role"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    _WhichOneofReturnType__role: _TypeAlias = _typing.Literal["role"]  # noqa: Y015
+    _WhichOneofArgType__role: _TypeAlias = _typing.Literal["_role", b"_role"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__role) -> _WhichOneofReturnType__role | None: ...
 
-global___TextMessageStartEvent = TextMessageStartEvent
+Global___TextMessageStartEvent: _TypeAlias = TextMessageStartEvent  # noqa: Y015
 
-@typing.final
-class TextMessageContentEvent(google.protobuf.message.Message):
+@_typing.final
+class TextMessageContentEvent(_message.Message):
     """Appends to an open text message."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    DELTA_FIELD_NUMBER: builtins.int
-    message_id: builtins.str
-    delta: builtins.str
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    DELTA_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
+    delta: _builtins.str
     def __init__(
         self,
         *,
-        message_id: builtins.str = ...,
-        delta: builtins.str = ...,
+        message_id: _builtins.str = ...,
+        delta: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["delta", b"delta", "message_id", b"message_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delta", b"delta", "message_id", b"message_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___TextMessageContentEvent = TextMessageContentEvent
+Global___TextMessageContentEvent: _TypeAlias = TextMessageContentEvent  # noqa: Y015
 
-@typing.final
-class TextMessageEndEvent(google.protobuf.message.Message):
+@_typing.final
+class TextMessageEndEvent(_message.Message):
     """Closes a text message."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    message_id: builtins.str
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
     def __init__(
         self,
         *,
-        message_id: builtins.str = ...,
+        message_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["message_id", b"message_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message_id", b"message_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___TextMessageEndEvent = TextMessageEndEvent
+Global___TextMessageEndEvent: _TypeAlias = TextMessageEndEvent  # noqa: Y015
 
-@typing.final
-class TextMessageChunkEvent(google.protobuf.message.Message):
+@_typing.final
+class TextMessageChunkEvent(_message.Message):
     """Shorthand for the start, content and end of a text message."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    ROLE_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    DELTA_FIELD_NUMBER: builtins.int
-    message_id: builtins.str
-    role: builtins.str
-    name: builtins.str
-    delta: builtins.str
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    DELTA_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
+    role: _builtins.str
+    name: _builtins.str
+    delta: _builtins.str
     def __init__(
         self,
         *,
-        message_id: builtins.str | None = ...,
-        role: builtins.str | None = ...,
-        name: builtins.str | None = ...,
-        delta: builtins.str | None = ...,
+        message_id: _builtins.str | None = ...,
+        role: _builtins.str | None = ...,
+        name: _builtins.str | None = ...,
+        delta: _builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_delta", b"_delta", "_message_id", b"_message_id", "_name", b"_name", "_role", b"_role", "delta", b"delta", "message_id", b"message_id", "name", b"name", "role", b"role"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_delta", b"_delta", "_message_id", b"_message_id", "_name", b"_name", "_role", b"_role", "delta", b"delta", "message_id", b"message_id", "name", b"name", "role", b"role"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_delta", b"_delta"]) -> typing.Literal["delta"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_message_id", b"_message_id"]) -> typing.Literal["message_id"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_name", b"_name"]) -> typing.Literal["name"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_role", b"_role"]) -> typing.Literal["role"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_message_id", b"_message_id", "_name", b"_name", "_role", b"_role", "delta", b"delta", "message_id", b"message_id", "name", b"name", "role", b"role"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_message_id", b"_message_id", "_name", b"_name", "_role", b"_role", "delta", b"delta", "message_id", b"message_id", "name", b"name", "role", b"role"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
+    _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015
+    _WhichOneofReturnType__message_id: _TypeAlias = _typing.Literal["message_id"]  # noqa: Y015
+    _WhichOneofArgType__message_id: _TypeAlias = _typing.Literal["_message_id", b"_message_id"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    _WhichOneofReturnType__role: _TypeAlias = _typing.Literal["role"]  # noqa: Y015
+    _WhichOneofArgType__role: _TypeAlias = _typing.Literal["_role", b"_role"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__delta) -> _WhichOneofReturnType__delta | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__message_id) -> _WhichOneofReturnType__message_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__role) -> _WhichOneofReturnType__role | None: ...
 
-global___TextMessageChunkEvent = TextMessageChunkEvent
+Global___TextMessageChunkEvent: _TypeAlias = TextMessageChunkEvent  # noqa: Y015
 
-@typing.final
-class ToolCallStartEvent(google.protobuf.message.Message):
+@_typing.final
+class ToolCallStartEvent(_message.Message):
     """Opens a tool call."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TOOL_CALL_ID_FIELD_NUMBER: builtins.int
-    TOOL_CALL_NAME_FIELD_NUMBER: builtins.int
-    PARENT_MESSAGE_ID_FIELD_NUMBER: builtins.int
-    tool_call_id: builtins.str
-    tool_call_name: builtins.str
-    parent_message_id: builtins.str
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_NAME_FIELD_NUMBER: _builtins.int
+    PARENT_MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    tool_call_id: _builtins.str
+    tool_call_name: _builtins.str
+    parent_message_id: _builtins.str
     """The assistant message that makes the call. Without it, the call gets a message of its own."""
     def __init__(
         self,
         *,
-        tool_call_id: builtins.str = ...,
-        tool_call_name: builtins.str = ...,
-        parent_message_id: builtins.str | None = ...,
+        tool_call_id: _builtins.str = ...,
+        tool_call_name: _builtins.str = ...,
+        parent_message_id: _builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_parent_message_id", b"_parent_message_id", "parent_message_id", b"parent_message_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_parent_message_id", b"_parent_message_id", "parent_message_id", b"parent_message_id", "tool_call_id", b"tool_call_id", "tool_call_name", b"tool_call_name"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_parent_message_id", b"_parent_message_id"]) -> typing.Literal["parent_message_id"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_parent_message_id", b"_parent_message_id", "parent_message_id", b"parent_message_id"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_parent_message_id", b"_parent_message_id", "parent_message_id", b"parent_message_id", "tool_call_id", b"tool_call_id", "tool_call_name", b"tool_call_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__parent_message_id: _TypeAlias = _typing.Literal["parent_message_id"]  # noqa: Y015
+    _WhichOneofArgType__parent_message_id: _TypeAlias = _typing.Literal["_parent_message_id", b"_parent_message_id"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__parent_message_id) -> _WhichOneofReturnType__parent_message_id | None: ...
 
-global___ToolCallStartEvent = ToolCallStartEvent
+Global___ToolCallStartEvent: _TypeAlias = ToolCallStartEvent  # noqa: Y015
 
-@typing.final
-class ToolCallArgsEvent(google.protobuf.message.Message):
+@_typing.final
+class ToolCallArgsEvent(_message.Message):
     """Appends to the arguments of an open tool call."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TOOL_CALL_ID_FIELD_NUMBER: builtins.int
-    DELTA_FIELD_NUMBER: builtins.int
-    tool_call_id: builtins.str
-    delta: builtins.str
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    DELTA_FIELD_NUMBER: _builtins.int
+    tool_call_id: _builtins.str
+    delta: _builtins.str
     def __init__(
         self,
         *,
-        tool_call_id: builtins.str = ...,
-        delta: builtins.str = ...,
+        tool_call_id: _builtins.str = ...,
+        delta: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["delta", b"delta", "tool_call_id", b"tool_call_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delta", b"delta", "tool_call_id", b"tool_call_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ToolCallArgsEvent = ToolCallArgsEvent
+Global___ToolCallArgsEvent: _TypeAlias = ToolCallArgsEvent  # noqa: Y015
 
-@typing.final
-class ToolCallEndEvent(google.protobuf.message.Message):
+@_typing.final
+class ToolCallEndEvent(_message.Message):
     """Closes the arguments of a tool call."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TOOL_CALL_ID_FIELD_NUMBER: builtins.int
-    tool_call_id: builtins.str
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    tool_call_id: _builtins.str
     def __init__(
         self,
         *,
-        tool_call_id: builtins.str = ...,
+        tool_call_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["tool_call_id", b"tool_call_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tool_call_id", b"tool_call_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ToolCallEndEvent = ToolCallEndEvent
+Global___ToolCallEndEvent: _TypeAlias = ToolCallEndEvent  # noqa: Y015
 
-@typing.final
-class ToolCallChunkEvent(google.protobuf.message.Message):
+@_typing.final
+class ToolCallChunkEvent(_message.Message):
     """Shorthand for the start, arguments and end of a tool call."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TOOL_CALL_ID_FIELD_NUMBER: builtins.int
-    TOOL_CALL_NAME_FIELD_NUMBER: builtins.int
-    PARENT_MESSAGE_ID_FIELD_NUMBER: builtins.int
-    DELTA_FIELD_NUMBER: builtins.int
-    tool_call_id: builtins.str
-    tool_call_name: builtins.str
-    parent_message_id: builtins.str
-    delta: builtins.str
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_NAME_FIELD_NUMBER: _builtins.int
+    PARENT_MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    DELTA_FIELD_NUMBER: _builtins.int
+    tool_call_id: _builtins.str
+    tool_call_name: _builtins.str
+    parent_message_id: _builtins.str
+    delta: _builtins.str
     def __init__(
         self,
         *,
-        tool_call_id: builtins.str | None = ...,
-        tool_call_name: builtins.str | None = ...,
-        parent_message_id: builtins.str | None = ...,
-        delta: builtins.str | None = ...,
+        tool_call_id: _builtins.str | None = ...,
+        tool_call_name: _builtins.str | None = ...,
+        parent_message_id: _builtins.str | None = ...,
+        delta: _builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_delta", b"_delta", "_parent_message_id", b"_parent_message_id", "_tool_call_id", b"_tool_call_id", "_tool_call_name", b"_tool_call_name", "delta", b"delta", "parent_message_id", b"parent_message_id", "tool_call_id", b"tool_call_id", "tool_call_name", b"tool_call_name"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_delta", b"_delta", "_parent_message_id", b"_parent_message_id", "_tool_call_id", b"_tool_call_id", "_tool_call_name", b"_tool_call_name", "delta", b"delta", "parent_message_id", b"parent_message_id", "tool_call_id", b"tool_call_id", "tool_call_name", b"tool_call_name"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_delta", b"_delta"]) -> typing.Literal["delta"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_parent_message_id", b"_parent_message_id"]) -> typing.Literal["parent_message_id"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_tool_call_id", b"_tool_call_id"]) -> typing.Literal["tool_call_id"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_tool_call_name", b"_tool_call_name"]) -> typing.Literal["tool_call_name"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_parent_message_id", b"_parent_message_id", "_tool_call_id", b"_tool_call_id", "_tool_call_name", b"_tool_call_name", "delta", b"delta", "parent_message_id", b"parent_message_id", "tool_call_id", b"tool_call_id", "tool_call_name", b"tool_call_name"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_parent_message_id", b"_parent_message_id", "_tool_call_id", b"_tool_call_id", "_tool_call_name", b"_tool_call_name", "delta", b"delta", "parent_message_id", b"parent_message_id", "tool_call_id", b"tool_call_id", "tool_call_name", b"tool_call_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
+    _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015
+    _WhichOneofReturnType__parent_message_id: _TypeAlias = _typing.Literal["parent_message_id"]  # noqa: Y015
+    _WhichOneofArgType__parent_message_id: _TypeAlias = _typing.Literal["_parent_message_id", b"_parent_message_id"]  # noqa: Y015
+    _WhichOneofReturnType__tool_call_id: _TypeAlias = _typing.Literal["tool_call_id"]  # noqa: Y015
+    _WhichOneofArgType__tool_call_id: _TypeAlias = _typing.Literal["_tool_call_id", b"_tool_call_id"]  # noqa: Y015
+    _WhichOneofReturnType__tool_call_name: _TypeAlias = _typing.Literal["tool_call_name"]  # noqa: Y015
+    _WhichOneofArgType__tool_call_name: _TypeAlias = _typing.Literal["_tool_call_name", b"_tool_call_name"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__delta) -> _WhichOneofReturnType__delta | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__parent_message_id) -> _WhichOneofReturnType__parent_message_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tool_call_id) -> _WhichOneofReturnType__tool_call_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tool_call_name) -> _WhichOneofReturnType__tool_call_name | None: ...
 
-global___ToolCallChunkEvent = ToolCallChunkEvent
+Global___ToolCallChunkEvent: _TypeAlias = ToolCallChunkEvent  # noqa: Y015
 
-@typing.final
-class ToolCallResultEvent(google.protobuf.message.Message):
+@_typing.final
+class ToolCallResultEvent(_message.Message):
     """Adds a tool message after the message that made the call."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    TOOL_CALL_ID_FIELD_NUMBER: builtins.int
-    CONTENT_FIELD_NUMBER: builtins.int
-    CONTENT_PARTS_FIELD_NUMBER: builtins.int
-    ROLE_FIELD_NUMBER: builtins.int
-    message_id: builtins.str
-    tool_call_id: builtins.str
-    content: builtins.str
-    role: builtins.str
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    CONTENT_PARTS_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
+    tool_call_id: _builtins.str
+    content: _builtins.str
+    role: _builtins.str
     """"tool", if present."""
-    @property
-    def content_parts(self) -> threadkeep.v1.messages_pb2.ContentParts: ...
+    @_builtins.property
+    def content_parts(self) -> _messages_pb2.ContentParts: ...
     def __init__(
         self,
         *,
-        message_id: builtins.str = ...,
-        tool_call_id: builtins.str = ...,
-        content: builtins.str = ...,
-        content_parts: threadkeep.v1.messages_pb2.ContentParts | None = ...,
-        role: builtins.str | None = ...,
+        message_id: _builtins.str = ...,
+        tool_call_id: _builtins.str = ...,
+        content: _builtins.str = ...,
+        content_parts: _messages_pb2.ContentParts | None = ...,
+        role: _builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_role", b"_role", "body", b"body", "content", b"content", "content_parts", b"content_parts", "role", b"role"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_role", b"_role", "body", b"body", "content", b"content", "content_parts", b"content_parts", "message_id", b"message_id", "role", b"role", "tool_call_id", b"tool_call_id"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_role", b"_role"]) -> typing.Literal["role"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["body", b"body"]) -> typing.Literal["content", "content_parts"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_role", b"_role", "body", b"body", "content", b"content", "content_parts", b"content_parts", "role", b"role"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_role", b"_role", "body", b"body", "content", b"content", "content_parts", b"content_parts", "message_id", b"message_id", "role", b"role", "tool_call_id", b"tool_call_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__role: _TypeAlias = _typing.Literal["role"]  # noqa: Y015
+    _WhichOneofArgType__role: _TypeAlias = _typing.Literal["_role", b"_role"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["content", "content_parts"]  # noqa: Y015
+    _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__role) -> _WhichOneofReturnType__role | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
-global___ToolCallResultEvent = ToolCallResultEvent
+Global___ToolCallResultEvent: _TypeAlias = ToolCallResultEvent  # noqa: Y015
 
-@typing.final
-class ReasoningStartEvent(google.protobuf.message.Message):
+@_typing.final
+class ReasoningStartEvent(_message.Message):
     """Opens a span of reasoning, which may hold several reasoning messages."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    message_id: builtins.str
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
     def __init__(
         self,
         *,
-        message_id: builtins.str = ...,
+        message_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["message_id", b"message_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message_id", b"message_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ReasoningStartEvent = ReasoningStartEvent
+Global___ReasoningStartEvent: _TypeAlias = ReasoningStartEvent  # noqa: Y015
 
-@typing.final
-class ReasoningEndEvent(google.protobuf.message.Message):
+@_typing.final
+class ReasoningEndEvent(_message.Message):
     """Closes a span of reasoning."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    message_id: builtins.str
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
     def __init__(
         self,
         *,
-        message_id: builtins.str = ...,
+        message_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["message_id", b"message_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message_id", b"message_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ReasoningEndEvent = ReasoningEndEvent
+Global___ReasoningEndEvent: _TypeAlias = ReasoningEndEvent  # noqa: Y015
 
-@typing.final
-class ReasoningMessageStartEvent(google.protobuf.message.Message):
+@_typing.final
+class ReasoningMessageStartEvent(_message.Message):
     """Opens a reasoning message."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    ROLE_FIELD_NUMBER: builtins.int
-    message_id: builtins.str
-    role: builtins.str
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
+    role: _builtins.str
     """Always "reasoning"."""
     def __init__(
         self,
         *,
-        message_id: builtins.str = ...,
-        role: builtins.str | None = ...,
+        message_id: _builtins.str = ...,
+        role: _builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_role", b"_role", "role", b"role"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_role", b"_role", "message_id", b"message_id", "role", b"role"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_role", b"_role"]) -> typing.Literal["role"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_role", b"_role", "role", b"role"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_role", b"_role", "message_id", b"message_id", "role", b"role"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__role: _TypeAlias = _typing.Literal["role"]  # noqa: Y015
+    _WhichOneofArgType__role: _TypeAlias = _typing.Literal["_role", b"_role"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__role) -> _WhichOneofReturnType__role | None: ...
 
-global___ReasoningMessageStartEvent = ReasoningMessageStartEvent
+Global___ReasoningMessageStartEvent: _TypeAlias = ReasoningMessageStartEvent  # noqa: Y015
 
-@typing.final
-class ReasoningMessageContentEvent(google.protobuf.message.Message):
+@_typing.final
+class ReasoningMessageContentEvent(_message.Message):
     """Appends to an open reasoning message."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    DELTA_FIELD_NUMBER: builtins.int
-    message_id: builtins.str
-    delta: builtins.str
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    DELTA_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
+    delta: _builtins.str
     def __init__(
         self,
         *,
-        message_id: builtins.str = ...,
-        delta: builtins.str = ...,
+        message_id: _builtins.str = ...,
+        delta: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["delta", b"delta", "message_id", b"message_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delta", b"delta", "message_id", b"message_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ReasoningMessageContentEvent = ReasoningMessageContentEvent
+Global___ReasoningMessageContentEvent: _TypeAlias = ReasoningMessageContentEvent  # noqa: Y015
 
-@typing.final
-class ReasoningMessageEndEvent(google.protobuf.message.Message):
+@_typing.final
+class ReasoningMessageEndEvent(_message.Message):
     """Closes a reasoning message."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    message_id: builtins.str
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
     def __init__(
         self,
         *,
-        message_id: builtins.str = ...,
+        message_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["message_id", b"message_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message_id", b"message_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ReasoningMessageEndEvent = ReasoningMessageEndEvent
+Global___ReasoningMessageEndEvent: _TypeAlias = ReasoningMessageEndEvent  # noqa: Y015
 
-@typing.final
-class ReasoningMessageChunkEvent(google.protobuf.message.Message):
+@_typing.final
+class ReasoningMessageChunkEvent(_message.Message):
     """Shorthand for the start, content and end of a reasoning message."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    DELTA_FIELD_NUMBER: builtins.int
-    message_id: builtins.str
-    delta: builtins.str
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    DELTA_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
+    delta: _builtins.str
     def __init__(
         self,
         *,
-        message_id: builtins.str | None = ...,
-        delta: builtins.str | None = ...,
+        message_id: _builtins.str | None = ...,
+        delta: _builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_delta", b"_delta", "_message_id", b"_message_id", "delta", b"delta", "message_id", b"message_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_delta", b"_delta", "_message_id", b"_message_id", "delta", b"delta", "message_id", b"message_id"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_delta", b"_delta"]) -> typing.Literal["delta"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_message_id", b"_message_id"]) -> typing.Literal["message_id"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_message_id", b"_message_id", "delta", b"delta", "message_id", b"message_id"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_message_id", b"_message_id", "delta", b"delta", "message_id", b"message_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
+    _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015
+    _WhichOneofReturnType__message_id: _TypeAlias = _typing.Literal["message_id"]  # noqa: Y015
+    _WhichOneofArgType__message_id: _TypeAlias = _typing.Literal["_message_id", b"_message_id"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__delta) -> _WhichOneofReturnType__delta | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__message_id) -> _WhichOneofReturnType__message_id | None: ...
 
-global___ReasoningMessageChunkEvent = ReasoningMessageChunkEvent
+Global___ReasoningMessageChunkEvent: _TypeAlias = ReasoningMessageChunkEvent  # noqa: Y015
 
-@typing.final
-class ReasoningEncryptedValueEvent(google.protobuf.message.Message):
+@_typing.final
+class ReasoningEncryptedValueEvent(_message.Message):
     """Attaches a provider's opaque reasoning to a message or a tool call."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SUBTYPE_FIELD_NUMBER: builtins.int
-    ENTITY_ID_FIELD_NUMBER: builtins.int
-    ENCRYPTED_VALUE_FIELD_NUMBER: builtins.int
-    subtype: builtins.str
+    SUBTYPE_FIELD_NUMBER: _builtins.int
+    ENTITY_ID_FIELD_NUMBER: _builtins.int
+    ENCRYPTED_VALUE_FIELD_NUMBER: _builtins.int
+    subtype: _builtins.str
     """"message" or "tool-call"."""
-    entity_id: builtins.str
-    encrypted_value: builtins.str
+    entity_id: _builtins.str
+    encrypted_value: _builtins.str
     def __init__(
         self,
         *,
-        subtype: builtins.str = ...,
-        entity_id: builtins.str = ...,
-        encrypted_value: builtins.str = ...,
+        subtype: _builtins.str = ...,
+        entity_id: _builtins.str = ...,
+        encrypted_value: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["encrypted_value", b"encrypted_value", "entity_id", b"entity_id", "subtype", b"subtype"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encrypted_value", b"encrypted_value", "entity_id", b"entity_id", "subtype", b"subtype"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ReasoningEncryptedValueEvent = ReasoningEncryptedValueEvent
+Global___ReasoningEncryptedValueEvent: _TypeAlias = ReasoningEncryptedValueEvent  # noqa: Y015
 
-@typing.final
-class StateSnapshotEvent(google.protobuf.message.Message):
+@_typing.final
+class StateSnapshotEvent(_message.Message):
     """Replaces the state."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SNAPSHOT_JSON_FIELD_NUMBER: builtins.int
-    snapshot_json: builtins.str
+    SNAPSHOT_JSON_FIELD_NUMBER: _builtins.int
+    snapshot_json: _builtins.str
     def __init__(
         self,
         *,
-        snapshot_json: builtins.str = ...,
+        snapshot_json: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["snapshot_json", b"snapshot_json"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["snapshot_json", b"snapshot_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___StateSnapshotEvent = StateSnapshotEvent
+Global___StateSnapshotEvent: _TypeAlias = StateSnapshotEvent  # noqa: Y015
 
-@typing.final
-class StateDeltaEvent(google.protobuf.message.Message):
+@_typing.final
+class StateDeltaEvent(_message.Message):
     """Changes the state."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    DELTA_JSON_FIELD_NUMBER: builtins.int
-    delta_json: builtins.str
+    DELTA_JSON_FIELD_NUMBER: _builtins.int
+    delta_json: _builtins.str
     """A JSON Patch (RFC 6902). It applies whole or not at all."""
     def __init__(
         self,
         *,
-        delta_json: builtins.str = ...,
+        delta_json: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["delta_json", b"delta_json"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delta_json", b"delta_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___StateDeltaEvent = StateDeltaEvent
+Global___StateDeltaEvent: _TypeAlias = StateDeltaEvent  # noqa: Y015
 
-@typing.final
-class MessagesSnapshotEvent(google.protobuf.message.Message):
+@_typing.final
+class MessagesSnapshotEvent(_message.Message):
     """Replaces the messages."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGES_FIELD_NUMBER: builtins.int
-    @property
-    def messages(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.messages_pb2.Message]: ...
+    MESSAGES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def messages(self) -> _containers.RepeatedCompositeFieldContainer[_messages_pb2.Message]: ...
     def __init__(
         self,
         *,
-        messages: collections.abc.Iterable[threadkeep.v1.messages_pb2.Message] | None = ...,
+        messages: _abc.Iterable[_messages_pb2.Message] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["messages", b"messages"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["messages", b"messages"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___MessagesSnapshotEvent = MessagesSnapshotEvent
+Global___MessagesSnapshotEvent: _TypeAlias = MessagesSnapshotEvent  # noqa: Y015
 
-@typing.final
-class ActivitySnapshotEvent(google.protobuf.message.Message):
+@_typing.final
+class ActivitySnapshotEvent(_message.Message):
     """Adds or replaces an activity message: structured progress that the model is not shown."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    ACTIVITY_TYPE_FIELD_NUMBER: builtins.int
-    CONTENT_JSON_FIELD_NUMBER: builtins.int
-    REPLACE_FIELD_NUMBER: builtins.int
-    message_id: builtins.str
-    activity_type: builtins.str
-    content_json: builtins.str
-    replace: builtins.bool
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    ACTIVITY_TYPE_FIELD_NUMBER: _builtins.int
+    CONTENT_JSON_FIELD_NUMBER: _builtins.int
+    REPLACE_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
+    activity_type: _builtins.str
+    content_json: _builtins.str
+    replace: _builtins.bool
     """If false, a message that exists already keeps its content. True if absent."""
     def __init__(
         self,
         *,
-        message_id: builtins.str = ...,
-        activity_type: builtins.str = ...,
-        content_json: builtins.str = ...,
-        replace: builtins.bool | None = ...,
+        message_id: _builtins.str = ...,
+        activity_type: _builtins.str = ...,
+        content_json: _builtins.str = ...,
+        replace: _builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_replace", b"_replace", "replace", b"replace"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_replace", b"_replace", "activity_type", b"activity_type", "content_json", b"content_json", "message_id", b"message_id", "replace", b"replace"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_replace", b"_replace"]) -> typing.Literal["replace"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_replace", b"_replace", "replace", b"replace"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_replace", b"_replace", "activity_type", b"activity_type", "content_json", b"content_json", "message_id", b"message_id", "replace", b"replace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__replace: _TypeAlias = _typing.Literal["replace"]  # noqa: Y015
+    _WhichOneofArgType__replace: _TypeAlias = _typing.Literal["_replace", b"_replace"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__replace) -> _WhichOneofReturnType__replace | None: ...
 
-global___ActivitySnapshotEvent = ActivitySnapshotEvent
+Global___ActivitySnapshotEvent: _TypeAlias = ActivitySnapshotEvent  # noqa: Y015
 
-@typing.final
-class ActivityDeltaEvent(google.protobuf.message.Message):
+@_typing.final
+class ActivityDeltaEvent(_message.Message):
     """Changes the content of an activity message."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    ACTIVITY_TYPE_FIELD_NUMBER: builtins.int
-    PATCH_JSON_FIELD_NUMBER: builtins.int
-    message_id: builtins.str
-    activity_type: builtins.str
-    patch_json: builtins.str
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    ACTIVITY_TYPE_FIELD_NUMBER: _builtins.int
+    PATCH_JSON_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
+    activity_type: _builtins.str
+    patch_json: _builtins.str
     """A JSON Patch (RFC 6902)."""
     def __init__(
         self,
         *,
-        message_id: builtins.str = ...,
-        activity_type: builtins.str = ...,
-        patch_json: builtins.str = ...,
+        message_id: _builtins.str = ...,
+        activity_type: _builtins.str = ...,
+        patch_json: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["activity_type", b"activity_type", "message_id", b"message_id", "patch_json", b"patch_json"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_type", b"activity_type", "message_id", b"message_id", "patch_json", b"patch_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ActivityDeltaEvent = ActivityDeltaEvent
+Global___ActivityDeltaEvent: _TypeAlias = ActivityDeltaEvent  # noqa: Y015
 
-@typing.final
-class SubagentStartedEvent(google.protobuf.message.Message):
+@_typing.final
+class SubagentStartedEvent(_message.Message):
     """Opens the subagent that `Event.subagent_run_id` names."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    DESCRIPTION_FIELD_NUMBER: builtins.int
-    PARENT_SUBAGENT_RUN_ID_FIELD_NUMBER: builtins.int
-    PARENT_TOOL_CALL_ID_FIELD_NUMBER: builtins.int
-    PARENT_MESSAGE_ID_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    description: builtins.str
-    parent_subagent_run_id: builtins.str
-    parent_tool_call_id: builtins.str
-    parent_message_id: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    PARENT_SUBAGENT_RUN_ID_FIELD_NUMBER: _builtins.int
+    PARENT_TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    PARENT_MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    description: _builtins.str
+    parent_subagent_run_id: _builtins.str
+    parent_tool_call_id: _builtins.str
+    parent_message_id: _builtins.str
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        description: builtins.str | None = ...,
-        parent_subagent_run_id: builtins.str | None = ...,
-        parent_tool_call_id: builtins.str | None = ...,
-        parent_message_id: builtins.str | None = ...,
+        name: _builtins.str = ...,
+        description: _builtins.str | None = ...,
+        parent_subagent_run_id: _builtins.str | None = ...,
+        parent_tool_call_id: _builtins.str | None = ...,
+        parent_message_id: _builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_description", b"_description", "_parent_message_id", b"_parent_message_id", "_parent_subagent_run_id", b"_parent_subagent_run_id", "_parent_tool_call_id", b"_parent_tool_call_id", "description", b"description", "parent_message_id", b"parent_message_id", "parent_subagent_run_id", b"parent_subagent_run_id", "parent_tool_call_id", b"parent_tool_call_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_description", b"_description", "_parent_message_id", b"_parent_message_id", "_parent_subagent_run_id", b"_parent_subagent_run_id", "_parent_tool_call_id", b"_parent_tool_call_id", "description", b"description", "name", b"name", "parent_message_id", b"parent_message_id", "parent_subagent_run_id", b"parent_subagent_run_id", "parent_tool_call_id", b"parent_tool_call_id"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_description", b"_description"]) -> typing.Literal["description"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_parent_message_id", b"_parent_message_id"]) -> typing.Literal["parent_message_id"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_parent_subagent_run_id", b"_parent_subagent_run_id"]) -> typing.Literal["parent_subagent_run_id"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_parent_tool_call_id", b"_parent_tool_call_id"]) -> typing.Literal["parent_tool_call_id"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_description", b"_description", "_parent_message_id", b"_parent_message_id", "_parent_subagent_run_id", b"_parent_subagent_run_id", "_parent_tool_call_id", b"_parent_tool_call_id", "description", b"description", "parent_message_id", b"parent_message_id", "parent_subagent_run_id", b"parent_subagent_run_id", "parent_tool_call_id", b"parent_tool_call_id"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_description", b"_description", "_parent_message_id", b"_parent_message_id", "_parent_subagent_run_id", b"_parent_subagent_run_id", "_parent_tool_call_id", b"_parent_tool_call_id", "description", b"description", "name", b"name", "parent_message_id", b"parent_message_id", "parent_subagent_run_id", b"parent_subagent_run_id", "parent_tool_call_id", b"parent_tool_call_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__description: _TypeAlias = _typing.Literal["description"]  # noqa: Y015
+    _WhichOneofArgType__description: _TypeAlias = _typing.Literal["_description", b"_description"]  # noqa: Y015
+    _WhichOneofReturnType__parent_message_id: _TypeAlias = _typing.Literal["parent_message_id"]  # noqa: Y015
+    _WhichOneofArgType__parent_message_id: _TypeAlias = _typing.Literal["_parent_message_id", b"_parent_message_id"]  # noqa: Y015
+    _WhichOneofReturnType__parent_subagent_run_id: _TypeAlias = _typing.Literal["parent_subagent_run_id"]  # noqa: Y015
+    _WhichOneofArgType__parent_subagent_run_id: _TypeAlias = _typing.Literal["_parent_subagent_run_id", b"_parent_subagent_run_id"]  # noqa: Y015
+    _WhichOneofReturnType__parent_tool_call_id: _TypeAlias = _typing.Literal["parent_tool_call_id"]  # noqa: Y015
+    _WhichOneofArgType__parent_tool_call_id: _TypeAlias = _typing.Literal["_parent_tool_call_id", b"_parent_tool_call_id"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__description) -> _WhichOneofReturnType__description | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__parent_message_id) -> _WhichOneofReturnType__parent_message_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__parent_subagent_run_id) -> _WhichOneofReturnType__parent_subagent_run_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__parent_tool_call_id) -> _WhichOneofReturnType__parent_tool_call_id | None: ...
 
-global___SubagentStartedEvent = SubagentStartedEvent
+Global___SubagentStartedEvent: _TypeAlias = SubagentStartedEvent  # noqa: Y015
 
-@typing.final
-class SubagentFinishedEvent(google.protobuf.message.Message):
+@_typing.final
+class SubagentFinishedEvent(_message.Message):
     """Closes a subagent."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    RESULT_JSON_FIELD_NUMBER: builtins.int
-    OUTCOME_FIELD_NUMBER: builtins.int
-    result_json: builtins.str
-    @property
-    def outcome(self) -> global___SubagentOutcome: ...
+    RESULT_JSON_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    result_json: _builtins.str
+    @_builtins.property
+    def outcome(self) -> Global___SubagentOutcome: ...
     def __init__(
         self,
         *,
-        result_json: builtins.str | None = ...,
-        outcome: global___SubagentOutcome | None = ...,
+        result_json: _builtins.str | None = ...,
+        outcome: Global___SubagentOutcome | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_result_json", b"_result_json", "outcome", b"outcome", "result_json", b"result_json"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_result_json", b"_result_json", "outcome", b"outcome", "result_json", b"result_json"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_result_json", b"_result_json"]) -> typing.Literal["result_json"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_result_json", b"_result_json", "outcome", b"outcome", "result_json", b"result_json"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_result_json", b"_result_json", "outcome", b"outcome", "result_json", b"result_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__result_json: _TypeAlias = _typing.Literal["result_json"]  # noqa: Y015
+    _WhichOneofArgType__result_json: _TypeAlias = _typing.Literal["_result_json", b"_result_json"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__result_json) -> _WhichOneofReturnType__result_json | None: ...
 
-global___SubagentFinishedEvent = SubagentFinishedEvent
+Global___SubagentFinishedEvent: _TypeAlias = SubagentFinishedEvent  # noqa: Y015
 
-@typing.final
-class SubagentOutcome(google.protobuf.message.Message):
+@_typing.final
+class SubagentOutcome(_message.Message):
     """How a subagent finished."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TYPE_FIELD_NUMBER: builtins.int
-    INTERRUPT_IDS_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    type: builtins.str
+    TYPE_FIELD_NUMBER: _builtins.int
+    INTERRUPT_IDS_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    type: _builtins.str
     """"success" or "suspended"."""
-    extra_json: builtins.str
-    @property
-    def interrupt_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    extra_json: _builtins.str
+    @_builtins.property
+    def interrupt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The interrupts that suspended it."""
 
     def __init__(
         self,
         *,
-        type: builtins.str = ...,
-        interrupt_ids: collections.abc.Iterable[builtins.str] | None = ...,
-        extra_json: builtins.str = ...,
+        type: _builtins.str = ...,
+        interrupt_ids: _abc.Iterable[_builtins.str] | None = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["extra_json", b"extra_json", "interrupt_ids", b"interrupt_ids", "type", b"type"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["extra_json", b"extra_json", "interrupt_ids", b"interrupt_ids", "type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SubagentOutcome = SubagentOutcome
+Global___SubagentOutcome: _TypeAlias = SubagentOutcome  # noqa: Y015
 
-@typing.final
-class SubagentErrorEvent(google.protobuf.message.Message):
+@_typing.final
+class SubagentErrorEvent(_message.Message):
     """Closes a subagent that failed. The run may go on."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_FIELD_NUMBER: builtins.int
-    CODE_FIELD_NUMBER: builtins.int
-    message: builtins.str
-    code: builtins.str
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
+    message: _builtins.str
+    code: _builtins.str
     def __init__(
         self,
         *,
-        message: builtins.str = ...,
-        code: builtins.str | None = ...,
+        message: _builtins.str = ...,
+        code: _builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_code", b"_code", "code", b"code"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_code", b"_code", "code", b"code", "message", b"message"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_code", b"_code"]) -> typing.Literal["code"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_code", b"_code", "code", b"code"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_code", b"_code", "code", b"code", "message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__code: _TypeAlias = _typing.Literal["code"]  # noqa: Y015
+    _WhichOneofArgType__code: _TypeAlias = _typing.Literal["_code", b"_code"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__code) -> _WhichOneofReturnType__code | None: ...
 
-global___SubagentErrorEvent = SubagentErrorEvent
+Global___SubagentErrorEvent: _TypeAlias = SubagentErrorEvent  # noqa: Y015
 
-@typing.final
-class RawEvent(google.protobuf.message.Message):
+@_typing.final
+class RawEvent(_message.Message):
     """An event of the agent's own framework. Dropped unless the server has `--keep-raw`."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    EVENT_JSON_FIELD_NUMBER: builtins.int
-    SOURCE_FIELD_NUMBER: builtins.int
-    event_json: builtins.str
-    source: builtins.str
+    EVENT_JSON_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    event_json: _builtins.str
+    source: _builtins.str
     def __init__(
         self,
         *,
-        event_json: builtins.str = ...,
-        source: builtins.str | None = ...,
+        event_json: _builtins.str = ...,
+        source: _builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_source", b"_source", "source", b"source"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_source", b"_source", "event_json", b"event_json", "source", b"source"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_source", b"_source"]) -> typing.Literal["source"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_source", b"_source", "source", b"source"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_source", b"_source", "event_json", b"event_json", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__source: _TypeAlias = _typing.Literal["source"]  # noqa: Y015
+    _WhichOneofArgType__source: _TypeAlias = _typing.Literal["_source", b"_source"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__source) -> _WhichOneofReturnType__source | None: ...
 
-global___RawEvent = RawEvent
+Global___RawEvent: _TypeAlias = RawEvent  # noqa: Y015
 
-@typing.final
-class CustomEvent(google.protobuf.message.Message):
+@_typing.final
+class CustomEvent(_message.Message):
     """An event that the application defines."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    VALUE_JSON_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    value_json: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUE_JSON_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    value_json: _builtins.str
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        value_json: builtins.str = ...,
+        name: _builtins.str = ...,
+        value_json: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name", "value_json", b"value_json"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "value_json", b"value_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CustomEvent = CustomEvent
+Global___CustomEvent: _TypeAlias = CustomEvent  # noqa: Y015
 
-@typing.final
-class UnknownEvent(google.protobuf.message.Message):
+@_typing.final
+class UnknownEvent(_message.Message):
     """An event of a type that AG-UI 1.0 does not define. Its keys are in `Event.extra_json`."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TYPE_FIELD_NUMBER: builtins.int
-    type: builtins.str
+    TYPE_FIELD_NUMBER: _builtins.int
+    type: _builtins.str
     def __init__(
         self,
         *,
-        type: builtins.str = ...,
+        type: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["type", b"type"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UnknownEvent = UnknownEvent
+Global___UnknownEvent: _TypeAlias = UnknownEvent  # noqa: Y015

@@ -3,175 +3,201 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import threadkeep.v1.files_pb2
-import threadkeep.v1.messages_pb2
-import typing
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from threadkeep.v1 import files_pb2 as _files_pb2
+from threadkeep.v1 import messages_pb2 as _messages_pb2
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class ListFilesRequest(google.protobuf.message.Message):
+DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class ListFilesRequest(_message.Message):
     """Asks for a page of files."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    RUN_ID_FIELD_NUMBER: builtins.int
-    OVERWRITTEN_FIELD_NUMBER: builtins.int
-    PAGE_SIZE_FIELD_NUMBER: builtins.int
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    OVERWRITTEN_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    run_id: builtins.str
+    run_id: _builtins.str
     """Lists only the stored files, as they were after this run."""
-    overwritten: builtins.bool
+    overwritten: _builtins.bool
     """Lists instead the versions that forced moves of the head have overwritten."""
-    page_size: builtins.int
+    page_size: _builtins.int
     """50 by default, and at most 1,000."""
-    page_token: builtins.str
+    page_token: _builtins.str
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        run_id: builtins.str = ...,
-        overwritten: builtins.bool = ...,
-        page_size: builtins.int = ...,
-        page_token: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        overwritten: _builtins.bool = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "overwritten", b"overwritten", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "overwritten", b"overwritten", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListFilesRequest = ListFilesRequest
+Global___ListFilesRequest: _TypeAlias = ListFilesRequest  # noqa: Y015
 
-@typing.final
-class ListFilesResponse(google.protobuf.message.Message):
+@_typing.final
+class ListFilesResponse(_message.Message):
     """A page of files."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    FILES_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
+    FILES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
     """Empty on the last page."""
-    @property
-    def files(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.files_pb2.File]: ...
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[_files_pb2.File]: ...
     def __init__(
         self,
         *,
-        files: collections.abc.Iterable[threadkeep.v1.files_pb2.File] | None = ...,
-        next_page_token: builtins.str = ...,
+        files: _abc.Iterable[_files_pb2.File] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["files", b"files", "next_page_token", b"next_page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListFilesResponse = ListFilesResponse
+Global___ListFilesResponse: _TypeAlias = ListFilesResponse  # noqa: Y015
 
-@typing.final
-class ReadFileRequest(google.protobuf.message.Message):
+@_typing.final
+class ReadFileRequest(_message.Message):
     """Names a file."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    PATH_FIELD_NUMBER: builtins.int
-    HASH_FIELD_NUMBER: builtins.int
-    RUN_ID_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    HASH_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    path: builtins.str
-    hash: builtins.str
+    path: _builtins.str
+    hash: _builtins.str
     """Any version that this thread has stored."""
-    run_id: builtins.str
+    run_id: _builtins.str
     """Reads the path as it was after this run, rather than at the head."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        path: builtins.str = ...,
-        hash: builtins.str = ...,
-        run_id: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        path: _builtins.str = ...,
+        hash: _builtins.str = ...,
+        run_id: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["file", b"file", "hash", b"hash", "path", b"path"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "file", b"file", "hash", b"hash", "path", b"path", "run_id", b"run_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["file", b"file"]) -> typing.Literal["path", "hash"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "hash", b"hash", "path", b"path"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "file", b"file", "hash", b"hash", "path", b"path", "run_id", b"run_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_file: _TypeAlias = _typing.Literal["path", "hash"]  # noqa: Y015
+    _WhichOneofArgType_file: _TypeAlias = _typing.Literal["file", b"file"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_file) -> _WhichOneofReturnType_file | None: ...
 
-global___ReadFileRequest = ReadFileRequest
+Global___ReadFileRequest: _TypeAlias = ReadFileRequest  # noqa: Y015
 
-@typing.final
-class ReadFileResponse(google.protobuf.message.Message):
+@_typing.final
+class ReadFileResponse(_message.Message):
     """The next part of a file. An empty file has one empty part."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    DATA_FIELD_NUMBER: builtins.int
-    data: builtins.bytes
+    DATA_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
     def __init__(
         self,
         *,
-        data: builtins.bytes = ...,
+        data: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["data", b"data"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ReadFileResponse = ReadFileResponse
+Global___ReadFileResponse: _TypeAlias = ReadFileResponse  # noqa: Y015
 
-@typing.final
-class UploadRequest(google.protobuf.message.Message):
+@_typing.final
+class UploadRequest(_message.Message):
     """An attachment for a thread."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    DATA_FIELD_NUMBER: builtins.int
-    MIME_TYPE_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    MIME_TYPE_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    data: builtins.bytes
-    mime_type: builtins.str
+    data: _builtins.bytes
+    mime_type: _builtins.str
     """Such as "image/png"."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        data: builtins.bytes = ...,
-        mime_type: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        data: _builtins.bytes = ...,
+        mime_type: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "data", b"data", "mime_type", b"mime_type", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "data", b"data", "mime_type", b"mime_type", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UploadRequest = UploadRequest
+Global___UploadRequest: _TypeAlias = UploadRequest  # noqa: Y015
 
-@typing.final
-class UploadResponse(google.protobuf.message.Message):
+@_typing.final
+class UploadResponse(_message.Message):
     """The attachment, as stored."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SOURCE_FIELD_NUMBER: builtins.int
-    @property
-    def source(self) -> threadkeep.v1.messages_pb2.PartSource:
+    SOURCE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def source(self) -> _messages_pb2.PartSource:
         """A signed URL. Put it in a content part of a message to the same thread, and the agent gets
         the bytes.
         """
@@ -179,9 +205,12 @@ class UploadResponse(google.protobuf.message.Message):
     def __init__(
         self,
         *,
-        source: threadkeep.v1.messages_pb2.PartSource | None = ...,
+        source: _messages_pb2.PartSource | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["source", b"source"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["source", b"source"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UploadResponse = UploadResponse
+Global___UploadResponse: _TypeAlias = UploadResponse  # noqa: Y015

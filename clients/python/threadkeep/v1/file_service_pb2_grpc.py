@@ -5,7 +5,7 @@ import warnings
 
 from threadkeep.v1 import file_service_pb2 as threadkeep_dot_v1_dot_file__service__pb2
 
-GRPC_GENERATED_VERSION = '1.71.2'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in threadkeep/v1/file_service_pb2_grpc.py depends on'
+        + ' but the generated code in threadkeep/v1/file_service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class FileServiceStub(object):
+class FileServiceStub:
     """The files that a thread's runs have written. They follow its head, and outlive the workspace.
     Also the attachments that callers bring.
     """
@@ -53,7 +53,7 @@ class FileServiceStub(object):
                 _registered_method=True)
 
 
-class FileServiceServicer(object):
+class FileServiceServicer:
     """The files that a thread's runs have written. They follow its head, and outlive the workspace.
     Also the attachments that callers bring.
     """
@@ -108,7 +108,7 @@ def add_FileServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class FileService(object):
+class FileService:
     """The files that a thread's runs have written. They follow its head, and outlive the workspace.
     Also the attachments that callers bring.
     """

@@ -3,112 +3,104 @@
 isort:skip_file
 """
 
-import abc
-import collections.abc
-import grpc
-import grpc.aio
-import threadkeep.v1.file_service_pb2
-import typing
+from collections import abc as _abc
+from grpc import aio as _aio
+from threadkeep.v1 import file_service_pb2 as _file_service_pb2
+import abc as _abc_1
+import grpc as _grpc
+import sys
+import typing as _typing
 
-_T = typing.TypeVar("_T")
+if sys.version_info >= (3, 11):
+    from typing import Self as _Self
+else:
+    from typing_extensions import Self as _Self
 
-class _MaybeAsyncIterator(collections.abc.AsyncIterator[_T], collections.abc.Iterator[_T], metaclass=abc.ABCMeta): ...
+_T = _typing.TypeVar("_T")
 
-class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type: ignore[misc, type-arg]
+class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
+
+class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
     ...
+
+GRPC_GENERATED_VERSION: str
+GRPC_VERSION: str
 
 class FileServiceStub:
     """The files that a thread's runs have written. They follow its head, and outlive the workspace.
     Also the attachments that callers bring.
     """
 
-    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    ListFiles: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.file_service_pb2.ListFilesRequest,
-        threadkeep.v1.file_service_pb2.ListFilesResponse,
-    ]
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> FileServiceAsyncStub: ...
+    ListFiles: _grpc.UnaryUnaryMultiCallable[_file_service_pb2.ListFilesRequest, _file_service_pb2.ListFilesResponse]
     """Lists the stored files by path, together with any others in the workspace if that can be
     reached. Where both have a path, the stored file wins. Fails with RUN_NOT_FOUND.
     """
-
-    ReadFile: grpc.UnaryStreamMultiCallable[
-        threadkeep.v1.file_service_pb2.ReadFileRequest,
-        threadkeep.v1.file_service_pb2.ReadFileResponse,
-    ]
+    ReadFile: _grpc.UnaryStreamMultiCallable[_file_service_pb2.ReadFileRequest, _file_service_pb2.ReadFileResponse]
     """Streams the contents of a file that `ListFiles` lists. Fails with FILE_NOT_FOUND, or with
     INVALID_ARGUMENT for a path that leads, or could lead, out of the workspace.
     """
-
-    Upload: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.file_service_pb2.UploadRequest,
-        threadkeep.v1.file_service_pb2.UploadResponse,
-    ]
+    Upload: _grpc.UnaryUnaryMultiCallable[_file_service_pb2.UploadRequest, _file_service_pb2.UploadResponse]
     """Stores an attachment ahead of its message, and makes the thread if it is new. Repeating it
     stores nothing more. Fails with LIMIT_EXCEEDED over 20 MiB.
     """
 
-class FileServiceAsyncStub:
+@_typing.type_check_only
+class FileServiceAsyncStub(FileServiceStub):
     """The files that a thread's runs have written. They follow its head, and outlive the workspace.
     Also the attachments that callers bring.
     """
 
-    ListFiles: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.file_service_pb2.ListFilesRequest,
-        threadkeep.v1.file_service_pb2.ListFilesResponse,
-    ]
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    ListFiles: _aio.UnaryUnaryMultiCallable[_file_service_pb2.ListFilesRequest, _file_service_pb2.ListFilesResponse]  # type: ignore[assignment]
     """Lists the stored files by path, together with any others in the workspace if that can be
     reached. Where both have a path, the stored file wins. Fails with RUN_NOT_FOUND.
     """
-
-    ReadFile: grpc.aio.UnaryStreamMultiCallable[
-        threadkeep.v1.file_service_pb2.ReadFileRequest,
-        threadkeep.v1.file_service_pb2.ReadFileResponse,
-    ]
+    ReadFile: _aio.UnaryStreamMultiCallable[_file_service_pb2.ReadFileRequest, _file_service_pb2.ReadFileResponse]  # type: ignore[assignment]
     """Streams the contents of a file that `ListFiles` lists. Fails with FILE_NOT_FOUND, or with
     INVALID_ARGUMENT for a path that leads, or could lead, out of the workspace.
     """
-
-    Upload: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.file_service_pb2.UploadRequest,
-        threadkeep.v1.file_service_pb2.UploadResponse,
-    ]
+    Upload: _aio.UnaryUnaryMultiCallable[_file_service_pb2.UploadRequest, _file_service_pb2.UploadResponse]  # type: ignore[assignment]
     """Stores an attachment ahead of its message, and makes the thread if it is new. Repeating it
     stores nothing more. Fails with LIMIT_EXCEEDED over 20 MiB.
     """
 
-class FileServiceServicer(metaclass=abc.ABCMeta):
+class FileServiceServicer(metaclass=_abc_1.ABCMeta):
     """The files that a thread's runs have written. They follow its head, and outlive the workspace.
     Also the attachments that callers bring.
     """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListFiles(
         self,
-        request: threadkeep.v1.file_service_pb2.ListFilesRequest,
+        request: _file_service_pb2.ListFilesRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.file_service_pb2.ListFilesResponse, collections.abc.Awaitable[threadkeep.v1.file_service_pb2.ListFilesResponse]]:
+    ) -> _typing.Union[_file_service_pb2.ListFilesResponse, _abc.Awaitable[_file_service_pb2.ListFilesResponse]]:
         """Lists the stored files by path, together with any others in the workspace if that can be
         reached. Where both have a path, the stored file wins. Fails with RUN_NOT_FOUND.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ReadFile(
         self,
-        request: threadkeep.v1.file_service_pb2.ReadFileRequest,
+        request: _file_service_pb2.ReadFileRequest,
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[threadkeep.v1.file_service_pb2.ReadFileResponse], collections.abc.AsyncIterator[threadkeep.v1.file_service_pb2.ReadFileResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_file_service_pb2.ReadFileResponse], _abc.AsyncIterator[_file_service_pb2.ReadFileResponse]]:
         """Streams the contents of a file that `ListFiles` lists. Fails with FILE_NOT_FOUND, or with
         INVALID_ARGUMENT for a path that leads, or could lead, out of the workspace.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Upload(
         self,
-        request: threadkeep.v1.file_service_pb2.UploadRequest,
+        request: _file_service_pb2.UploadRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.file_service_pb2.UploadResponse, collections.abc.Awaitable[threadkeep.v1.file_service_pb2.UploadResponse]]:
+    ) -> _typing.Union[_file_service_pb2.UploadResponse, _abc.Awaitable[_file_service_pb2.UploadResponse]]:
         """Stores an attachment ahead of its message, and makes the thread if it is new. Repeating it
         stores nothing more. Fails with LIMIT_EXCEEDED over 20 MiB.
         """
 
-def add_FileServiceServicer_to_server(servicer: FileServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+def add_FileServiceServicer_to_server(servicer: FileServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -3,26 +3,26 @@
 isort:skip_file
 """
 
-import builtins
-import google.protobuf.descriptor
-import google.protobuf.internal.enum_type_wrapper
-import google.protobuf.message
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+import builtins as _builtins
 import sys
-import typing
+import typing as _typing
 
-if sys.version_info >= (3, 10):
-    import typing as typing_extensions
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    import typing_extensions
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
 class _FileAction:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _FileActionEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_FileAction.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _FileActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FileAction.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     FILE_ACTION_UNSPECIFIED: _FileAction.ValueType  # 0
     """Not used."""
     FILE_ACTION_CREATE: _FileAction.ValueType  # 1
@@ -43,67 +43,75 @@ FILE_ACTION_MODIFY: FileAction.ValueType  # 2
 """It gets other contents."""
 FILE_ACTION_DELETE: FileAction.ValueType  # 3
 """It is removed."""
-global___FileAction = FileAction
+Global___FileAction: _TypeAlias = FileAction  # noqa: Y015
 
-@typing.final
-class File(google.protobuf.message.Message):
+@_typing.final
+class File(_message.Message):
     """A file, without its contents."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PATH_FIELD_NUMBER: builtins.int
-    SIZE_FIELD_NUMBER: builtins.int
-    HASH_FIELD_NUMBER: builtins.int
-    UNTRACKED_FIELD_NUMBER: builtins.int
-    path: builtins.str
+    PATH_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    HASH_FIELD_NUMBER: _builtins.int
+    UNTRACKED_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
     """Relative to the user's workspace, with "/" between its parts."""
-    size: builtins.int
-    hash: builtins.str
+    size: _builtins.int
+    hash: _builtins.str
     """The SHA-256 of its contents, in hex. Empty unless the thread has stored it."""
-    untracked: builtins.bool
+    untracked: _builtins.bool
     """Set on a file past the size limit, a symbolic link or a device. It is never read or touched."""
     def __init__(
         self,
         *,
-        path: builtins.str = ...,
-        size: builtins.int = ...,
-        hash: builtins.str = ...,
-        untracked: builtins.bool = ...,
+        path: _builtins.str = ...,
+        size: _builtins.int = ...,
+        hash: _builtins.str = ...,
+        untracked: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["hash", b"hash", "path", b"path", "size", b"size", "untracked", b"untracked"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hash", b"hash", "path", b"path", "size", b"size", "untracked", b"untracked"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___File = File
+Global___File: _TypeAlias = File  # noqa: Y015
 
-@typing.final
-class FileChange(google.protobuf.message.Message):
+@_typing.final
+class FileChange(_message.Message):
     """What moving a thread's head does to one file."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PATH_FIELD_NUMBER: builtins.int
-    ACTION_FIELD_NUMBER: builtins.int
-    CONFLICT_FIELD_NUMBER: builtins.int
-    APPLIED_FIELD_NUMBER: builtins.int
-    SAVED_HASH_FIELD_NUMBER: builtins.int
-    path: builtins.str
-    action: global___FileAction.ValueType
-    conflict: builtins.bool
+    PATH_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    CONFLICT_FIELD_NUMBER: _builtins.int
+    APPLIED_FIELD_NUMBER: _builtins.int
+    SAVED_HASH_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    action: Global___FileAction.ValueType
+    conflict: _builtins.bool
     """Someone else has changed the file, or may have. Unless forced, it is left as it is."""
-    applied: builtins.bool
+    applied: _builtins.bool
     """Whether the action is carried out, or in a preview would be. An untracked file, or one with a
     folder or link in its way, is left even when forced.
     """
-    saved_hash: builtins.str
+    saved_hash: _builtins.str
     """If a conflict was overwritten, the hash by which `ReadFile` gives what it held."""
     def __init__(
         self,
         *,
-        path: builtins.str = ...,
-        action: global___FileAction.ValueType = ...,
-        conflict: builtins.bool = ...,
-        applied: builtins.bool = ...,
-        saved_hash: builtins.str = ...,
+        path: _builtins.str = ...,
+        action: Global___FileAction.ValueType = ...,
+        conflict: _builtins.bool = ...,
+        applied: _builtins.bool = ...,
+        saved_hash: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "applied", b"applied", "conflict", b"conflict", "path", b"path", "saved_hash", b"saved_hash"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "applied", b"applied", "conflict", b"conflict", "path", b"path", "saved_hash", b"saved_hash"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___FileChange = FileChange
+Global___FileChange: _TypeAlias = FileChange  # noqa: Y015

@@ -3,759 +3,855 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import threadkeep.v1.events_pb2
-import threadkeep.v1.files_pb2
-import threadkeep.v1.messages_pb2
-import threadkeep.v1.threads_pb2
-import typing
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from threadkeep.v1 import events_pb2 as _events_pb2
+from threadkeep.v1 import files_pb2 as _files_pb2
+from threadkeep.v1 import messages_pb2 as _messages_pb2
+from threadkeep.v1 import threads_pb2 as _threads_pb2
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class SnapshotRequest(google.protobuf.message.Message):
+DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class SnapshotRequest(_message.Message):
     """Asks for a thread's history."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    FOLLOW_FIELD_NUMBER: builtins.int
-    LIFECYCLE_FIELD_NUMBER: builtins.int
-    METADATA_FIELD_NUMBER: builtins.int
-    BEST_EFFORT_FIELD_NUMBER: builtins.int
-    LIMIT_FIELD_NUMBER: builtins.int
-    BEFORE_FIELD_NUMBER: builtins.int
-    CURSOR_FIELD_NUMBER: builtins.int
-    ATTACHMENTS_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    FOLLOW_FIELD_NUMBER: _builtins.int
+    LIFECYCLE_FIELD_NUMBER: _builtins.int
+    METADATA_FIELD_NUMBER: _builtins.int
+    BEST_EFFORT_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    BEFORE_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    follow: builtins.bool
+    follow: _builtins.bool
     """If false, the stream ends at once, even if a run is live. Defaults to `--history-follow`."""
-    lifecycle: builtins.bool
+    lifecycle: _builtins.bool
     """Shows each past run's start and ending in place, as activity messages whose `activity_type`
     is the event's type. Defaults to the server's `--history-lifecycle`.
     """
-    metadata: builtins.bool
+    metadata: _builtins.bool
     """Puts the author and time of each run, message and tool call in the snapshot event's
     `raw_event_json`. Defaults to the server's `--history-metadata`.
     """
-    best_effort: builtins.bool
+    best_effort: _builtins.bool
     """Skips stored events that are damaged. Without it, the snapshot stops at the damage and the
     stream ends with a HISTORY_DAMAGED error event. Defaults to `--history-best-effort`.
     """
-    limit: builtins.int
+    limit: _builtins.int
     """Only the newest whole turns within this many messages, but at least one turn. 0 is all."""
-    before: builtins.str
+    before: _builtins.str
     """Only turns before the one that holds this message. Fails with MESSAGE_NOT_FOUND."""
-    cursor: builtins.str
+    cursor: _builtins.str
     """Resumes a stream of `Run` or `Snapshot` where it was dropped, without a snapshot. You get a
     fresh one if the cursor is off the current branch, more than 16 runs behind, or in a run whose
     instance died.
     """
-    attachments: builtins.str
+    attachments: _builtins.str
     """"inline" gives large attachments as their bytes. By default, or with "url", as signed URLs."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        follow: builtins.bool | None = ...,
-        lifecycle: builtins.bool | None = ...,
-        metadata: builtins.bool | None = ...,
-        best_effort: builtins.bool | None = ...,
-        limit: builtins.int = ...,
-        before: builtins.str = ...,
-        cursor: builtins.str = ...,
-        attachments: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        follow: _builtins.bool | None = ...,
+        lifecycle: _builtins.bool | None = ...,
+        metadata: _builtins.bool | None = ...,
+        best_effort: _builtins.bool | None = ...,
+        limit: _builtins.int = ...,
+        before: _builtins.str = ...,
+        cursor: _builtins.str = ...,
+        attachments: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "_follow", b"_follow", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "best_effort", b"best_effort", "follow", b"follow", "lifecycle", b"lifecycle", "metadata", b"metadata"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "_follow", b"_follow", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "app", b"app", "attachments", b"attachments", "before", b"before", "best_effort", b"best_effort", "cursor", b"cursor", "follow", b"follow", "lifecycle", b"lifecycle", "limit", b"limit", "metadata", b"metadata", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_best_effort", b"_best_effort"]) -> typing.Literal["best_effort"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_follow", b"_follow"]) -> typing.Literal["follow"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_lifecycle", b"_lifecycle"]) -> typing.Literal["lifecycle"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_metadata", b"_metadata"]) -> typing.Literal["metadata"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_best_effort", b"_best_effort", "_follow", b"_follow", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "best_effort", b"best_effort", "follow", b"follow", "lifecycle", b"lifecycle", "metadata", b"metadata"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_best_effort", b"_best_effort", "_follow", b"_follow", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "app", b"app", "attachments", b"attachments", "before", b"before", "best_effort", b"best_effort", "cursor", b"cursor", "follow", b"follow", "lifecycle", b"lifecycle", "limit", b"limit", "metadata", b"metadata", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__best_effort: _TypeAlias = _typing.Literal["best_effort"]  # noqa: Y015
+    _WhichOneofArgType__best_effort: _TypeAlias = _typing.Literal["_best_effort", b"_best_effort"]  # noqa: Y015
+    _WhichOneofReturnType__follow: _TypeAlias = _typing.Literal["follow"]  # noqa: Y015
+    _WhichOneofArgType__follow: _TypeAlias = _typing.Literal["_follow", b"_follow"]  # noqa: Y015
+    _WhichOneofReturnType__lifecycle: _TypeAlias = _typing.Literal["lifecycle"]  # noqa: Y015
+    _WhichOneofArgType__lifecycle: _TypeAlias = _typing.Literal["_lifecycle", b"_lifecycle"]  # noqa: Y015
+    _WhichOneofReturnType__metadata: _TypeAlias = _typing.Literal["metadata"]  # noqa: Y015
+    _WhichOneofArgType__metadata: _TypeAlias = _typing.Literal["_metadata", b"_metadata"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__best_effort) -> _WhichOneofReturnType__best_effort | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__follow) -> _WhichOneofReturnType__follow | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lifecycle) -> _WhichOneofReturnType__lifecycle | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata) -> _WhichOneofReturnType__metadata | None: ...
 
-global___SnapshotRequest = SnapshotRequest
+Global___SnapshotRequest: _TypeAlias = SnapshotRequest  # noqa: Y015
 
-@typing.final
-class SnapshotResponse(google.protobuf.message.Message):
+@_typing.final
+class SnapshotResponse(_message.Message):
     """The events that were ready."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    EVENTS_FIELD_NUMBER: builtins.int
-    CURSOR_FIELD_NUMBER: builtins.int
-    FRAGMENT_FIELD_NUMBER: builtins.int
-    FRESH_FIELD_NUMBER: builtins.int
-    cursor: builtins.str
+    EVENTS_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    FRAGMENT_FIELD_NUMBER: _builtins.int
+    FRESH_FIELD_NUMBER: _builtins.int
+    cursor: _builtins.str
     """If present, it replaces the cursor that you hold. Resume with it after a dropped stream to get
     exactly what follows these events. An empty cursor asks for a new snapshot.
     """
-    fresh: builtins.bool
+    fresh: _builtins.bool
     """Set where the stream starts over with a snapshot. Forget whatever was open before it."""
-    @property
-    def events(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.events_pb2.Event]: ...
-    @property
-    def fragment(self) -> threadkeep.v1.events_pb2.Fragment:
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_events_pb2.Event]: ...
+    @_builtins.property
+    def fragment(self) -> _events_pb2.Fragment:
         """Part of an event that is too large for one response."""
 
     def __init__(
         self,
         *,
-        events: collections.abc.Iterable[threadkeep.v1.events_pb2.Event] | None = ...,
-        cursor: builtins.str | None = ...,
-        fragment: threadkeep.v1.events_pb2.Fragment | None = ...,
-        fresh: builtins.bool = ...,
+        events: _abc.Iterable[_events_pb2.Event] | None = ...,
+        cursor: _builtins.str | None = ...,
+        fragment: _events_pb2.Fragment | None = ...,
+        fresh: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cursor", b"_cursor", "cursor", b"cursor", "fragment", b"fragment"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cursor", b"_cursor", "cursor", b"cursor", "events", b"events", "fragment", b"fragment", "fresh", b"fresh"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_cursor", b"_cursor"]) -> typing.Literal["cursor"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cursor", b"_cursor", "cursor", b"cursor", "fragment", b"fragment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cursor", b"_cursor", "cursor", b"cursor", "events", b"events", "fragment", b"fragment", "fresh", b"fresh"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cursor: _TypeAlias = _typing.Literal["cursor"]  # noqa: Y015
+    _WhichOneofArgType__cursor: _TypeAlias = _typing.Literal["_cursor", b"_cursor"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cursor) -> _WhichOneofReturnType__cursor | None: ...
 
-global___SnapshotResponse = SnapshotResponse
+Global___SnapshotResponse: _TypeAlias = SnapshotResponse  # noqa: Y015
 
-@typing.final
-class WatchThreadRequest(google.protobuf.message.Message):
+@_typing.final
+class WatchThreadRequest(_message.Message):
     """Asks to be kept in step with a thread."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    CURSOR_FIELD_NUMBER: builtins.int
-    LIFECYCLE_FIELD_NUMBER: builtins.int
-    METADATA_FIELD_NUMBER: builtins.int
-    BEST_EFFORT_FIELD_NUMBER: builtins.int
-    LIMIT_FIELD_NUMBER: builtins.int
-    ATTACHMENTS_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    LIFECYCLE_FIELD_NUMBER: _builtins.int
+    METADATA_FIELD_NUMBER: _builtins.int
+    BEST_EFFORT_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    cursor: builtins.str
+    cursor: _builtins.str
     """Resumes a dropped stream, as in `SnapshotRequest`."""
-    lifecycle: builtins.bool
+    lifecycle: _builtins.bool
     """Shows each past run's start and ending in place, as activity messages whose `activity_type`
     is the event's type. Defaults to the server's `--history-lifecycle`.
     """
-    metadata: builtins.bool
+    metadata: _builtins.bool
     """Puts the author and time of each run, message and tool call in the snapshot event's
     `raw_event_json`. Defaults to the server's `--history-metadata`.
     """
-    best_effort: builtins.bool
+    best_effort: _builtins.bool
     """Skips stored events that are damaged. Without it, the snapshot stops at the damage and the
     stream ends with a HISTORY_DAMAGED error event. Defaults to `--history-best-effort`.
     """
-    limit: builtins.int
+    limit: _builtins.int
     """Only the newest whole turns within this many messages, but at least one turn. 0 is all."""
-    attachments: builtins.str
+    attachments: _builtins.str
     """As in `SnapshotRequest`. The queue's items always have URLs."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        cursor: builtins.str = ...,
-        lifecycle: builtins.bool | None = ...,
-        metadata: builtins.bool | None = ...,
-        best_effort: builtins.bool | None = ...,
-        limit: builtins.int = ...,
-        attachments: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        cursor: _builtins.str = ...,
+        lifecycle: _builtins.bool | None = ...,
+        metadata: _builtins.bool | None = ...,
+        best_effort: _builtins.bool | None = ...,
+        limit: _builtins.int = ...,
+        attachments: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "best_effort", b"best_effort", "lifecycle", b"lifecycle", "metadata", b"metadata"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "app", b"app", "attachments", b"attachments", "best_effort", b"best_effort", "cursor", b"cursor", "lifecycle", b"lifecycle", "limit", b"limit", "metadata", b"metadata", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_best_effort", b"_best_effort"]) -> typing.Literal["best_effort"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_lifecycle", b"_lifecycle"]) -> typing.Literal["lifecycle"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_metadata", b"_metadata"]) -> typing.Literal["metadata"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_best_effort", b"_best_effort", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "best_effort", b"best_effort", "lifecycle", b"lifecycle", "metadata", b"metadata"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_best_effort", b"_best_effort", "_lifecycle", b"_lifecycle", "_metadata", b"_metadata", "app", b"app", "attachments", b"attachments", "best_effort", b"best_effort", "cursor", b"cursor", "lifecycle", b"lifecycle", "limit", b"limit", "metadata", b"metadata", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__best_effort: _TypeAlias = _typing.Literal["best_effort"]  # noqa: Y015
+    _WhichOneofArgType__best_effort: _TypeAlias = _typing.Literal["_best_effort", b"_best_effort"]  # noqa: Y015
+    _WhichOneofReturnType__lifecycle: _TypeAlias = _typing.Literal["lifecycle"]  # noqa: Y015
+    _WhichOneofArgType__lifecycle: _TypeAlias = _typing.Literal["_lifecycle", b"_lifecycle"]  # noqa: Y015
+    _WhichOneofReturnType__metadata: _TypeAlias = _typing.Literal["metadata"]  # noqa: Y015
+    _WhichOneofArgType__metadata: _TypeAlias = _typing.Literal["_metadata", b"_metadata"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__best_effort) -> _WhichOneofReturnType__best_effort | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lifecycle) -> _WhichOneofReturnType__lifecycle | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata) -> _WhichOneofReturnType__metadata | None: ...
 
-global___WatchThreadRequest = WatchThreadRequest
+Global___WatchThreadRequest: _TypeAlias = WatchThreadRequest  # noqa: Y015
 
-@typing.final
-class WatchThreadResponse(google.protobuf.message.Message):
+@_typing.final
+class WatchThreadResponse(_message.Message):
     """Events, or news of the thread."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    EVENTS_FIELD_NUMBER: builtins.int
-    CURSOR_FIELD_NUMBER: builtins.int
-    FRAGMENT_FIELD_NUMBER: builtins.int
-    FRESH_FIELD_NUMBER: builtins.int
-    THREAD_FIELD_NUMBER: builtins.int
-    QUEUE_FIELD_NUMBER: builtins.int
-    cursor: builtins.str
+    EVENTS_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    FRAGMENT_FIELD_NUMBER: _builtins.int
+    FRESH_FIELD_NUMBER: _builtins.int
+    THREAD_FIELD_NUMBER: _builtins.int
+    QUEUE_FIELD_NUMBER: _builtins.int
+    cursor: _builtins.str
     """If present, it replaces the cursor that you hold. Resume with it after a dropped stream to get
     exactly what follows these events. An empty cursor asks for a new snapshot.
     """
-    fresh: builtins.bool
+    fresh: _builtins.bool
     """Set where the stream starts over with a snapshot. Forget whatever was open before it."""
-    @property
-    def events(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.events_pb2.Event]: ...
-    @property
-    def fragment(self) -> threadkeep.v1.events_pb2.Fragment:
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_events_pb2.Event]: ...
+    @_builtins.property
+    def fragment(self) -> _events_pb2.Fragment:
         """Part of an event that is too large for one response."""
 
-    @property
-    def thread(self) -> threadkeep.v1.threads_pb2.Thread:
+    @_builtins.property
+    def thread(self) -> _threads_pb2.Thread:
         """The thread as it stands now, which may be ahead of the events so far. It has only its id if
         the thread does not exist.
         """
 
-    @property
-    def queue(self) -> threadkeep.v1.threads_pb2.Queue:
+    @_builtins.property
+    def queue(self) -> _threads_pb2.Queue:
         """Present on the first response, and whenever the items have changed."""
 
     def __init__(
         self,
         *,
-        events: collections.abc.Iterable[threadkeep.v1.events_pb2.Event] | None = ...,
-        cursor: builtins.str | None = ...,
-        fragment: threadkeep.v1.events_pb2.Fragment | None = ...,
-        fresh: builtins.bool = ...,
-        thread: threadkeep.v1.threads_pb2.Thread | None = ...,
-        queue: threadkeep.v1.threads_pb2.Queue | None = ...,
+        events: _abc.Iterable[_events_pb2.Event] | None = ...,
+        cursor: _builtins.str | None = ...,
+        fragment: _events_pb2.Fragment | None = ...,
+        fresh: _builtins.bool = ...,
+        thread: _threads_pb2.Thread | None = ...,
+        queue: _threads_pb2.Queue | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cursor", b"_cursor", "cursor", b"cursor", "fragment", b"fragment", "queue", b"queue", "thread", b"thread"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cursor", b"_cursor", "cursor", b"cursor", "events", b"events", "fragment", b"fragment", "fresh", b"fresh", "queue", b"queue", "thread", b"thread"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_cursor", b"_cursor"]) -> typing.Literal["cursor"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cursor", b"_cursor", "cursor", b"cursor", "fragment", b"fragment", "queue", b"queue", "thread", b"thread"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cursor", b"_cursor", "cursor", b"cursor", "events", b"events", "fragment", b"fragment", "fresh", b"fresh", "queue", b"queue", "thread", b"thread"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cursor: _TypeAlias = _typing.Literal["cursor"]  # noqa: Y015
+    _WhichOneofArgType__cursor: _TypeAlias = _typing.Literal["_cursor", b"_cursor"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cursor) -> _WhichOneofReturnType__cursor | None: ...
 
-global___WatchThreadResponse = WatchThreadResponse
+Global___WatchThreadResponse: _TypeAlias = WatchThreadResponse  # noqa: Y015
 
-@typing.final
-class ListMessagesRequest(google.protobuf.message.Message):
+@_typing.final
+class ListMessagesRequest(_message.Message):
     """Asks for a page of messages."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    PAGE_SIZE_FIELD_NUMBER: builtins.int
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    CURRENT_BRANCH_ONLY_FIELD_NUMBER: builtins.int
-    BEST_EFFORT_FIELD_NUMBER: builtins.int
-    ATTACHMENTS_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    CURRENT_BRANCH_ONLY_FIELD_NUMBER: _builtins.int
+    BEST_EFFORT_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    page_size: builtins.int
+    page_size: _builtins.int
     """50 by default, and at most 1,000. A page holds at least one turn, unless that is over 3 MiB."""
-    page_token: builtins.str
-    current_branch_only: builtins.bool
+    page_token: _builtins.str
+    current_branch_only: _builtins.bool
     """Leaves out the messages that were rolled back."""
-    best_effort: builtins.bool
+    best_effort: _builtins.bool
     """As in `SnapshotRequest`."""
-    attachments: builtins.str
+    attachments: _builtins.str
     """As in `SnapshotRequest`. A message that would not fit a page inline has URLs."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        page_size: builtins.int = ...,
-        page_token: builtins.str = ...,
-        current_branch_only: builtins.bool = ...,
-        best_effort: builtins.bool | None = ...,
-        attachments: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        current_branch_only: _builtins.bool = ...,
+        best_effort: _builtins.bool | None = ...,
+        attachments: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "best_effort", b"best_effort"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_best_effort", b"_best_effort", "app", b"app", "attachments", b"attachments", "best_effort", b"best_effort", "current_branch_only", b"current_branch_only", "page_size", b"page_size", "page_token", b"page_token", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_best_effort", b"_best_effort"]) -> typing.Literal["best_effort"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_best_effort", b"_best_effort", "best_effort", b"best_effort"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_best_effort", b"_best_effort", "app", b"app", "attachments", b"attachments", "best_effort", b"best_effort", "current_branch_only", b"current_branch_only", "page_size", b"page_size", "page_token", b"page_token", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__best_effort: _TypeAlias = _typing.Literal["best_effort"]  # noqa: Y015
+    _WhichOneofArgType__best_effort: _TypeAlias = _typing.Literal["_best_effort", b"_best_effort"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__best_effort) -> _WhichOneofReturnType__best_effort | None: ...
 
-global___ListMessagesRequest = ListMessagesRequest
+Global___ListMessagesRequest: _TypeAlias = ListMessagesRequest  # noqa: Y015
 
-@typing.final
-class ListMessagesResponse(google.protobuf.message.Message):
+@_typing.final
+class ListMessagesResponse(_message.Message):
     """A page of messages, oldest first."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGES_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    RUNS_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
+    MESSAGES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    RUNS_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
     """Leads to the older messages. Empty if there are none."""
-    @property
-    def messages(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ListedMessage]: ...
-    @property
-    def runs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.threads_pb2.Run]:
+    @_builtins.property
+    def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___ListedMessage]: ...
+    @_builtins.property
+    def runs(self) -> _containers.RepeatedCompositeFieldContainer[_threads_pb2.Run]:
         """The runs of these turns, even those with no message, oldest first, with their status and forks."""
 
     def __init__(
         self,
         *,
-        messages: collections.abc.Iterable[global___ListedMessage] | None = ...,
-        next_page_token: builtins.str = ...,
-        runs: collections.abc.Iterable[threadkeep.v1.threads_pb2.Run] | None = ...,
+        messages: _abc.Iterable[Global___ListedMessage] | None = ...,
+        next_page_token: _builtins.str = ...,
+        runs: _abc.Iterable[_threads_pb2.Run] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["messages", b"messages", "next_page_token", b"next_page_token", "runs", b"runs"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["messages", b"messages", "next_page_token", b"next_page_token", "runs", b"runs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListMessagesResponse = ListMessagesResponse
+Global___ListMessagesResponse: _TypeAlias = ListMessagesResponse  # noqa: Y015
 
-@typing.final
-class ListedMessage(google.protobuf.message.Message):
+@_typing.final
+class ListedMessage(_message.Message):
     """A message and its place in the thread."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MESSAGE_FIELD_NUMBER: builtins.int
-    RUN_ID_FIELD_NUMBER: builtins.int
-    ROLLED_BACK_FIELD_NUMBER: builtins.int
-    TRUNCATED_FIELD_NUMBER: builtins.int
-    run_id: builtins.str
-    rolled_back: builtins.bool
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    ROLLED_BACK_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    rolled_back: _builtins.bool
     """Whether the message is off the current branch."""
-    truncated: builtins.bool
+    truncated: _builtins.bool
     """Set if `message` has only its id and role, to keep the response within 4 MiB. `Snapshot`
     gives it whole.
     """
-    @property
-    def message(self) -> threadkeep.v1.messages_pb2.Message: ...
+    @_builtins.property
+    def message(self) -> _messages_pb2.Message: ...
     def __init__(
         self,
         *,
-        message: threadkeep.v1.messages_pb2.Message | None = ...,
-        run_id: builtins.str = ...,
-        rolled_back: builtins.bool = ...,
-        truncated: builtins.bool = ...,
+        message: _messages_pb2.Message | None = ...,
+        run_id: _builtins.str = ...,
+        rolled_back: _builtins.bool = ...,
+        truncated: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["message", b"message"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["message", b"message", "rolled_back", b"rolled_back", "run_id", b"run_id", "truncated", b"truncated"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "rolled_back", b"rolled_back", "run_id", b"run_id", "truncated", b"truncated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListedMessage = ListedMessage
+Global___ListedMessage: _TypeAlias = ListedMessage  # noqa: Y015
 
-@typing.final
-class ListThreadsRequest(google.protobuf.message.Message):
+@_typing.final
+class ListThreadsRequest(_message.Message):
     """Asks for a page of threads."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    PAGE_SIZE_FIELD_NUMBER: builtins.int
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    app: builtins.str
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    page_size: builtins.int
+    page_size: _builtins.int
     """50 by default, and at most 200."""
-    page_token: builtins.str
+    page_token: _builtins.str
     def __init__(
         self,
         *,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        page_size: builtins.int = ...,
-        page_token: builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "page_size", b"page_size", "page_token", b"page_token", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "page_size", b"page_size", "page_token", b"page_token", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListThreadsRequest = ListThreadsRequest
+Global___ListThreadsRequest: _TypeAlias = ListThreadsRequest  # noqa: Y015
 
-@typing.final
-class ListThreadsResponse(google.protobuf.message.Message):
+@_typing.final
+class ListThreadsResponse(_message.Message):
     """A page of threads."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREADS_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
+    THREADS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
     """Empty on the last page."""
-    @property
-    def threads(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.threads_pb2.Thread]: ...
+    @_builtins.property
+    def threads(self) -> _containers.RepeatedCompositeFieldContainer[_threads_pb2.Thread]: ...
     def __init__(
         self,
         *,
-        threads: collections.abc.Iterable[threadkeep.v1.threads_pb2.Thread] | None = ...,
-        next_page_token: builtins.str = ...,
+        threads: _abc.Iterable[_threads_pb2.Thread] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "threads", b"threads"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "threads", b"threads"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListThreadsResponse = ListThreadsResponse
+Global___ListThreadsResponse: _TypeAlias = ListThreadsResponse  # noqa: Y015
 
-@typing.final
-class GetThreadRequest(google.protobuf.message.Message):
+@_typing.final
+class GetThreadRequest(_message.Message):
     """Names a thread."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetThreadRequest = GetThreadRequest
+Global___GetThreadRequest: _TypeAlias = GetThreadRequest  # noqa: Y015
 
-@typing.final
-class GetThreadResponse(google.protobuf.message.Message):
+@_typing.final
+class GetThreadResponse(_message.Message):
     """Describes the thread."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_FIELD_NUMBER: builtins.int
-    @property
-    def thread(self) -> threadkeep.v1.threads_pb2.Thread: ...
+    THREAD_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def thread(self) -> _threads_pb2.Thread: ...
     def __init__(
         self,
         *,
-        thread: threadkeep.v1.threads_pb2.Thread | None = ...,
+        thread: _threads_pb2.Thread | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["thread", b"thread"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["thread", b"thread"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetThreadResponse = GetThreadResponse
+Global___GetThreadResponse: _TypeAlias = GetThreadResponse  # noqa: Y015
 
-@typing.final
-class UpdateThreadRequest(google.protobuf.message.Message):
+@_typing.final
+class UpdateThreadRequest(_message.Message):
     """Changes the fields that are present."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    TITLE_FIELD_NUMBER: builtins.int
-    METADATA_JSON_FIELD_NUMBER: builtins.int
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    title: builtins.str
+    title: _builtins.str
     """At most 1 KiB."""
-    metadata_json: builtins.str
+    metadata_json: _builtins.str
     """A JSON object of at most 16 KiB, which replaces the stored one."""
-    request_id: builtins.str
+    request_id: _builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        title: builtins.str | None = ...,
-        metadata_json: builtins.str | None = ...,
-        request_id: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        title: _builtins.str | None = ...,
+        metadata_json: _builtins.str | None = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_metadata_json", b"_metadata_json", "_title", b"_title", "metadata_json", b"metadata_json", "title", b"title"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_metadata_json", b"_metadata_json", "_title", b"_title", "app", b"app", "metadata_json", b"metadata_json", "request_id", b"request_id", "thread_id", b"thread_id", "title", b"title", "user_id", b"user_id"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_metadata_json", b"_metadata_json"]) -> typing.Literal["metadata_json"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_title", b"_title"]) -> typing.Literal["title"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "_title", b"_title", "metadata_json", b"metadata_json", "title", b"title"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "_title", b"_title", "app", b"app", "metadata_json", b"metadata_json", "request_id", b"request_id", "thread_id", b"thread_id", "title", b"title", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__metadata_json: _TypeAlias = _typing.Literal["metadata_json"]  # noqa: Y015
+    _WhichOneofArgType__metadata_json: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json"]  # noqa: Y015
+    _WhichOneofReturnType__title: _TypeAlias = _typing.Literal["title"]  # noqa: Y015
+    _WhichOneofArgType__title: _TypeAlias = _typing.Literal["_title", b"_title"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata_json) -> _WhichOneofReturnType__metadata_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__title) -> _WhichOneofReturnType__title | None: ...
 
-global___UpdateThreadRequest = UpdateThreadRequest
+Global___UpdateThreadRequest: _TypeAlias = UpdateThreadRequest  # noqa: Y015
 
-@typing.final
-class UpdateThreadResponse(google.protobuf.message.Message):
+@_typing.final
+class UpdateThreadResponse(_message.Message):
     """Describes the thread after the change."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_FIELD_NUMBER: builtins.int
-    @property
-    def thread(self) -> threadkeep.v1.threads_pb2.Thread: ...
+    THREAD_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def thread(self) -> _threads_pb2.Thread: ...
     def __init__(
         self,
         *,
-        thread: threadkeep.v1.threads_pb2.Thread | None = ...,
+        thread: _threads_pb2.Thread | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["thread", b"thread"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["thread", b"thread"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UpdateThreadResponse = UpdateThreadResponse
+Global___UpdateThreadResponse: _TypeAlias = UpdateThreadResponse  # noqa: Y015
 
-@typing.final
-class DeleteThreadRequest(google.protobuf.message.Message):
+@_typing.final
+class DeleteThreadRequest(_message.Message):
     """Names the thread to delete."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    request_id: builtins.str
+    request_id: _builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        request_id: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DeleteThreadRequest = DeleteThreadRequest
+Global___DeleteThreadRequest: _TypeAlias = DeleteThreadRequest  # noqa: Y015
 
-@typing.final
-class DeleteThreadResponse(google.protobuf.message.Message):
+@_typing.final
+class DeleteThreadResponse(_message.Message):
     """Says what the agent may still hold."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    AGENT_THREAD_IDS_FIELD_NUMBER: builtins.int
-    @property
-    def agent_thread_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    AGENT_THREAD_IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def agent_thread_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Every `threadId` that the agent was given for this thread. Delete its checkpoints by these."""
 
     def __init__(
         self,
         *,
-        agent_thread_ids: collections.abc.Iterable[builtins.str] | None = ...,
+        agent_thread_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["agent_thread_ids", b"agent_thread_ids"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_thread_ids", b"agent_thread_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DeleteThreadResponse = DeleteThreadResponse
+Global___DeleteThreadResponse: _TypeAlias = DeleteThreadResponse  # noqa: Y015
 
-@typing.final
-class RollbackRequest(google.protobuf.message.Message):
+@_typing.final
+class RollbackRequest(_message.Message):
     """Names the user message to go back to."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    PREVIEW_FIELD_NUMBER: builtins.int
-    FORCE_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    message_id: builtins.str
-    request_id: builtins.str
+    message_id: _builtins.str
+    request_id: _builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
-    preview: builtins.bool
+    preview: _builtins.bool
     """Only says what would happen to the files, as of the runs that have ended. Changes nothing."""
-    force: builtins.bool
+    force: _builtins.bool
     """Overwrites files that are in conflict, after saving what they hold."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        message_id: builtins.str = ...,
-        request_id: builtins.str = ...,
-        preview: builtins.bool = ...,
-        force: builtins.bool = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        message_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        preview: _builtins.bool = ...,
+        force: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "force", b"force", "message_id", b"message_id", "preview", b"preview", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "force", b"force", "message_id", b"message_id", "preview", b"preview", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RollbackRequest = RollbackRequest
+Global___RollbackRequest: _TypeAlias = RollbackRequest  # noqa: Y015
 
-@typing.final
-class RollbackResponse(google.protobuf.message.Message):
+@_typing.final
+class RollbackResponse(_message.Message):
     """Describes the thread after the rollback."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_FIELD_NUMBER: builtins.int
-    FILES_FIELD_NUMBER: builtins.int
-    FILE_COUNT_FIELD_NUMBER: builtins.int
-    file_count: builtins.int
+    THREAD_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    FILE_COUNT_FIELD_NUMBER: _builtins.int
+    file_count: _builtins.int
     """How many there are in all."""
-    @property
-    def thread(self) -> threadkeep.v1.threads_pb2.Thread: ...
-    @property
-    def files(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.files_pb2.FileChange]:
+    @_builtins.property
+    def thread(self) -> _threads_pb2.Thread: ...
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[_files_pb2.FileChange]:
         """Conflicts first, and at most 2,500. Empty for a repeated request."""
 
     def __init__(
         self,
         *,
-        thread: threadkeep.v1.threads_pb2.Thread | None = ...,
-        files: collections.abc.Iterable[threadkeep.v1.files_pb2.FileChange] | None = ...,
-        file_count: builtins.int = ...,
+        thread: _threads_pb2.Thread | None = ...,
+        files: _abc.Iterable[_files_pb2.FileChange] | None = ...,
+        file_count: _builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["thread", b"thread"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["file_count", b"file_count", "files", b"files", "thread", b"thread"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_count", b"file_count", "files", b"files", "thread", b"thread"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RollbackResponse = RollbackResponse
+Global___RollbackResponse: _TypeAlias = RollbackResponse  # noqa: Y015
 
-@typing.final
-class CancelRollbackRequest(google.protobuf.message.Message):
+@_typing.final
+class CancelRollbackRequest(_message.Message):
     """Names the thread whose rollback to undo."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    PREVIEW_FIELD_NUMBER: builtins.int
-    FORCE_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    request_id: builtins.str
+    request_id: _builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
-    preview: builtins.bool
+    preview: _builtins.bool
     """Only says what would happen to the files, as of the runs that have ended. Changes nothing."""
-    force: builtins.bool
+    force: _builtins.bool
     """Overwrites files that are in conflict, after saving what they hold."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        request_id: builtins.str = ...,
-        preview: builtins.bool = ...,
-        force: builtins.bool = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        preview: _builtins.bool = ...,
+        force: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "force", b"force", "preview", b"preview", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "force", b"force", "preview", b"preview", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CancelRollbackRequest = CancelRollbackRequest
+Global___CancelRollbackRequest: _TypeAlias = CancelRollbackRequest  # noqa: Y015
 
-@typing.final
-class CancelRollbackResponse(google.protobuf.message.Message):
+@_typing.final
+class CancelRollbackResponse(_message.Message):
     """Describes the thread after the rollback was undone."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_FIELD_NUMBER: builtins.int
-    FILES_FIELD_NUMBER: builtins.int
-    FILE_COUNT_FIELD_NUMBER: builtins.int
-    file_count: builtins.int
+    THREAD_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    FILE_COUNT_FIELD_NUMBER: _builtins.int
+    file_count: _builtins.int
     """How many there are in all."""
-    @property
-    def thread(self) -> threadkeep.v1.threads_pb2.Thread: ...
-    @property
-    def files(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.files_pb2.FileChange]:
+    @_builtins.property
+    def thread(self) -> _threads_pb2.Thread: ...
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[_files_pb2.FileChange]:
         """Conflicts first, and at most 2,500. Empty for a repeated request."""
 
     def __init__(
         self,
         *,
-        thread: threadkeep.v1.threads_pb2.Thread | None = ...,
-        files: collections.abc.Iterable[threadkeep.v1.files_pb2.FileChange] | None = ...,
-        file_count: builtins.int = ...,
+        thread: _threads_pb2.Thread | None = ...,
+        files: _abc.Iterable[_files_pb2.FileChange] | None = ...,
+        file_count: _builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["thread", b"thread"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["file_count", b"file_count", "files", b"files", "thread", b"thread"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_count", b"file_count", "files", b"files", "thread", b"thread"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CancelRollbackResponse = CancelRollbackResponse
+Global___CancelRollbackResponse: _TypeAlias = CancelRollbackResponse  # noqa: Y015
 
-@typing.final
-class SwitchBranchRequest(google.protobuf.message.Message):
+@_typing.final
+class SwitchBranchRequest(_message.Message):
     """Names a branch."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    RUN_ID_FIELD_NUMBER: builtins.int
-    MESSAGE_ID_FIELD_NUMBER: builtins.int
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    PREVIEW_FIELD_NUMBER: builtins.int
-    FORCE_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    run_id: builtins.str
-    message_id: builtins.str
+    run_id: _builtins.str
+    message_id: _builtins.str
     """A regenerated or edited user message is on several branches. This picks the newest."""
-    request_id: builtins.str
+    request_id: _builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
-    preview: builtins.bool
+    preview: _builtins.bool
     """Only says what would happen to the files, as of the runs that have ended. Changes nothing."""
-    force: builtins.bool
+    force: _builtins.bool
     """Overwrites files that are in conflict, after saving what they hold."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        run_id: builtins.str = ...,
-        message_id: builtins.str = ...,
-        request_id: builtins.str = ...,
-        preview: builtins.bool = ...,
-        force: builtins.bool = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        message_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        preview: _builtins.bool = ...,
+        force: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["message_id", b"message_id", "run_id", b"run_id", "through", b"through"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "force", b"force", "message_id", b"message_id", "preview", b"preview", "request_id", b"request_id", "run_id", b"run_id", "thread_id", b"thread_id", "through", b"through", "user_id", b"user_id"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["through", b"through"]) -> typing.Literal["run_id", "message_id"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["message_id", b"message_id", "run_id", b"run_id", "through", b"through"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "force", b"force", "message_id", b"message_id", "preview", b"preview", "request_id", b"request_id", "run_id", b"run_id", "thread_id", b"thread_id", "through", b"through", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_through: _TypeAlias = _typing.Literal["run_id", "message_id"]  # noqa: Y015
+    _WhichOneofArgType_through: _TypeAlias = _typing.Literal["through", b"through"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_through) -> _WhichOneofReturnType_through | None: ...
 
-global___SwitchBranchRequest = SwitchBranchRequest
+Global___SwitchBranchRequest: _TypeAlias = SwitchBranchRequest  # noqa: Y015
 
-@typing.final
-class SwitchBranchResponse(google.protobuf.message.Message):
+@_typing.final
+class SwitchBranchResponse(_message.Message):
     """Describes the thread after the switch."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_FIELD_NUMBER: builtins.int
-    FILES_FIELD_NUMBER: builtins.int
-    FILE_COUNT_FIELD_NUMBER: builtins.int
-    file_count: builtins.int
+    THREAD_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    FILE_COUNT_FIELD_NUMBER: _builtins.int
+    file_count: _builtins.int
     """How many there are in all."""
-    @property
-    def thread(self) -> threadkeep.v1.threads_pb2.Thread: ...
-    @property
-    def files(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.files_pb2.FileChange]:
+    @_builtins.property
+    def thread(self) -> _threads_pb2.Thread: ...
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[_files_pb2.FileChange]:
         """Conflicts first, and at most 2,500. Empty for a repeated request."""
 
     def __init__(
         self,
         *,
-        thread: threadkeep.v1.threads_pb2.Thread | None = ...,
-        files: collections.abc.Iterable[threadkeep.v1.files_pb2.FileChange] | None = ...,
-        file_count: builtins.int = ...,
+        thread: _threads_pb2.Thread | None = ...,
+        files: _abc.Iterable[_files_pb2.FileChange] | None = ...,
+        file_count: _builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["thread", b"thread"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["file_count", b"file_count", "files", b"files", "thread", b"thread"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_count", b"file_count", "files", b"files", "thread", b"thread"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SwitchBranchResponse = SwitchBranchResponse
+Global___SwitchBranchResponse: _TypeAlias = SwitchBranchResponse  # noqa: Y015

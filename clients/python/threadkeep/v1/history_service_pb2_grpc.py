@@ -5,7 +5,7 @@ import warnings
 
 from threadkeep.v1 import history_service_pb2 as threadkeep_dot_v1_dot_history__service__pb2
 
-GRPC_GENERATED_VERSION = '1.71.2'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in threadkeep/v1/history_service_pb2_grpc.py depends on'
+        + ' but the generated code in threadkeep/v1/history_service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class HistoryServiceStub(object):
+class HistoryServiceStub:
     """Reads threads, and moves their heads. Nothing here calls the agent.
     """
 
@@ -87,7 +87,7 @@ class HistoryServiceStub(object):
                 _registered_method=True)
 
 
-class HistoryServiceServicer(object):
+class HistoryServiceServicer:
     """Reads threads, and moves their heads. Nothing here calls the agent.
     """
 
@@ -236,7 +236,7 @@ def add_HistoryServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class HistoryService(object):
+class HistoryService:
     """Reads threads, and moves their heads. Nothing here calls the agent.
     """
 

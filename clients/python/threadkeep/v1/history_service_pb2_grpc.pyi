@@ -3,28 +3,37 @@
 isort:skip_file
 """
 
-import abc
-import collections.abc
-import grpc
-import grpc.aio
-import threadkeep.v1.history_service_pb2
-import typing
+from collections import abc as _abc
+from grpc import aio as _aio
+from threadkeep.v1 import history_service_pb2 as _history_service_pb2
+import abc as _abc_1
+import grpc as _grpc
+import sys
+import typing as _typing
 
-_T = typing.TypeVar("_T")
+if sys.version_info >= (3, 11):
+    from typing import Self as _Self
+else:
+    from typing_extensions import Self as _Self
 
-class _MaybeAsyncIterator(collections.abc.AsyncIterator[_T], collections.abc.Iterator[_T], metaclass=abc.ABCMeta): ...
+_T = _typing.TypeVar("_T")
 
-class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type: ignore[misc, type-arg]
+class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
+
+class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
     ...
+
+GRPC_GENERATED_VERSION: str
+GRPC_VERSION: str
 
 class HistoryServiceStub:
     """Reads threads, and moves their heads. Nothing here calls the agent."""
 
-    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    Snapshot: grpc.UnaryStreamMultiCallable[
-        threadkeep.v1.history_service_pb2.SnapshotRequest,
-        threadkeep.v1.history_service_pb2.SnapshotResponse,
-    ]
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> HistoryServiceAsyncStub: ...
+    Snapshot: _grpc.UnaryStreamMultiCallable[_history_service_pb2.SnapshotRequest, _history_service_pb2.SnapshotResponse]
     """Streams the current branch as one AG-UI run: RUN_STARTED, MESSAGES_SNAPSHOT, STATE_SNAPSHOT if
     there is state, the rest of a live run, and an ending that restates what the thread waits for.
     An unknown thread is an empty snapshot.
@@ -32,83 +41,46 @@ class HistoryServiceStub:
     Messages beyond 3 MiB follow as the input of further runs in the same stream. The events that
     divide those runs have `{"threadkeep": {"divider": true}}` as their metadata.
     """
-
-    WatchThread: grpc.UnaryStreamMultiCallable[
-        threadkeep.v1.history_service_pb2.WatchThreadRequest,
-        threadkeep.v1.history_service_pb2.WatchThreadResponse,
-    ]
+    WatchThread: _grpc.UnaryStreamMultiCallable[_history_service_pb2.WatchThreadRequest, _history_service_pb2.WatchThreadResponse]
     """Streams a snapshot and then everything that happens to the thread, until you hang up: each
     later run from its RUN_STARTED, each change of the queue or the title, and a fresh snapshot
     after a rollback, a switch of branch, an edit or a deletion. The thread need not exist yet.
     """
-
-    ListMessages: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.ListMessagesRequest,
-        threadkeep.v1.history_service_pb2.ListMessagesResponse,
-    ]
+    ListMessages: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.ListMessagesRequest, _history_service_pb2.ListMessagesResponse]
     """Lists messages in the order of their runs, with those that were rolled back marked as such.
     The first page has the newest whole turns. Fails with HISTORY_DAMAGED.
     """
-
-    ListThreads: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.ListThreadsRequest,
-        threadkeep.v1.history_service_pb2.ListThreadsResponse,
-    ]
+    ListThreads: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.ListThreadsRequest, _history_service_pb2.ListThreadsResponse]
     """Lists a user's threads in an app, the one that was last active first."""
-
-    GetThread: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.GetThreadRequest,
-        threadkeep.v1.history_service_pb2.GetThreadResponse,
-    ]
+    GetThread: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.GetThreadRequest, _history_service_pb2.GetThreadResponse]
     """Describes a thread. Fails with THREAD_NOT_FOUND."""
-
-    UpdateThread: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.UpdateThreadRequest,
-        threadkeep.v1.history_service_pb2.UpdateThreadResponse,
-    ]
+    UpdateThread: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.UpdateThreadRequest, _history_service_pb2.UpdateThreadResponse]
     """Sets a thread's title or metadata. Fails with THREAD_NOT_FOUND."""
-
-    DeleteThread: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.DeleteThreadRequest,
-        threadkeep.v1.history_service_pb2.DeleteThreadResponse,
-    ]
+    DeleteThread: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.DeleteThreadRequest, _history_service_pb2.DeleteThreadResponse]
     """Stops a thread's live run and removes all of its content. The id can be used again, but never
     imports a conversation again. Fails with THREAD_NOT_FOUND.
     """
-
-    Rollback: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.RollbackRequest,
-        threadkeep.v1.history_service_pb2.RollbackResponse,
-    ]
+    Rollback: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.RollbackRequest, _history_service_pb2.RollbackResponse]
     """Moves the head to just before a user message, stopping a live run first. The messages, state
     and files follow the head, and the queue is held. Nothing is deleted: the next turn starts a new
     branch. Fails with MESSAGE_NOT_FOUND unless the message is on the current branch.
     """
-
-    CancelRollback: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.CancelRollbackRequest,
-        threadkeep.v1.history_service_pb2.CancelRollbackResponse,
-    ]
+    CancelRollback: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.CancelRollbackRequest, _history_service_pb2.CancelRollbackResponse]
     """Returns the head to where it was before the latest rollback that has not been cancelled.
     Turns taken since stay on a branch of their own. Fails with NO_ROLLBACK.
     """
-
-    SwitchBranch: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.SwitchBranchRequest,
-        threadkeep.v1.history_service_pb2.SwitchBranchResponse,
-    ]
+    SwitchBranch: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.SwitchBranchRequest, _history_service_pb2.SwitchBranchResponse]
     """Moves the head to the end of the newest branch through a run, stopping a live run first.
     Earlier rollbacks can then no longer be cancelled. Fails with RUN_NOT_FOUND or
     MESSAGE_NOT_FOUND.
     """
 
-class HistoryServiceAsyncStub:
+@_typing.type_check_only
+class HistoryServiceAsyncStub(HistoryServiceStub):
     """Reads threads, and moves their heads. Nothing here calls the agent."""
 
-    Snapshot: grpc.aio.UnaryStreamMultiCallable[
-        threadkeep.v1.history_service_pb2.SnapshotRequest,
-        threadkeep.v1.history_service_pb2.SnapshotResponse,
-    ]
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    Snapshot: _aio.UnaryStreamMultiCallable[_history_service_pb2.SnapshotRequest, _history_service_pb2.SnapshotResponse]  # type: ignore[assignment]
     """Streams the current branch as one AG-UI run: RUN_STARTED, MESSAGES_SNAPSHOT, STATE_SNAPSHOT if
     there is state, the rest of a live run, and an ending that restates what the thread waits for.
     An unknown thread is an empty snapshot.
@@ -116,85 +88,49 @@ class HistoryServiceAsyncStub:
     Messages beyond 3 MiB follow as the input of further runs in the same stream. The events that
     divide those runs have `{"threadkeep": {"divider": true}}` as their metadata.
     """
-
-    WatchThread: grpc.aio.UnaryStreamMultiCallable[
-        threadkeep.v1.history_service_pb2.WatchThreadRequest,
-        threadkeep.v1.history_service_pb2.WatchThreadResponse,
-    ]
+    WatchThread: _aio.UnaryStreamMultiCallable[_history_service_pb2.WatchThreadRequest, _history_service_pb2.WatchThreadResponse]  # type: ignore[assignment]
     """Streams a snapshot and then everything that happens to the thread, until you hang up: each
     later run from its RUN_STARTED, each change of the queue or the title, and a fresh snapshot
     after a rollback, a switch of branch, an edit or a deletion. The thread need not exist yet.
     """
-
-    ListMessages: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.ListMessagesRequest,
-        threadkeep.v1.history_service_pb2.ListMessagesResponse,
-    ]
+    ListMessages: _aio.UnaryUnaryMultiCallable[_history_service_pb2.ListMessagesRequest, _history_service_pb2.ListMessagesResponse]  # type: ignore[assignment]
     """Lists messages in the order of their runs, with those that were rolled back marked as such.
     The first page has the newest whole turns. Fails with HISTORY_DAMAGED.
     """
-
-    ListThreads: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.ListThreadsRequest,
-        threadkeep.v1.history_service_pb2.ListThreadsResponse,
-    ]
+    ListThreads: _aio.UnaryUnaryMultiCallable[_history_service_pb2.ListThreadsRequest, _history_service_pb2.ListThreadsResponse]  # type: ignore[assignment]
     """Lists a user's threads in an app, the one that was last active first."""
-
-    GetThread: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.GetThreadRequest,
-        threadkeep.v1.history_service_pb2.GetThreadResponse,
-    ]
+    GetThread: _aio.UnaryUnaryMultiCallable[_history_service_pb2.GetThreadRequest, _history_service_pb2.GetThreadResponse]  # type: ignore[assignment]
     """Describes a thread. Fails with THREAD_NOT_FOUND."""
-
-    UpdateThread: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.UpdateThreadRequest,
-        threadkeep.v1.history_service_pb2.UpdateThreadResponse,
-    ]
+    UpdateThread: _aio.UnaryUnaryMultiCallable[_history_service_pb2.UpdateThreadRequest, _history_service_pb2.UpdateThreadResponse]  # type: ignore[assignment]
     """Sets a thread's title or metadata. Fails with THREAD_NOT_FOUND."""
-
-    DeleteThread: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.DeleteThreadRequest,
-        threadkeep.v1.history_service_pb2.DeleteThreadResponse,
-    ]
+    DeleteThread: _aio.UnaryUnaryMultiCallable[_history_service_pb2.DeleteThreadRequest, _history_service_pb2.DeleteThreadResponse]  # type: ignore[assignment]
     """Stops a thread's live run and removes all of its content. The id can be used again, but never
     imports a conversation again. Fails with THREAD_NOT_FOUND.
     """
-
-    Rollback: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.RollbackRequest,
-        threadkeep.v1.history_service_pb2.RollbackResponse,
-    ]
+    Rollback: _aio.UnaryUnaryMultiCallable[_history_service_pb2.RollbackRequest, _history_service_pb2.RollbackResponse]  # type: ignore[assignment]
     """Moves the head to just before a user message, stopping a live run first. The messages, state
     and files follow the head, and the queue is held. Nothing is deleted: the next turn starts a new
     branch. Fails with MESSAGE_NOT_FOUND unless the message is on the current branch.
     """
-
-    CancelRollback: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.CancelRollbackRequest,
-        threadkeep.v1.history_service_pb2.CancelRollbackResponse,
-    ]
+    CancelRollback: _aio.UnaryUnaryMultiCallable[_history_service_pb2.CancelRollbackRequest, _history_service_pb2.CancelRollbackResponse]  # type: ignore[assignment]
     """Returns the head to where it was before the latest rollback that has not been cancelled.
     Turns taken since stay on a branch of their own. Fails with NO_ROLLBACK.
     """
-
-    SwitchBranch: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.history_service_pb2.SwitchBranchRequest,
-        threadkeep.v1.history_service_pb2.SwitchBranchResponse,
-    ]
+    SwitchBranch: _aio.UnaryUnaryMultiCallable[_history_service_pb2.SwitchBranchRequest, _history_service_pb2.SwitchBranchResponse]  # type: ignore[assignment]
     """Moves the head to the end of the newest branch through a run, stopping a live run first.
     Earlier rollbacks can then no longer be cancelled. Fails with RUN_NOT_FOUND or
     MESSAGE_NOT_FOUND.
     """
 
-class HistoryServiceServicer(metaclass=abc.ABCMeta):
+class HistoryServiceServicer(metaclass=_abc_1.ABCMeta):
     """Reads threads, and moves their heads. Nothing here calls the agent."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Snapshot(
         self,
-        request: threadkeep.v1.history_service_pb2.SnapshotRequest,
+        request: _history_service_pb2.SnapshotRequest,
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[threadkeep.v1.history_service_pb2.SnapshotResponse], collections.abc.AsyncIterator[threadkeep.v1.history_service_pb2.SnapshotResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_history_service_pb2.SnapshotResponse], _abc.AsyncIterator[_history_service_pb2.SnapshotResponse]]:
         """Streams the current branch as one AG-UI run: RUN_STARTED, MESSAGES_SNAPSHOT, STATE_SNAPSHOT if
         there is state, the rest of a live run, and an ending that restates what the thread waits for.
         An unknown thread is an empty snapshot.
@@ -203,91 +139,91 @@ class HistoryServiceServicer(metaclass=abc.ABCMeta):
         divide those runs have `{"threadkeep": {"divider": true}}` as their metadata.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def WatchThread(
         self,
-        request: threadkeep.v1.history_service_pb2.WatchThreadRequest,
+        request: _history_service_pb2.WatchThreadRequest,
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[threadkeep.v1.history_service_pb2.WatchThreadResponse], collections.abc.AsyncIterator[threadkeep.v1.history_service_pb2.WatchThreadResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_history_service_pb2.WatchThreadResponse], _abc.AsyncIterator[_history_service_pb2.WatchThreadResponse]]:
         """Streams a snapshot and then everything that happens to the thread, until you hang up: each
         later run from its RUN_STARTED, each change of the queue or the title, and a fresh snapshot
         after a rollback, a switch of branch, an edit or a deletion. The thread need not exist yet.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListMessages(
         self,
-        request: threadkeep.v1.history_service_pb2.ListMessagesRequest,
+        request: _history_service_pb2.ListMessagesRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.history_service_pb2.ListMessagesResponse, collections.abc.Awaitable[threadkeep.v1.history_service_pb2.ListMessagesResponse]]:
+    ) -> _typing.Union[_history_service_pb2.ListMessagesResponse, _abc.Awaitable[_history_service_pb2.ListMessagesResponse]]:
         """Lists messages in the order of their runs, with those that were rolled back marked as such.
         The first page has the newest whole turns. Fails with HISTORY_DAMAGED.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListThreads(
         self,
-        request: threadkeep.v1.history_service_pb2.ListThreadsRequest,
+        request: _history_service_pb2.ListThreadsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.history_service_pb2.ListThreadsResponse, collections.abc.Awaitable[threadkeep.v1.history_service_pb2.ListThreadsResponse]]:
+    ) -> _typing.Union[_history_service_pb2.ListThreadsResponse, _abc.Awaitable[_history_service_pb2.ListThreadsResponse]]:
         """Lists a user's threads in an app, the one that was last active first."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def GetThread(
         self,
-        request: threadkeep.v1.history_service_pb2.GetThreadRequest,
+        request: _history_service_pb2.GetThreadRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.history_service_pb2.GetThreadResponse, collections.abc.Awaitable[threadkeep.v1.history_service_pb2.GetThreadResponse]]:
+    ) -> _typing.Union[_history_service_pb2.GetThreadResponse, _abc.Awaitable[_history_service_pb2.GetThreadResponse]]:
         """Describes a thread. Fails with THREAD_NOT_FOUND."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def UpdateThread(
         self,
-        request: threadkeep.v1.history_service_pb2.UpdateThreadRequest,
+        request: _history_service_pb2.UpdateThreadRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.history_service_pb2.UpdateThreadResponse, collections.abc.Awaitable[threadkeep.v1.history_service_pb2.UpdateThreadResponse]]:
+    ) -> _typing.Union[_history_service_pb2.UpdateThreadResponse, _abc.Awaitable[_history_service_pb2.UpdateThreadResponse]]:
         """Sets a thread's title or metadata. Fails with THREAD_NOT_FOUND."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def DeleteThread(
         self,
-        request: threadkeep.v1.history_service_pb2.DeleteThreadRequest,
+        request: _history_service_pb2.DeleteThreadRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.history_service_pb2.DeleteThreadResponse, collections.abc.Awaitable[threadkeep.v1.history_service_pb2.DeleteThreadResponse]]:
+    ) -> _typing.Union[_history_service_pb2.DeleteThreadResponse, _abc.Awaitable[_history_service_pb2.DeleteThreadResponse]]:
         """Stops a thread's live run and removes all of its content. The id can be used again, but never
         imports a conversation again. Fails with THREAD_NOT_FOUND.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Rollback(
         self,
-        request: threadkeep.v1.history_service_pb2.RollbackRequest,
+        request: _history_service_pb2.RollbackRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.history_service_pb2.RollbackResponse, collections.abc.Awaitable[threadkeep.v1.history_service_pb2.RollbackResponse]]:
+    ) -> _typing.Union[_history_service_pb2.RollbackResponse, _abc.Awaitable[_history_service_pb2.RollbackResponse]]:
         """Moves the head to just before a user message, stopping a live run first. The messages, state
         and files follow the head, and the queue is held. Nothing is deleted: the next turn starts a new
         branch. Fails with MESSAGE_NOT_FOUND unless the message is on the current branch.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def CancelRollback(
         self,
-        request: threadkeep.v1.history_service_pb2.CancelRollbackRequest,
+        request: _history_service_pb2.CancelRollbackRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.history_service_pb2.CancelRollbackResponse, collections.abc.Awaitable[threadkeep.v1.history_service_pb2.CancelRollbackResponse]]:
+    ) -> _typing.Union[_history_service_pb2.CancelRollbackResponse, _abc.Awaitable[_history_service_pb2.CancelRollbackResponse]]:
         """Returns the head to where it was before the latest rollback that has not been cancelled.
         Turns taken since stay on a branch of their own. Fails with NO_ROLLBACK.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def SwitchBranch(
         self,
-        request: threadkeep.v1.history_service_pb2.SwitchBranchRequest,
+        request: _history_service_pb2.SwitchBranchRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.history_service_pb2.SwitchBranchResponse, collections.abc.Awaitable[threadkeep.v1.history_service_pb2.SwitchBranchResponse]]:
+    ) -> _typing.Union[_history_service_pb2.SwitchBranchResponse, _abc.Awaitable[_history_service_pb2.SwitchBranchResponse]]:
         """Moves the head to the end of the newest branch through a run, stopping a live run first.
         Earlier rollbacks can then no longer be cancelled. Fails with RUN_NOT_FOUND or
         MESSAGE_NOT_FOUND.
         """
 
-def add_HistoryServiceServicer_to_server(servicer: HistoryServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+def add_HistoryServiceServicer_to_server(servicer: HistoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -12,551 +12,663 @@ AG-UI objects map to and from their JSON without loss, by three rules:
     cannot hold, such as an empty optional list.
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import typing
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class Message(google.protobuf.message.Message):
+DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class Message(_message.Message):
     """One message of a conversation."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    ROLE_FIELD_NUMBER: builtins.int
-    CONTENT_FIELD_NUMBER: builtins.int
-    CONTENT_PARTS_FIELD_NUMBER: builtins.int
-    CONTENT_JSON_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    TOOL_CALLS_FIELD_NUMBER: builtins.int
-    TOOL_CALL_ID_FIELD_NUMBER: builtins.int
-    ERROR_FIELD_NUMBER: builtins.int
-    ACTIVITY_TYPE_FIELD_NUMBER: builtins.int
-    ENCRYPTED_VALUE_FIELD_NUMBER: builtins.int
-    SUBAGENT_RUN_ID_FIELD_NUMBER: builtins.int
-    METADATA_JSON_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    id: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    CONTENT_PARTS_FIELD_NUMBER: _builtins.int
+    CONTENT_JSON_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    ACTIVITY_TYPE_FIELD_NUMBER: _builtins.int
+    ENCRYPTED_VALUE_FIELD_NUMBER: _builtins.int
+    SUBAGENT_RUN_ID_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     """Unique in its thread. In a request, the server makes one up if this is empty."""
-    role: builtins.str
+    role: _builtins.str
     """"system", "developer", "user", "assistant", "tool", "reasoning" or "activity"."""
-    content: builtins.str
+    content: _builtins.str
     """Plain text."""
-    content_json: builtins.str
+    content_json: _builtins.str
     """A JSON object, on activity messages."""
-    name: builtins.str
+    name: _builtins.str
     """The display name of the author."""
-    tool_call_id: builtins.str
+    tool_call_id: _builtins.str
     """The call that a tool message answers."""
-    error: builtins.str
+    error: _builtins.str
     """Why the tool failed, on a tool message."""
-    activity_type: builtins.str
+    activity_type: _builtins.str
     """The kind of an activity message."""
-    encrypted_value: builtins.str
+    encrypted_value: _builtins.str
     """A provider's opaque reasoning, handed back to the agent in later runs."""
-    subagent_run_id: builtins.str
+    subagent_run_id: _builtins.str
     """The subagent that wrote the message."""
-    metadata_json: builtins.str
-    extra_json: builtins.str
-    @property
-    def content_parts(self) -> global___ContentParts:
+    metadata_json: _builtins.str
+    extra_json: _builtins.str
+    @_builtins.property
+    def content_parts(self) -> Global___ContentParts:
         """Text and media, on user and tool messages."""
 
-    @property
-    def tool_calls(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ToolCall]:
+    @_builtins.property
+    def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCall]:
         """The calls that an assistant message makes."""
 
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
-        role: builtins.str = ...,
-        content: builtins.str = ...,
-        content_parts: global___ContentParts | None = ...,
-        content_json: builtins.str = ...,
-        name: builtins.str | None = ...,
-        tool_calls: collections.abc.Iterable[global___ToolCall] | None = ...,
-        tool_call_id: builtins.str | None = ...,
-        error: builtins.str | None = ...,
-        activity_type: builtins.str | None = ...,
-        encrypted_value: builtins.str | None = ...,
-        subagent_run_id: builtins.str | None = ...,
-        metadata_json: builtins.str | None = ...,
-        extra_json: builtins.str = ...,
+        id: _builtins.str = ...,
+        role: _builtins.str = ...,
+        content: _builtins.str = ...,
+        content_parts: Global___ContentParts | None = ...,
+        content_json: _builtins.str = ...,
+        name: _builtins.str | None = ...,
+        tool_calls: _abc.Iterable[Global___ToolCall] | None = ...,
+        tool_call_id: _builtins.str | None = ...,
+        error: _builtins.str | None = ...,
+        activity_type: _builtins.str | None = ...,
+        encrypted_value: _builtins.str | None = ...,
+        subagent_run_id: _builtins.str | None = ...,
+        metadata_json: _builtins.str | None = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_activity_type", b"_activity_type", "_encrypted_value", b"_encrypted_value", "_error", b"_error", "_metadata_json", b"_metadata_json", "_name", b"_name", "_subagent_run_id", b"_subagent_run_id", "_tool_call_id", b"_tool_call_id", "activity_type", b"activity_type", "body", b"body", "content", b"content", "content_json", b"content_json", "content_parts", b"content_parts", "encrypted_value", b"encrypted_value", "error", b"error", "metadata_json", b"metadata_json", "name", b"name", "subagent_run_id", b"subagent_run_id", "tool_call_id", b"tool_call_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_activity_type", b"_activity_type", "_encrypted_value", b"_encrypted_value", "_error", b"_error", "_metadata_json", b"_metadata_json", "_name", b"_name", "_subagent_run_id", b"_subagent_run_id", "_tool_call_id", b"_tool_call_id", "activity_type", b"activity_type", "body", b"body", "content", b"content", "content_json", b"content_json", "content_parts", b"content_parts", "encrypted_value", b"encrypted_value", "error", b"error", "extra_json", b"extra_json", "id", b"id", "metadata_json", b"metadata_json", "name", b"name", "role", b"role", "subagent_run_id", b"subagent_run_id", "tool_call_id", b"tool_call_id", "tool_calls", b"tool_calls"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_activity_type", b"_activity_type"]) -> typing.Literal["activity_type"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_encrypted_value", b"_encrypted_value"]) -> typing.Literal["encrypted_value"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_error", b"_error"]) -> typing.Literal["error"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_metadata_json", b"_metadata_json"]) -> typing.Literal["metadata_json"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_name", b"_name"]) -> typing.Literal["name"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_subagent_run_id", b"_subagent_run_id"]) -> typing.Literal["subagent_run_id"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_tool_call_id", b"_tool_call_id"]) -> typing.Literal["tool_call_id"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["body", b"body"]) -> typing.Literal["content", "content_parts", "content_json"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_activity_type", b"_activity_type", "_encrypted_value", b"_encrypted_value", "_error", b"_error", "_metadata_json", b"_metadata_json", "_name", b"_name", "_subagent_run_id", b"_subagent_run_id", "_tool_call_id", b"_tool_call_id", "activity_type", b"activity_type", "body", b"body", "content", b"content", "content_json", b"content_json", "content_parts", b"content_parts", "encrypted_value", b"encrypted_value", "error", b"error", "metadata_json", b"metadata_json", "name", b"name", "subagent_run_id", b"subagent_run_id", "tool_call_id", b"tool_call_id"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_activity_type", b"_activity_type", "_encrypted_value", b"_encrypted_value", "_error", b"_error", "_metadata_json", b"_metadata_json", "_name", b"_name", "_subagent_run_id", b"_subagent_run_id", "_tool_call_id", b"_tool_call_id", "activity_type", b"activity_type", "body", b"body", "content", b"content", "content_json", b"content_json", "content_parts", b"content_parts", "encrypted_value", b"encrypted_value", "error", b"error", "extra_json", b"extra_json", "id", b"id", "metadata_json", b"metadata_json", "name", b"name", "role", b"role", "subagent_run_id", b"subagent_run_id", "tool_call_id", b"tool_call_id", "tool_calls", b"tool_calls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__activity_type: _TypeAlias = _typing.Literal["activity_type"]  # noqa: Y015
+    _WhichOneofArgType__activity_type: _TypeAlias = _typing.Literal["_activity_type", b"_activity_type"]  # noqa: Y015
+    _WhichOneofReturnType__encrypted_value: _TypeAlias = _typing.Literal["encrypted_value"]  # noqa: Y015
+    _WhichOneofArgType__encrypted_value: _TypeAlias = _typing.Literal["_encrypted_value", b"_encrypted_value"]  # noqa: Y015
+    _WhichOneofReturnType__error: _TypeAlias = _typing.Literal["error"]  # noqa: Y015
+    _WhichOneofArgType__error: _TypeAlias = _typing.Literal["_error", b"_error"]  # noqa: Y015
+    _WhichOneofReturnType__metadata_json: _TypeAlias = _typing.Literal["metadata_json"]  # noqa: Y015
+    _WhichOneofArgType__metadata_json: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    _WhichOneofReturnType__subagent_run_id: _TypeAlias = _typing.Literal["subagent_run_id"]  # noqa: Y015
+    _WhichOneofArgType__subagent_run_id: _TypeAlias = _typing.Literal["_subagent_run_id", b"_subagent_run_id"]  # noqa: Y015
+    _WhichOneofReturnType__tool_call_id: _TypeAlias = _typing.Literal["tool_call_id"]  # noqa: Y015
+    _WhichOneofArgType__tool_call_id: _TypeAlias = _typing.Literal["_tool_call_id", b"_tool_call_id"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["content", "content_parts", "content_json"]  # noqa: Y015
+    _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__activity_type) -> _WhichOneofReturnType__activity_type | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__encrypted_value) -> _WhichOneofReturnType__encrypted_value | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__error) -> _WhichOneofReturnType__error | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata_json) -> _WhichOneofReturnType__metadata_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__subagent_run_id) -> _WhichOneofReturnType__subagent_run_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tool_call_id) -> _WhichOneofReturnType__tool_call_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
-global___Message = Message
+Global___Message: _TypeAlias = Message  # noqa: Y015
 
-@typing.final
-class ContentParts(google.protobuf.message.Message):
+@_typing.final
+class ContentParts(_message.Message):
     """Content that is a list in JSON."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PARTS_FIELD_NUMBER: builtins.int
-    @property
-    def parts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ContentPart]: ...
+    PARTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___ContentPart]: ...
     def __init__(
         self,
         *,
-        parts: collections.abc.Iterable[global___ContentPart] | None = ...,
+        parts: _abc.Iterable[Global___ContentPart] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["parts", b"parts"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["parts", b"parts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ContentParts = ContentParts
+Global___ContentParts: _TypeAlias = ContentParts  # noqa: Y015
 
-@typing.final
-class ContentPart(google.protobuf.message.Message):
+@_typing.final
+class ContentPart(_message.Message):
     """A stretch of text, or one attachment."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TYPE_FIELD_NUMBER: builtins.int
-    ID_FIELD_NUMBER: builtins.int
-    TEXT_FIELD_NUMBER: builtins.int
-    SOURCE_FIELD_NUMBER: builtins.int
-    METADATA_JSON_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    type: builtins.str
+    TYPE_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    type: _builtins.str
     """"text", "image", "audio", "video" or "document"."""
-    id: builtins.str
-    text: builtins.str
+    id: _builtins.str
+    text: _builtins.str
     """Set on text parts."""
-    metadata_json: builtins.str
-    extra_json: builtins.str
-    @property
-    def source(self) -> global___PartSource:
+    metadata_json: _builtins.str
+    extra_json: _builtins.str
+    @_builtins.property
+    def source(self) -> Global___PartSource:
         """Set on all other parts."""
 
     def __init__(
         self,
         *,
-        type: builtins.str = ...,
-        id: builtins.str | None = ...,
-        text: builtins.str | None = ...,
-        source: global___PartSource | None = ...,
-        metadata_json: builtins.str | None = ...,
-        extra_json: builtins.str = ...,
+        type: _builtins.str = ...,
+        id: _builtins.str | None = ...,
+        text: _builtins.str | None = ...,
+        source: Global___PartSource | None = ...,
+        metadata_json: _builtins.str | None = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_id", b"_id", "_metadata_json", b"_metadata_json", "_text", b"_text", "id", b"id", "metadata_json", b"metadata_json", "source", b"source", "text", b"text"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_id", b"_id", "_metadata_json", b"_metadata_json", "_text", b"_text", "extra_json", b"extra_json", "id", b"id", "metadata_json", b"metadata_json", "source", b"source", "text", b"text", "type", b"type"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_id", b"_id"]) -> typing.Literal["id"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_metadata_json", b"_metadata_json"]) -> typing.Literal["metadata_json"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_text", b"_text"]) -> typing.Literal["text"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_id", b"_id", "_metadata_json", b"_metadata_json", "_text", b"_text", "id", b"id", "metadata_json", b"metadata_json", "source", b"source", "text", b"text"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_id", b"_id", "_metadata_json", b"_metadata_json", "_text", b"_text", "extra_json", b"extra_json", "id", b"id", "metadata_json", b"metadata_json", "source", b"source", "text", b"text", "type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__id: _TypeAlias = _typing.Literal["id"]  # noqa: Y015
+    _WhichOneofArgType__id: _TypeAlias = _typing.Literal["_id", b"_id"]  # noqa: Y015
+    _WhichOneofReturnType__metadata_json: _TypeAlias = _typing.Literal["metadata_json"]  # noqa: Y015
+    _WhichOneofArgType__metadata_json: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json"]  # noqa: Y015
+    _WhichOneofReturnType__text: _TypeAlias = _typing.Literal["text"]  # noqa: Y015
+    _WhichOneofArgType__text: _TypeAlias = _typing.Literal["_text", b"_text"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__id) -> _WhichOneofReturnType__id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata_json) -> _WhichOneofReturnType__metadata_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__text) -> _WhichOneofReturnType__text | None: ...
 
-global___ContentPart = ContentPart
+Global___ContentPart: _TypeAlias = ContentPart  # noqa: Y015
 
-@typing.final
-class PartSource(google.protobuf.message.Message):
+@_typing.final
+class PartSource(_message.Message):
     """Where the bytes of an attachment are."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TYPE_FIELD_NUMBER: builtins.int
-    VALUE_FIELD_NUMBER: builtins.int
-    MIME_TYPE_FIELD_NUMBER: builtins.int
-    PROVIDER_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    type: builtins.str
+    TYPE_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    MIME_TYPE_FIELD_NUMBER: _builtins.int
+    PROVIDER_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    type: _builtins.str
     """"data", "url" or "file"."""
-    value: builtins.str
+    value: _builtins.str
     """Base64 bytes, a URL or a provider's file handle, according to `type`."""
-    mime_type: builtins.str
+    mime_type: _builtins.str
     """Required when `type` is "data"."""
-    provider: builtins.str
+    provider: _builtins.str
     """Who issued the file handle."""
-    extra_json: builtins.str
+    extra_json: _builtins.str
     def __init__(
         self,
         *,
-        type: builtins.str = ...,
-        value: builtins.str = ...,
-        mime_type: builtins.str | None = ...,
-        provider: builtins.str | None = ...,
-        extra_json: builtins.str = ...,
+        type: _builtins.str = ...,
+        value: _builtins.str = ...,
+        mime_type: _builtins.str | None = ...,
+        provider: _builtins.str | None = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_mime_type", b"_mime_type", "_provider", b"_provider", "mime_type", b"mime_type", "provider", b"provider"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_mime_type", b"_mime_type", "_provider", b"_provider", "extra_json", b"extra_json", "mime_type", b"mime_type", "provider", b"provider", "type", b"type", "value", b"value"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_mime_type", b"_mime_type"]) -> typing.Literal["mime_type"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_provider", b"_provider"]) -> typing.Literal["provider"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mime_type", b"_mime_type", "_provider", b"_provider", "mime_type", b"mime_type", "provider", b"provider"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mime_type", b"_mime_type", "_provider", b"_provider", "extra_json", b"extra_json", "mime_type", b"mime_type", "provider", b"provider", "type", b"type", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__mime_type: _TypeAlias = _typing.Literal["mime_type"]  # noqa: Y015
+    _WhichOneofArgType__mime_type: _TypeAlias = _typing.Literal["_mime_type", b"_mime_type"]  # noqa: Y015
+    _WhichOneofReturnType__provider: _TypeAlias = _typing.Literal["provider"]  # noqa: Y015
+    _WhichOneofArgType__provider: _TypeAlias = _typing.Literal["_provider", b"_provider"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mime_type) -> _WhichOneofReturnType__mime_type | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__provider) -> _WhichOneofReturnType__provider | None: ...
 
-global___PartSource = PartSource
+Global___PartSource: _TypeAlias = PartSource  # noqa: Y015
 
-@typing.final
-class ToolCall(google.protobuf.message.Message):
+@_typing.final
+class ToolCall(_message.Message):
     """An assistant's call of a tool."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    TYPE_FIELD_NUMBER: builtins.int
-    FUNCTION_FIELD_NUMBER: builtins.int
-    ENCRYPTED_VALUE_FIELD_NUMBER: builtins.int
-    METADATA_JSON_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    id: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    TYPE_FIELD_NUMBER: _builtins.int
+    FUNCTION_FIELD_NUMBER: _builtins.int
+    ENCRYPTED_VALUE_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     """Unique in its thread."""
-    type: builtins.str
+    type: _builtins.str
     """Always "function"."""
-    encrypted_value: builtins.str
+    encrypted_value: _builtins.str
     """A provider's opaque reasoning for the call."""
-    metadata_json: builtins.str
-    extra_json: builtins.str
-    @property
-    def function(self) -> global___FunctionCall: ...
+    metadata_json: _builtins.str
+    extra_json: _builtins.str
+    @_builtins.property
+    def function(self) -> Global___FunctionCall: ...
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
-        type: builtins.str | None = ...,
-        function: global___FunctionCall | None = ...,
-        encrypted_value: builtins.str | None = ...,
-        metadata_json: builtins.str | None = ...,
-        extra_json: builtins.str = ...,
+        id: _builtins.str = ...,
+        type: _builtins.str | None = ...,
+        function: Global___FunctionCall | None = ...,
+        encrypted_value: _builtins.str | None = ...,
+        metadata_json: _builtins.str | None = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_encrypted_value", b"_encrypted_value", "_metadata_json", b"_metadata_json", "_type", b"_type", "encrypted_value", b"encrypted_value", "function", b"function", "metadata_json", b"metadata_json", "type", b"type"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_encrypted_value", b"_encrypted_value", "_metadata_json", b"_metadata_json", "_type", b"_type", "encrypted_value", b"encrypted_value", "extra_json", b"extra_json", "function", b"function", "id", b"id", "metadata_json", b"metadata_json", "type", b"type"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_encrypted_value", b"_encrypted_value"]) -> typing.Literal["encrypted_value"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_metadata_json", b"_metadata_json"]) -> typing.Literal["metadata_json"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_type", b"_type"]) -> typing.Literal["type"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_encrypted_value", b"_encrypted_value", "_metadata_json", b"_metadata_json", "_type", b"_type", "encrypted_value", b"encrypted_value", "function", b"function", "metadata_json", b"metadata_json", "type", b"type"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_encrypted_value", b"_encrypted_value", "_metadata_json", b"_metadata_json", "_type", b"_type", "encrypted_value", b"encrypted_value", "extra_json", b"extra_json", "function", b"function", "id", b"id", "metadata_json", b"metadata_json", "type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__encrypted_value: _TypeAlias = _typing.Literal["encrypted_value"]  # noqa: Y015
+    _WhichOneofArgType__encrypted_value: _TypeAlias = _typing.Literal["_encrypted_value", b"_encrypted_value"]  # noqa: Y015
+    _WhichOneofReturnType__metadata_json: _TypeAlias = _typing.Literal["metadata_json"]  # noqa: Y015
+    _WhichOneofArgType__metadata_json: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json"]  # noqa: Y015
+    _WhichOneofReturnType__type: _TypeAlias = _typing.Literal["type"]  # noqa: Y015
+    _WhichOneofArgType__type: _TypeAlias = _typing.Literal["_type", b"_type"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__encrypted_value) -> _WhichOneofReturnType__encrypted_value | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata_json) -> _WhichOneofReturnType__metadata_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__type) -> _WhichOneofReturnType__type | None: ...
 
-global___ToolCall = ToolCall
+Global___ToolCall: _TypeAlias = ToolCall  # noqa: Y015
 
-@typing.final
-class FunctionCall(google.protobuf.message.Message):
+@_typing.final
+class FunctionCall(_message.Message):
     """The tool that is called, and with what."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    ARGUMENTS_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    arguments: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    arguments: _builtins.str
     """JSON text as the model wrote it. It is incomplete if the run ended in the middle of it."""
-    extra_json: builtins.str
+    extra_json: _builtins.str
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        arguments: builtins.str = ...,
-        extra_json: builtins.str = ...,
+        name: _builtins.str = ...,
+        arguments: _builtins.str = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["arguments", b"arguments", "extra_json", b"extra_json", "name", b"name"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "extra_json", b"extra_json", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___FunctionCall = FunctionCall
+Global___FunctionCall: _TypeAlias = FunctionCall  # noqa: Y015
 
-@typing.final
-class RunAgentInput(google.protobuf.message.Message):
+@_typing.final
+class RunAgentInput(_message.Message):
     """What a caller asks an agent to do."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    RUN_ID_FIELD_NUMBER: builtins.int
-    MESSAGES_FIELD_NUMBER: builtins.int
-    STATE_JSON_FIELD_NUMBER: builtins.int
-    TOOLS_FIELD_NUMBER: builtins.int
-    CONTEXT_FIELD_NUMBER: builtins.int
-    FORWARDED_PROPS_JSON_FIELD_NUMBER: builtins.int
-    RESUME_FIELD_NUMBER: builtins.int
-    PARENT_RUN_ID_FIELD_NUMBER: builtins.int
-    PROTOCOL_VERSION_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    MESSAGES_FIELD_NUMBER: _builtins.int
+    STATE_JSON_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    CONTEXT_FIELD_NUMBER: _builtins.int
+    FORWARDED_PROPS_JSON_FIELD_NUMBER: _builtins.int
+    RESUME_FIELD_NUMBER: _builtins.int
+    PARENT_RUN_ID_FIELD_NUMBER: _builtins.int
+    PROTOCOL_VERSION_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
     """May be empty in a request, whose own `thread_id` names the thread."""
-    run_id: builtins.str
+    run_id: _builtins.str
     """Repeating a run id joins or replays that run. The server makes one up if this is empty."""
-    state_json: builtins.str
+    state_json: _builtins.str
     """Replaces the stored state, unless it is empty or `messages` show that the caller is behind."""
-    forwarded_props_json: builtins.str
+    forwarded_props_json: _builtins.str
     """Passed to the agent, with `threadkeep` set by the server."""
-    parent_run_id: builtins.str
+    parent_run_id: _builtins.str
     """In an answer, the run that asked: if the thread has it but waits on another, the answer fails
     with NOT_WAITING. Passed to the agent. It has no bearing on the thread's branches.
     """
-    protocol_version: builtins.str
+    protocol_version: _builtins.str
     """The AG-UI version that the caller speaks."""
-    extra_json: builtins.str
-    @property
-    def messages(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Message]:
+    extra_json: _builtins.str
+    @_builtins.property
+    def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___Message]:
         """The new messages, with or without those before them: the server keeps the history."""
 
-    @property
-    def tools(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Tool]:
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tool]:
         """Tools that the caller runs itself. A run that leaves one unanswered waits for the result."""
 
-    @property
-    def context(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Context]: ...
-    @property
-    def resume(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ResumeEntry]:
+    @_builtins.property
+    def context(self) -> _containers.RepeatedCompositeFieldContainer[Global___Context]: ...
+    @_builtins.property
+    def resume(self) -> _containers.RepeatedCompositeFieldContainer[Global___ResumeEntry]:
         """One answer for each interrupt that the thread waits on."""
 
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        run_id: builtins.str = ...,
-        messages: collections.abc.Iterable[global___Message] | None = ...,
-        state_json: builtins.str | None = ...,
-        tools: collections.abc.Iterable[global___Tool] | None = ...,
-        context: collections.abc.Iterable[global___Context] | None = ...,
-        forwarded_props_json: builtins.str | None = ...,
-        resume: collections.abc.Iterable[global___ResumeEntry] | None = ...,
-        parent_run_id: builtins.str | None = ...,
-        protocol_version: builtins.str | None = ...,
-        extra_json: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        messages: _abc.Iterable[Global___Message] | None = ...,
+        state_json: _builtins.str | None = ...,
+        tools: _abc.Iterable[Global___Tool] | None = ...,
+        context: _abc.Iterable[Global___Context] | None = ...,
+        forwarded_props_json: _builtins.str | None = ...,
+        resume: _abc.Iterable[Global___ResumeEntry] | None = ...,
+        parent_run_id: _builtins.str | None = ...,
+        protocol_version: _builtins.str | None = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_forwarded_props_json", b"_forwarded_props_json", "_parent_run_id", b"_parent_run_id", "_protocol_version", b"_protocol_version", "_state_json", b"_state_json", "forwarded_props_json", b"forwarded_props_json", "parent_run_id", b"parent_run_id", "protocol_version", b"protocol_version", "state_json", b"state_json"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_forwarded_props_json", b"_forwarded_props_json", "_parent_run_id", b"_parent_run_id", "_protocol_version", b"_protocol_version", "_state_json", b"_state_json", "context", b"context", "extra_json", b"extra_json", "forwarded_props_json", b"forwarded_props_json", "messages", b"messages", "parent_run_id", b"parent_run_id", "protocol_version", b"protocol_version", "resume", b"resume", "run_id", b"run_id", "state_json", b"state_json", "thread_id", b"thread_id", "tools", b"tools"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_forwarded_props_json", b"_forwarded_props_json"]) -> typing.Literal["forwarded_props_json"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_parent_run_id", b"_parent_run_id"]) -> typing.Literal["parent_run_id"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_protocol_version", b"_protocol_version"]) -> typing.Literal["protocol_version"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_state_json", b"_state_json"]) -> typing.Literal["state_json"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_forwarded_props_json", b"_forwarded_props_json", "_parent_run_id", b"_parent_run_id", "_protocol_version", b"_protocol_version", "_state_json", b"_state_json", "forwarded_props_json", b"forwarded_props_json", "parent_run_id", b"parent_run_id", "protocol_version", b"protocol_version", "state_json", b"state_json"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_forwarded_props_json", b"_forwarded_props_json", "_parent_run_id", b"_parent_run_id", "_protocol_version", b"_protocol_version", "_state_json", b"_state_json", "context", b"context", "extra_json", b"extra_json", "forwarded_props_json", b"forwarded_props_json", "messages", b"messages", "parent_run_id", b"parent_run_id", "protocol_version", b"protocol_version", "resume", b"resume", "run_id", b"run_id", "state_json", b"state_json", "thread_id", b"thread_id", "tools", b"tools"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__forwarded_props_json: _TypeAlias = _typing.Literal["forwarded_props_json"]  # noqa: Y015
+    _WhichOneofArgType__forwarded_props_json: _TypeAlias = _typing.Literal["_forwarded_props_json", b"_forwarded_props_json"]  # noqa: Y015
+    _WhichOneofReturnType__parent_run_id: _TypeAlias = _typing.Literal["parent_run_id"]  # noqa: Y015
+    _WhichOneofArgType__parent_run_id: _TypeAlias = _typing.Literal["_parent_run_id", b"_parent_run_id"]  # noqa: Y015
+    _WhichOneofReturnType__protocol_version: _TypeAlias = _typing.Literal["protocol_version"]  # noqa: Y015
+    _WhichOneofArgType__protocol_version: _TypeAlias = _typing.Literal["_protocol_version", b"_protocol_version"]  # noqa: Y015
+    _WhichOneofReturnType__state_json: _TypeAlias = _typing.Literal["state_json"]  # noqa: Y015
+    _WhichOneofArgType__state_json: _TypeAlias = _typing.Literal["_state_json", b"_state_json"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__forwarded_props_json) -> _WhichOneofReturnType__forwarded_props_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__parent_run_id) -> _WhichOneofReturnType__parent_run_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__protocol_version) -> _WhichOneofReturnType__protocol_version | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__state_json) -> _WhichOneofReturnType__state_json | None: ...
 
-global___RunAgentInput = RunAgentInput
+Global___RunAgentInput: _TypeAlias = RunAgentInput  # noqa: Y015
 
-@typing.final
-class Tool(google.protobuf.message.Message):
+@_typing.final
+class Tool(_message.Message):
     """A tool that the caller offers to the agent."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    DESCRIPTION_FIELD_NUMBER: builtins.int
-    PARAMETERS_JSON_FIELD_NUMBER: builtins.int
-    METADATA_JSON_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    description: builtins.str
-    parameters_json: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    PARAMETERS_JSON_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    description: _builtins.str
+    parameters_json: _builtins.str
     """A JSON Schema of the arguments."""
-    metadata_json: builtins.str
-    extra_json: builtins.str
+    metadata_json: _builtins.str
+    extra_json: _builtins.str
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        description: builtins.str = ...,
-        parameters_json: builtins.str | None = ...,
-        metadata_json: builtins.str | None = ...,
-        extra_json: builtins.str = ...,
+        name: _builtins.str = ...,
+        description: _builtins.str = ...,
+        parameters_json: _builtins.str | None = ...,
+        metadata_json: _builtins.str | None = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_metadata_json", b"_metadata_json", "_parameters_json", b"_parameters_json", "metadata_json", b"metadata_json", "parameters_json", b"parameters_json"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_metadata_json", b"_metadata_json", "_parameters_json", b"_parameters_json", "description", b"description", "extra_json", b"extra_json", "metadata_json", b"metadata_json", "name", b"name", "parameters_json", b"parameters_json"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_metadata_json", b"_metadata_json"]) -> typing.Literal["metadata_json"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_parameters_json", b"_parameters_json"]) -> typing.Literal["parameters_json"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "_parameters_json", b"_parameters_json", "metadata_json", b"metadata_json", "parameters_json", b"parameters_json"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "_parameters_json", b"_parameters_json", "description", b"description", "extra_json", b"extra_json", "metadata_json", b"metadata_json", "name", b"name", "parameters_json", b"parameters_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__metadata_json: _TypeAlias = _typing.Literal["metadata_json"]  # noqa: Y015
+    _WhichOneofArgType__metadata_json: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json"]  # noqa: Y015
+    _WhichOneofReturnType__parameters_json: _TypeAlias = _typing.Literal["parameters_json"]  # noqa: Y015
+    _WhichOneofArgType__parameters_json: _TypeAlias = _typing.Literal["_parameters_json", b"_parameters_json"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata_json) -> _WhichOneofReturnType__metadata_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__parameters_json) -> _WhichOneofReturnType__parameters_json | None: ...
 
-global___Tool = Tool
+Global___Tool: _TypeAlias = Tool  # noqa: Y015
 
-@typing.final
-class Context(google.protobuf.message.Message):
+@_typing.final
+class Context(_message.Message):
     """A fact for the agent that is not part of the conversation."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    DESCRIPTION_FIELD_NUMBER: builtins.int
-    VALUE_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    description: builtins.str
-    value: builtins.str
-    extra_json: builtins.str
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    description: _builtins.str
+    value: _builtins.str
+    extra_json: _builtins.str
     def __init__(
         self,
         *,
-        description: builtins.str = ...,
-        value: builtins.str = ...,
-        extra_json: builtins.str = ...,
+        description: _builtins.str = ...,
+        value: _builtins.str = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["description", b"description", "extra_json", b"extra_json", "value", b"value"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "extra_json", b"extra_json", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Context = Context
+Global___Context: _TypeAlias = Context  # noqa: Y015
 
-@typing.final
-class Interrupt(google.protobuf.message.Message):
+@_typing.final
+class Interrupt(_message.Message):
     """A question that an agent needs answered before it goes on."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    REASON_FIELD_NUMBER: builtins.int
-    MESSAGE_FIELD_NUMBER: builtins.int
-    TOOL_CALL_ID_FIELD_NUMBER: builtins.int
-    RESPONSE_SCHEMA_JSON_FIELD_NUMBER: builtins.int
-    EXPIRES_AT_FIELD_NUMBER: builtins.int
-    SUBAGENT_RUN_ID_FIELD_NUMBER: builtins.int
-    METADATA_JSON_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    id: builtins.str
-    reason: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    RESPONSE_SCHEMA_JSON_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    SUBAGENT_RUN_ID_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    reason: _builtins.str
     """The kind of question, such as "tool_call"."""
-    message: builtins.str
+    message: _builtins.str
     """The question, for people."""
-    tool_call_id: builtins.str
+    tool_call_id: _builtins.str
     """The call that awaits approval."""
-    response_schema_json: builtins.str
+    response_schema_json: _builtins.str
     """A JSON Schema of the answer's payload."""
-    expires_at: builtins.str
+    expires_at: _builtins.str
     """An RFC 3339 time."""
-    subagent_run_id: builtins.str
-    metadata_json: builtins.str
-    extra_json: builtins.str
+    subagent_run_id: _builtins.str
+    metadata_json: _builtins.str
+    extra_json: _builtins.str
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
-        reason: builtins.str = ...,
-        message: builtins.str | None = ...,
-        tool_call_id: builtins.str | None = ...,
-        response_schema_json: builtins.str | None = ...,
-        expires_at: builtins.str | None = ...,
-        subagent_run_id: builtins.str | None = ...,
-        metadata_json: builtins.str | None = ...,
-        extra_json: builtins.str = ...,
+        id: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        message: _builtins.str | None = ...,
+        tool_call_id: _builtins.str | None = ...,
+        response_schema_json: _builtins.str | None = ...,
+        expires_at: _builtins.str | None = ...,
+        subagent_run_id: _builtins.str | None = ...,
+        metadata_json: _builtins.str | None = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_expires_at", b"_expires_at", "_message", b"_message", "_metadata_json", b"_metadata_json", "_response_schema_json", b"_response_schema_json", "_subagent_run_id", b"_subagent_run_id", "_tool_call_id", b"_tool_call_id", "expires_at", b"expires_at", "message", b"message", "metadata_json", b"metadata_json", "response_schema_json", b"response_schema_json", "subagent_run_id", b"subagent_run_id", "tool_call_id", b"tool_call_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expires_at", b"_expires_at", "_message", b"_message", "_metadata_json", b"_metadata_json", "_response_schema_json", b"_response_schema_json", "_subagent_run_id", b"_subagent_run_id", "_tool_call_id", b"_tool_call_id", "expires_at", b"expires_at", "extra_json", b"extra_json", "id", b"id", "message", b"message", "metadata_json", b"metadata_json", "reason", b"reason", "response_schema_json", b"response_schema_json", "subagent_run_id", b"subagent_run_id", "tool_call_id", b"tool_call_id"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_expires_at", b"_expires_at"]) -> typing.Literal["expires_at"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_message", b"_message"]) -> typing.Literal["message"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_metadata_json", b"_metadata_json"]) -> typing.Literal["metadata_json"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_response_schema_json", b"_response_schema_json"]) -> typing.Literal["response_schema_json"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_subagent_run_id", b"_subagent_run_id"]) -> typing.Literal["subagent_run_id"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_tool_call_id", b"_tool_call_id"]) -> typing.Literal["tool_call_id"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_expires_at", b"_expires_at", "_message", b"_message", "_metadata_json", b"_metadata_json", "_response_schema_json", b"_response_schema_json", "_subagent_run_id", b"_subagent_run_id", "_tool_call_id", b"_tool_call_id", "expires_at", b"expires_at", "message", b"message", "metadata_json", b"metadata_json", "response_schema_json", b"response_schema_json", "subagent_run_id", b"subagent_run_id", "tool_call_id", b"tool_call_id"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expires_at", b"_expires_at", "_message", b"_message", "_metadata_json", b"_metadata_json", "_response_schema_json", b"_response_schema_json", "_subagent_run_id", b"_subagent_run_id", "_tool_call_id", b"_tool_call_id", "expires_at", b"expires_at", "extra_json", b"extra_json", "id", b"id", "message", b"message", "metadata_json", b"metadata_json", "reason", b"reason", "response_schema_json", b"response_schema_json", "subagent_run_id", b"subagent_run_id", "tool_call_id", b"tool_call_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__expires_at: _TypeAlias = _typing.Literal["expires_at"]  # noqa: Y015
+    _WhichOneofArgType__expires_at: _TypeAlias = _typing.Literal["_expires_at", b"_expires_at"]  # noqa: Y015
+    _WhichOneofReturnType__message: _TypeAlias = _typing.Literal["message"]  # noqa: Y015
+    _WhichOneofArgType__message: _TypeAlias = _typing.Literal["_message", b"_message"]  # noqa: Y015
+    _WhichOneofReturnType__metadata_json: _TypeAlias = _typing.Literal["metadata_json"]  # noqa: Y015
+    _WhichOneofArgType__metadata_json: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json"]  # noqa: Y015
+    _WhichOneofReturnType__response_schema_json: _TypeAlias = _typing.Literal["response_schema_json"]  # noqa: Y015
+    _WhichOneofArgType__response_schema_json: _TypeAlias = _typing.Literal["_response_schema_json", b"_response_schema_json"]  # noqa: Y015
+    _WhichOneofReturnType__subagent_run_id: _TypeAlias = _typing.Literal["subagent_run_id"]  # noqa: Y015
+    _WhichOneofArgType__subagent_run_id: _TypeAlias = _typing.Literal["_subagent_run_id", b"_subagent_run_id"]  # noqa: Y015
+    _WhichOneofReturnType__tool_call_id: _TypeAlias = _typing.Literal["tool_call_id"]  # noqa: Y015
+    _WhichOneofArgType__tool_call_id: _TypeAlias = _typing.Literal["_tool_call_id", b"_tool_call_id"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__expires_at) -> _WhichOneofReturnType__expires_at | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__message) -> _WhichOneofReturnType__message | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata_json) -> _WhichOneofReturnType__metadata_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__response_schema_json) -> _WhichOneofReturnType__response_schema_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__subagent_run_id) -> _WhichOneofReturnType__subagent_run_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tool_call_id) -> _WhichOneofReturnType__tool_call_id | None: ...
 
-global___Interrupt = Interrupt
+Global___Interrupt: _TypeAlias = Interrupt  # noqa: Y015
 
-@typing.final
-class ResumeEntry(google.protobuf.message.Message):
+@_typing.final
+class ResumeEntry(_message.Message):
     """The answer to one interrupt."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    INTERRUPT_ID_FIELD_NUMBER: builtins.int
-    STATUS_FIELD_NUMBER: builtins.int
-    PAYLOAD_JSON_FIELD_NUMBER: builtins.int
-    METADATA_JSON_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    interrupt_id: builtins.str
-    status: builtins.str
+    INTERRUPT_ID_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    PAYLOAD_JSON_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    interrupt_id: _builtins.str
+    status: _builtins.str
     """"resolved" or "cancelled"."""
-    payload_json: builtins.str
-    metadata_json: builtins.str
-    extra_json: builtins.str
+    payload_json: _builtins.str
+    metadata_json: _builtins.str
+    extra_json: _builtins.str
     def __init__(
         self,
         *,
-        interrupt_id: builtins.str = ...,
-        status: builtins.str = ...,
-        payload_json: builtins.str | None = ...,
-        metadata_json: builtins.str | None = ...,
-        extra_json: builtins.str = ...,
+        interrupt_id: _builtins.str = ...,
+        status: _builtins.str = ...,
+        payload_json: _builtins.str | None = ...,
+        metadata_json: _builtins.str | None = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_metadata_json", b"_metadata_json", "_payload_json", b"_payload_json", "metadata_json", b"metadata_json", "payload_json", b"payload_json"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_metadata_json", b"_metadata_json", "_payload_json", b"_payload_json", "extra_json", b"extra_json", "interrupt_id", b"interrupt_id", "metadata_json", b"metadata_json", "payload_json", b"payload_json", "status", b"status"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_metadata_json", b"_metadata_json"]) -> typing.Literal["metadata_json"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_payload_json", b"_payload_json"]) -> typing.Literal["payload_json"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "_payload_json", b"_payload_json", "metadata_json", b"metadata_json", "payload_json", b"payload_json"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "_payload_json", b"_payload_json", "extra_json", b"extra_json", "interrupt_id", b"interrupt_id", "metadata_json", b"metadata_json", "payload_json", b"payload_json", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__metadata_json: _TypeAlias = _typing.Literal["metadata_json"]  # noqa: Y015
+    _WhichOneofArgType__metadata_json: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json"]  # noqa: Y015
+    _WhichOneofReturnType__payload_json: _TypeAlias = _typing.Literal["payload_json"]  # noqa: Y015
+    _WhichOneofArgType__payload_json: _TypeAlias = _typing.Literal["_payload_json", b"_payload_json"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata_json) -> _WhichOneofReturnType__metadata_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__payload_json) -> _WhichOneofReturnType__payload_json | None: ...
 
-global___ResumeEntry = ResumeEntry
+Global___ResumeEntry: _TypeAlias = ResumeEntry  # noqa: Y015
 
-@typing.final
-class TokenUsage(google.protobuf.message.Message):
+@_typing.final
+class TokenUsage(_message.Message):
     """The tokens that a run used on one model."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PROVIDER_FIELD_NUMBER: builtins.int
-    MODEL_FIELD_NUMBER: builtins.int
-    INPUT_TOKENS_FIELD_NUMBER: builtins.int
-    OUTPUT_TOKENS_FIELD_NUMBER: builtins.int
-    TOTAL_TOKENS_FIELD_NUMBER: builtins.int
-    REASONING_TOKENS_FIELD_NUMBER: builtins.int
-    CACHED_INPUT_TOKENS_FIELD_NUMBER: builtins.int
-    CACHE_WRITE_INPUT_TOKENS_FIELD_NUMBER: builtins.int
-    EXTRA_JSON_FIELD_NUMBER: builtins.int
-    provider: builtins.str
-    model: builtins.str
-    input_tokens: builtins.int
-    output_tokens: builtins.int
-    total_tokens: builtins.int
-    reasoning_tokens: builtins.int
-    cached_input_tokens: builtins.int
-    cache_write_input_tokens: builtins.int
-    extra_json: builtins.str
+    PROVIDER_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    INPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    TOTAL_TOKENS_FIELD_NUMBER: _builtins.int
+    REASONING_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHED_INPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHE_WRITE_INPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
+    provider: _builtins.str
+    model: _builtins.str
+    input_tokens: _builtins.int
+    output_tokens: _builtins.int
+    total_tokens: _builtins.int
+    reasoning_tokens: _builtins.int
+    cached_input_tokens: _builtins.int
+    cache_write_input_tokens: _builtins.int
+    extra_json: _builtins.str
     def __init__(
         self,
         *,
-        provider: builtins.str | None = ...,
-        model: builtins.str | None = ...,
-        input_tokens: builtins.int | None = ...,
-        output_tokens: builtins.int | None = ...,
-        total_tokens: builtins.int | None = ...,
-        reasoning_tokens: builtins.int | None = ...,
-        cached_input_tokens: builtins.int | None = ...,
-        cache_write_input_tokens: builtins.int | None = ...,
-        extra_json: builtins.str = ...,
+        provider: _builtins.str | None = ...,
+        model: _builtins.str | None = ...,
+        input_tokens: _builtins.int | None = ...,
+        output_tokens: _builtins.int | None = ...,
+        total_tokens: _builtins.int | None = ...,
+        reasoning_tokens: _builtins.int | None = ...,
+        cached_input_tokens: _builtins.int | None = ...,
+        cache_write_input_tokens: _builtins.int | None = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cache_write_input_tokens", b"_cache_write_input_tokens", "_cached_input_tokens", b"_cached_input_tokens", "_input_tokens", b"_input_tokens", "_model", b"_model", "_output_tokens", b"_output_tokens", "_provider", b"_provider", "_reasoning_tokens", b"_reasoning_tokens", "_total_tokens", b"_total_tokens", "cache_write_input_tokens", b"cache_write_input_tokens", "cached_input_tokens", b"cached_input_tokens", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "provider", b"provider", "reasoning_tokens", b"reasoning_tokens", "total_tokens", b"total_tokens"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cache_write_input_tokens", b"_cache_write_input_tokens", "_cached_input_tokens", b"_cached_input_tokens", "_input_tokens", b"_input_tokens", "_model", b"_model", "_output_tokens", b"_output_tokens", "_provider", b"_provider", "_reasoning_tokens", b"_reasoning_tokens", "_total_tokens", b"_total_tokens", "cache_write_input_tokens", b"cache_write_input_tokens", "cached_input_tokens", b"cached_input_tokens", "extra_json", b"extra_json", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "provider", b"provider", "reasoning_tokens", b"reasoning_tokens", "total_tokens", b"total_tokens"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_cache_write_input_tokens", b"_cache_write_input_tokens"]) -> typing.Literal["cache_write_input_tokens"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_cached_input_tokens", b"_cached_input_tokens"]) -> typing.Literal["cached_input_tokens"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_input_tokens", b"_input_tokens"]) -> typing.Literal["input_tokens"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_model", b"_model"]) -> typing.Literal["model"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_output_tokens", b"_output_tokens"]) -> typing.Literal["output_tokens"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_provider", b"_provider"]) -> typing.Literal["provider"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_reasoning_tokens", b"_reasoning_tokens"]) -> typing.Literal["reasoning_tokens"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_total_tokens", b"_total_tokens"]) -> typing.Literal["total_tokens"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cache_write_input_tokens", b"_cache_write_input_tokens", "_cached_input_tokens", b"_cached_input_tokens", "_input_tokens", b"_input_tokens", "_model", b"_model", "_output_tokens", b"_output_tokens", "_provider", b"_provider", "_reasoning_tokens", b"_reasoning_tokens", "_total_tokens", b"_total_tokens", "cache_write_input_tokens", b"cache_write_input_tokens", "cached_input_tokens", b"cached_input_tokens", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "provider", b"provider", "reasoning_tokens", b"reasoning_tokens", "total_tokens", b"total_tokens"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cache_write_input_tokens", b"_cache_write_input_tokens", "_cached_input_tokens", b"_cached_input_tokens", "_input_tokens", b"_input_tokens", "_model", b"_model", "_output_tokens", b"_output_tokens", "_provider", b"_provider", "_reasoning_tokens", b"_reasoning_tokens", "_total_tokens", b"_total_tokens", "cache_write_input_tokens", b"cache_write_input_tokens", "cached_input_tokens", b"cached_input_tokens", "extra_json", b"extra_json", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "provider", b"provider", "reasoning_tokens", b"reasoning_tokens", "total_tokens", b"total_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cache_write_input_tokens: _TypeAlias = _typing.Literal["cache_write_input_tokens"]  # noqa: Y015
+    _WhichOneofArgType__cache_write_input_tokens: _TypeAlias = _typing.Literal["_cache_write_input_tokens", b"_cache_write_input_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__cached_input_tokens: _TypeAlias = _typing.Literal["cached_input_tokens"]  # noqa: Y015
+    _WhichOneofArgType__cached_input_tokens: _TypeAlias = _typing.Literal["_cached_input_tokens", b"_cached_input_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__input_tokens: _TypeAlias = _typing.Literal["input_tokens"]  # noqa: Y015
+    _WhichOneofArgType__input_tokens: _TypeAlias = _typing.Literal["_input_tokens", b"_input_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
+    _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
+    _WhichOneofReturnType__output_tokens: _TypeAlias = _typing.Literal["output_tokens"]  # noqa: Y015
+    _WhichOneofArgType__output_tokens: _TypeAlias = _typing.Literal["_output_tokens", b"_output_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__provider: _TypeAlias = _typing.Literal["provider"]  # noqa: Y015
+    _WhichOneofArgType__provider: _TypeAlias = _typing.Literal["_provider", b"_provider"]  # noqa: Y015
+    _WhichOneofReturnType__reasoning_tokens: _TypeAlias = _typing.Literal["reasoning_tokens"]  # noqa: Y015
+    _WhichOneofArgType__reasoning_tokens: _TypeAlias = _typing.Literal["_reasoning_tokens", b"_reasoning_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__total_tokens: _TypeAlias = _typing.Literal["total_tokens"]  # noqa: Y015
+    _WhichOneofArgType__total_tokens: _TypeAlias = _typing.Literal["_total_tokens", b"_total_tokens"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cache_write_input_tokens) -> _WhichOneofReturnType__cache_write_input_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cached_input_tokens) -> _WhichOneofReturnType__cached_input_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__input_tokens) -> _WhichOneofReturnType__input_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__output_tokens) -> _WhichOneofReturnType__output_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__provider) -> _WhichOneofReturnType__provider | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reasoning_tokens) -> _WhichOneofReturnType__reasoning_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__total_tokens) -> _WhichOneofReturnType__total_tokens | None: ...
 
-global___TokenUsage = TokenUsage
+Global___TokenUsage: _TypeAlias = TokenUsage  # noqa: Y015

@@ -3,326 +3,380 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import threadkeep.v1.messages_pb2
-import threadkeep.v1.threads_pb2
-import typing
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from threadkeep.v1 import messages_pb2 as _messages_pb2
+from threadkeep.v1 import threads_pb2 as _threads_pb2
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class EnqueueRequest(google.protobuf.message.Message):
+DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class EnqueueRequest(_message.Message):
     """Needs `text`, `input` or both."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    TEXT_FIELD_NUMBER: builtins.int
-    INPUT_FIELD_NUMBER: builtins.int
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    text: builtins.str
+    text: _builtins.str
     """Shorthand for one user message, after any in `input`."""
-    request_id: builtins.str
+    request_id: _builtins.str
     """The item's id, unless `input` has a run id. Repeating a request with the same id adds nothing."""
-    @property
-    def input(self) -> threadkeep.v1.messages_pb2.RunAgentInput:
+    @_builtins.property
+    def input(self) -> _messages_pb2.RunAgentInput:
         """Its tools, context and forwarded props wait with it. Its state does not."""
 
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        text: builtins.str = ...,
-        input: threadkeep.v1.messages_pb2.RunAgentInput | None = ...,
-        request_id: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        text: _builtins.str = ...,
+        input: _messages_pb2.RunAgentInput | None = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["input", b"input"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "input", b"input", "request_id", b"request_id", "text", b"text", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "input", b"input", "request_id", b"request_id", "text", b"text", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___EnqueueRequest = EnqueueRequest
+Global___EnqueueRequest: _TypeAlias = EnqueueRequest  # noqa: Y015
 
-@typing.final
-class EnqueueResponse(google.protobuf.message.Message):
+@_typing.final
+class EnqueueResponse(_message.Message):
     """Says what became of the message."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ITEM_FIELD_NUMBER: builtins.int
-    SENT_FIELD_NUMBER: builtins.int
-    sent: builtins.bool
+    ITEM_FIELD_NUMBER: _builtins.int
+    SENT_FIELD_NUMBER: _builtins.int
+    sent: _builtins.bool
     """Whether its run has started."""
-    @property
-    def item(self) -> threadkeep.v1.threads_pb2.QueueItem:
+    @_builtins.property
+    def item(self) -> _threads_pb2.QueueItem:
         """Has only its id if it is not in the queue."""
 
     def __init__(
         self,
         *,
-        item: threadkeep.v1.threads_pb2.QueueItem | None = ...,
-        sent: builtins.bool = ...,
+        item: _threads_pb2.QueueItem | None = ...,
+        sent: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["item", b"item"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["item", b"item", "sent", b"sent"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "sent", b"sent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___EnqueueResponse = EnqueueResponse
+Global___EnqueueResponse: _TypeAlias = EnqueueResponse  # noqa: Y015
 
-@typing.final
-class ListQueueRequest(google.protobuf.message.Message):
+@_typing.final
+class ListQueueRequest(_message.Message):
     """Names a thread."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListQueueRequest = ListQueueRequest
+Global___ListQueueRequest: _TypeAlias = ListQueueRequest  # noqa: Y015
 
-@typing.final
-class ListQueueResponse(google.protobuf.message.Message):
+@_typing.final
+class ListQueueResponse(_message.Message):
     """A thread's whole queue."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ITEMS_FIELD_NUMBER: builtins.int
-    HELD_FIELD_NUMBER: builtins.int
-    held: builtins.bool
+    ITEMS_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    held: _builtins.bool
     """Whether there are items that will not run until the user acts."""
-    @property
-    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.threads_pb2.QueueItem]: ...
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[_threads_pb2.QueueItem]: ...
     def __init__(
         self,
         *,
-        items: collections.abc.Iterable[threadkeep.v1.threads_pb2.QueueItem] | None = ...,
-        held: builtins.bool = ...,
+        items: _abc.Iterable[_threads_pb2.QueueItem] | None = ...,
+        held: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["held", b"held", "items", b"items"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "items", b"items"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListQueueResponse = ListQueueResponse
+Global___ListQueueResponse: _TypeAlias = ListQueueResponse  # noqa: Y015
 
-@typing.final
-class EditItemRequest(google.protobuf.message.Message):
+@_typing.final
+class EditItemRequest(_message.Message):
     """Says how an item changes."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    ITEM_ID_FIELD_NUMBER: builtins.int
-    TEXT_FIELD_NUMBER: builtins.int
-    INPUT_FIELD_NUMBER: builtins.int
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    ITEM_ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    item_id: builtins.str
-    text: builtins.str
+    item_id: _builtins.str
+    text: _builtins.str
     """Replaces the text of the item's user message, and keeps its attachments and all else."""
-    request_id: builtins.str
+    request_id: _builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
-    @property
-    def input(self) -> threadkeep.v1.messages_pb2.RunAgentInput:
+    @_builtins.property
+    def input(self) -> _messages_pb2.RunAgentInput:
         """Replaces all that the item will send. Its messages end in a user message."""
 
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        item_id: builtins.str = ...,
-        text: builtins.str = ...,
-        input: threadkeep.v1.messages_pb2.RunAgentInput | None = ...,
-        request_id: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        item_id: _builtins.str = ...,
+        text: _builtins.str = ...,
+        input: _messages_pb2.RunAgentInput | None = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["change", b"change", "input", b"input", "text", b"text"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "change", b"change", "input", b"input", "item_id", b"item_id", "request_id", b"request_id", "text", b"text", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["change", b"change"]) -> typing.Literal["text", "input"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "input", b"input", "text", b"text"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "change", b"change", "input", b"input", "item_id", b"item_id", "request_id", b"request_id", "text", b"text", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["text", "input"]  # noqa: Y015
+    _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_change) -> _WhichOneofReturnType_change | None: ...
 
-global___EditItemRequest = EditItemRequest
+Global___EditItemRequest: _TypeAlias = EditItemRequest  # noqa: Y015
 
-@typing.final
-class EditItemResponse(google.protobuf.message.Message):
+@_typing.final
+class EditItemResponse(_message.Message):
     """Describes the item after the change."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ITEM_FIELD_NUMBER: builtins.int
-    @property
-    def item(self) -> threadkeep.v1.threads_pb2.QueueItem:
+    ITEM_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def item(self) -> _threads_pb2.QueueItem:
         """Has only its id if it has left the queue since."""
 
     def __init__(
         self,
         *,
-        item: threadkeep.v1.threads_pb2.QueueItem | None = ...,
+        item: _threads_pb2.QueueItem | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["item", b"item"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["item", b"item"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___EditItemResponse = EditItemResponse
+Global___EditItemResponse: _TypeAlias = EditItemResponse  # noqa: Y015
 
-@typing.final
-class MoveItemRequest(google.protobuf.message.Message):
+@_typing.final
+class MoveItemRequest(_message.Message):
     """Says where an item goes."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    ITEM_ID_FIELD_NUMBER: builtins.int
-    INDEX_FIELD_NUMBER: builtins.int
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    ITEM_ID_FIELD_NUMBER: _builtins.int
+    INDEX_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    item_id: builtins.str
-    index: builtins.int
+    item_id: _builtins.str
+    index: _builtins.int
     """0 is the front. Past the end is the end."""
-    request_id: builtins.str
+    request_id: _builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        item_id: builtins.str = ...,
-        index: builtins.int = ...,
-        request_id: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        item_id: _builtins.str = ...,
+        index: _builtins.int = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "index", b"index", "item_id", b"item_id", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "index", b"index", "item_id", b"item_id", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___MoveItemRequest = MoveItemRequest
+Global___MoveItemRequest: _TypeAlias = MoveItemRequest  # noqa: Y015
 
-@typing.final
-class MoveItemResponse(google.protobuf.message.Message):
+@_typing.final
+class MoveItemResponse(_message.Message):
     """The item has moved."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___MoveItemResponse = MoveItemResponse
+Global___MoveItemResponse: _TypeAlias = MoveItemResponse  # noqa: Y015
 
-@typing.final
-class RemoveItemRequest(google.protobuf.message.Message):
+@_typing.final
+class RemoveItemRequest(_message.Message):
     """Names the item to remove."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    ITEM_ID_FIELD_NUMBER: builtins.int
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    ITEM_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    item_id: builtins.str
-    request_id: builtins.str
+    item_id: _builtins.str
+    request_id: _builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        item_id: builtins.str = ...,
-        request_id: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        item_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "item_id", b"item_id", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "item_id", b"item_id", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RemoveItemRequest = RemoveItemRequest
+Global___RemoveItemRequest: _TypeAlias = RemoveItemRequest  # noqa: Y015
 
-@typing.final
-class RemoveItemResponse(google.protobuf.message.Message):
+@_typing.final
+class RemoveItemResponse(_message.Message):
     """The item is gone."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RemoveItemResponse = RemoveItemResponse
+Global___RemoveItemResponse: _TypeAlias = RemoveItemResponse  # noqa: Y015
 
-@typing.final
-class SendNowRequest(google.protobuf.message.Message):
+@_typing.final
+class SendNowRequest(_message.Message):
     """Names the item to run."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    ITEM_ID_FIELD_NUMBER: builtins.int
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    ITEM_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    item_id: builtins.str
-    request_id: builtins.str
+    item_id: _builtins.str
+    request_id: _builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        item_id: builtins.str = ...,
-        request_id: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        item_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "item_id", b"item_id", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "item_id", b"item_id", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SendNowRequest = SendNowRequest
+Global___SendNowRequest: _TypeAlias = SendNowRequest  # noqa: Y015
 
-@typing.final
-class SendNowResponse(google.protobuf.message.Message):
+@_typing.final
+class SendNowResponse(_message.Message):
     """The item's run has started. Follow it with `WatchThread` or `Snapshot`."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SendNowResponse = SendNowResponse
+Global___SendNowResponse: _TypeAlias = SendNowResponse  # noqa: Y015

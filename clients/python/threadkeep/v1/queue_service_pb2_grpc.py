@@ -5,7 +5,7 @@ import warnings
 
 from threadkeep.v1 import queue_service_pb2 as threadkeep_dot_v1_dot_queue__service__pb2
 
-GRPC_GENERATED_VERSION = '1.71.2'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in threadkeep/v1/queue_service_pb2_grpc.py depends on'
+        + ' but the generated code in threadkeep/v1/queue_service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class QueueServiceStub(object):
+class QueueServiceStub:
     """Holds messages that are sent while the agent works.
 
     After a run succeeds, the first item runs, with no client connected and across restarts. After a
@@ -73,7 +73,7 @@ class QueueServiceStub(object):
                 _registered_method=True)
 
 
-class QueueServiceServicer(object):
+class QueueServiceServicer:
     """Holds messages that are sent while the agent works.
 
     After a run succeeds, the first item runs, with no client connected and across restarts. After a
@@ -169,7 +169,7 @@ def add_QueueServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class QueueService(object):
+class QueueService:
     """Holds messages that are sent while the agent works.
 
     After a run succeeds, the first item runs, with no client connected and across restarts. After a

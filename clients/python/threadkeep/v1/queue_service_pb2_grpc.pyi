@@ -3,19 +3,28 @@
 isort:skip_file
 """
 
-import abc
-import collections.abc
-import grpc
-import grpc.aio
-import threadkeep.v1.queue_service_pb2
-import typing
+from collections import abc as _abc
+from grpc import aio as _aio
+from threadkeep.v1 import queue_service_pb2 as _queue_service_pb2
+import abc as _abc_1
+import grpc as _grpc
+import sys
+import typing as _typing
 
-_T = typing.TypeVar("_T")
+if sys.version_info >= (3, 11):
+    from typing import Self as _Self
+else:
+    from typing_extensions import Self as _Self
 
-class _MaybeAsyncIterator(collections.abc.AsyncIterator[_T], collections.abc.Iterator[_T], metaclass=abc.ABCMeta): ...
+_T = _typing.TypeVar("_T")
 
-class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type: ignore[misc, type-arg]
+class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
+
+class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
     ...
+
+GRPC_GENERATED_VERSION: str
+GRPC_VERSION: str
 
 class QueueServiceStub:
     """Holds messages that are sent while the agent works.
@@ -27,48 +36,29 @@ class QueueServiceStub:
     that the queue never had, or that was removed, fails with ITEM_NOT_FOUND.
     """
 
-    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    Enqueue: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.queue_service_pb2.EnqueueRequest,
-        threadkeep.v1.queue_service_pb2.EnqueueResponse,
-    ]
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> QueueServiceAsyncStub: ...
+    Enqueue: _grpc.UnaryUnaryMultiCallable[_queue_service_pb2.EnqueueRequest, _queue_service_pb2.EnqueueResponse]
     """Adds a message to the end of the queue if a run is live, waiting or about to start. Otherwise
     the message runs at once, ahead of any held items. Fails with QUEUE_FULL at 100 items.
 
     If the thread has seen the message's id, returns its item or its first run, and changes nothing.
     """
-
-    ListQueue: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.queue_service_pb2.ListQueueRequest,
-        threadkeep.v1.queue_service_pb2.ListQueueResponse,
-    ]
+    ListQueue: _grpc.UnaryUnaryMultiCallable[_queue_service_pb2.ListQueueRequest, _queue_service_pb2.ListQueueResponse]
     """Lists the items, next first."""
-
-    EditItem: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.queue_service_pb2.EditItemRequest,
-        threadkeep.v1.queue_service_pb2.EditItemResponse,
-    ]
+    EditItem: _grpc.UnaryUnaryMultiCallable[_queue_service_pb2.EditItemRequest, _queue_service_pb2.EditItemResponse]
     """Changes an item in its place."""
-
-    MoveItem: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.queue_service_pb2.MoveItemRequest,
-        threadkeep.v1.queue_service_pb2.MoveItemResponse,
-    ]
+    MoveItem: _grpc.UnaryUnaryMultiCallable[_queue_service_pb2.MoveItemRequest, _queue_service_pb2.MoveItemResponse]
     """Moves an item to another place."""
-
-    RemoveItem: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.queue_service_pb2.RemoveItemRequest,
-        threadkeep.v1.queue_service_pb2.RemoveItemResponse,
-    ]
+    RemoveItem: _grpc.UnaryUnaryMultiCallable[_queue_service_pb2.RemoveItemRequest, _queue_service_pb2.RemoveItemResponse]
     """Removes an item. A client that sends its message again does not bring it back."""
-
-    SendNow: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.queue_service_pb2.SendNowRequest,
-        threadkeep.v1.queue_service_pb2.SendNowResponse,
-    ]
+    SendNow: _grpc.UnaryUnaryMultiCallable[_queue_service_pb2.SendNowRequest, _queue_service_pb2.SendNowResponse]
     """Stops the live run, or abandons a wait, and runs this item. The others keep their order."""
 
-class QueueServiceAsyncStub:
+@_typing.type_check_only
+class QueueServiceAsyncStub(QueueServiceStub):
     """Holds messages that are sent while the agent works.
 
     After a run succeeds, the first item runs, with no client connected and across restarts. After a
@@ -78,47 +68,25 @@ class QueueServiceAsyncStub:
     that the queue never had, or that was removed, fails with ITEM_NOT_FOUND.
     """
 
-    Enqueue: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.queue_service_pb2.EnqueueRequest,
-        threadkeep.v1.queue_service_pb2.EnqueueResponse,
-    ]
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    Enqueue: _aio.UnaryUnaryMultiCallable[_queue_service_pb2.EnqueueRequest, _queue_service_pb2.EnqueueResponse]  # type: ignore[assignment]
     """Adds a message to the end of the queue if a run is live, waiting or about to start. Otherwise
     the message runs at once, ahead of any held items. Fails with QUEUE_FULL at 100 items.
 
     If the thread has seen the message's id, returns its item or its first run, and changes nothing.
     """
-
-    ListQueue: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.queue_service_pb2.ListQueueRequest,
-        threadkeep.v1.queue_service_pb2.ListQueueResponse,
-    ]
+    ListQueue: _aio.UnaryUnaryMultiCallable[_queue_service_pb2.ListQueueRequest, _queue_service_pb2.ListQueueResponse]  # type: ignore[assignment]
     """Lists the items, next first."""
-
-    EditItem: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.queue_service_pb2.EditItemRequest,
-        threadkeep.v1.queue_service_pb2.EditItemResponse,
-    ]
+    EditItem: _aio.UnaryUnaryMultiCallable[_queue_service_pb2.EditItemRequest, _queue_service_pb2.EditItemResponse]  # type: ignore[assignment]
     """Changes an item in its place."""
-
-    MoveItem: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.queue_service_pb2.MoveItemRequest,
-        threadkeep.v1.queue_service_pb2.MoveItemResponse,
-    ]
+    MoveItem: _aio.UnaryUnaryMultiCallable[_queue_service_pb2.MoveItemRequest, _queue_service_pb2.MoveItemResponse]  # type: ignore[assignment]
     """Moves an item to another place."""
-
-    RemoveItem: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.queue_service_pb2.RemoveItemRequest,
-        threadkeep.v1.queue_service_pb2.RemoveItemResponse,
-    ]
+    RemoveItem: _aio.UnaryUnaryMultiCallable[_queue_service_pb2.RemoveItemRequest, _queue_service_pb2.RemoveItemResponse]  # type: ignore[assignment]
     """Removes an item. A client that sends its message again does not bring it back."""
-
-    SendNow: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.queue_service_pb2.SendNowRequest,
-        threadkeep.v1.queue_service_pb2.SendNowResponse,
-    ]
+    SendNow: _aio.UnaryUnaryMultiCallable[_queue_service_pb2.SendNowRequest, _queue_service_pb2.SendNowResponse]  # type: ignore[assignment]
     """Stops the live run, or abandons a wait, and runs this item. The others keep their order."""
 
-class QueueServiceServicer(metaclass=abc.ABCMeta):
+class QueueServiceServicer(metaclass=_abc_1.ABCMeta):
     """Holds messages that are sent while the agent works.
 
     After a run succeeds, the first item runs, with no client connected and across restarts. After a
@@ -128,56 +96,56 @@ class QueueServiceServicer(metaclass=abc.ABCMeta):
     that the queue never had, or that was removed, fails with ITEM_NOT_FOUND.
     """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Enqueue(
         self,
-        request: threadkeep.v1.queue_service_pb2.EnqueueRequest,
+        request: _queue_service_pb2.EnqueueRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.queue_service_pb2.EnqueueResponse, collections.abc.Awaitable[threadkeep.v1.queue_service_pb2.EnqueueResponse]]:
+    ) -> _typing.Union[_queue_service_pb2.EnqueueResponse, _abc.Awaitable[_queue_service_pb2.EnqueueResponse]]:
         """Adds a message to the end of the queue if a run is live, waiting or about to start. Otherwise
         the message runs at once, ahead of any held items. Fails with QUEUE_FULL at 100 items.
 
         If the thread has seen the message's id, returns its item or its first run, and changes nothing.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListQueue(
         self,
-        request: threadkeep.v1.queue_service_pb2.ListQueueRequest,
+        request: _queue_service_pb2.ListQueueRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.queue_service_pb2.ListQueueResponse, collections.abc.Awaitable[threadkeep.v1.queue_service_pb2.ListQueueResponse]]:
+    ) -> _typing.Union[_queue_service_pb2.ListQueueResponse, _abc.Awaitable[_queue_service_pb2.ListQueueResponse]]:
         """Lists the items, next first."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def EditItem(
         self,
-        request: threadkeep.v1.queue_service_pb2.EditItemRequest,
+        request: _queue_service_pb2.EditItemRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.queue_service_pb2.EditItemResponse, collections.abc.Awaitable[threadkeep.v1.queue_service_pb2.EditItemResponse]]:
+    ) -> _typing.Union[_queue_service_pb2.EditItemResponse, _abc.Awaitable[_queue_service_pb2.EditItemResponse]]:
         """Changes an item in its place."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def MoveItem(
         self,
-        request: threadkeep.v1.queue_service_pb2.MoveItemRequest,
+        request: _queue_service_pb2.MoveItemRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.queue_service_pb2.MoveItemResponse, collections.abc.Awaitable[threadkeep.v1.queue_service_pb2.MoveItemResponse]]:
+    ) -> _typing.Union[_queue_service_pb2.MoveItemResponse, _abc.Awaitable[_queue_service_pb2.MoveItemResponse]]:
         """Moves an item to another place."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def RemoveItem(
         self,
-        request: threadkeep.v1.queue_service_pb2.RemoveItemRequest,
+        request: _queue_service_pb2.RemoveItemRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.queue_service_pb2.RemoveItemResponse, collections.abc.Awaitable[threadkeep.v1.queue_service_pb2.RemoveItemResponse]]:
+    ) -> _typing.Union[_queue_service_pb2.RemoveItemResponse, _abc.Awaitable[_queue_service_pb2.RemoveItemResponse]]:
         """Removes an item. A client that sends its message again does not bring it back."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def SendNow(
         self,
-        request: threadkeep.v1.queue_service_pb2.SendNowRequest,
+        request: _queue_service_pb2.SendNowRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.queue_service_pb2.SendNowResponse, collections.abc.Awaitable[threadkeep.v1.queue_service_pb2.SendNowResponse]]:
+    ) -> _typing.Union[_queue_service_pb2.SendNowResponse, _abc.Awaitable[_queue_service_pb2.SendNowResponse]]:
         """Stops the live run, or abandons a wait, and runs this item. The others keep their order."""
 
-def add_QueueServiceServicer_to_server(servicer: QueueServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+def add_QueueServiceServicer_to_server(servicer: QueueServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

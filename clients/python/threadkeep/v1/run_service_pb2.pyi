@@ -3,32 +3,32 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.internal.enum_type_wrapper
-import google.protobuf.message
-import google.protobuf.timestamp_pb2
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from threadkeep.v1 import events_pb2 as _events_pb2
+from threadkeep.v1 import messages_pb2 as _messages_pb2
+from threadkeep.v1 import threads_pb2 as _threads_pb2
+import builtins as _builtins
 import sys
-import threadkeep.v1.events_pb2
-import threadkeep.v1.messages_pb2
-import threadkeep.v1.threads_pb2
-import typing
+import typing as _typing
 
-if sys.version_info >= (3, 10):
-    import typing as typing_extensions
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    import typing_extensions
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
 class _IfBusy:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _IfBusyEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_IfBusy.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _IfBusyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_IfBusy.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     IF_BUSY_UNSPECIFIED: _IfBusy.ValueType  # 0
     """As IF_BUSY_REJECT."""
     IF_BUSY_REJECT: _IfBusy.ValueType  # 1
@@ -49,14 +49,14 @@ IF_BUSY_ENQUEUE: IfBusy.ValueType  # 2
 """Queue the message, also behind a run that waits, and stream its run when its turn comes."""
 IF_BUSY_INTERRUPT: IfBusy.ValueType  # 3
 """Stop the live run first."""
-global___IfBusy = IfBusy
+Global___IfBusy: _TypeAlias = IfBusy  # noqa: Y015
 
 class _Behind:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _BehindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Behind.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _BehindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Behind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     BEHIND_UNSPECIFIED: _Behind.ValueType  # 0
     """As BEHIND_APPEND."""
     BEHIND_APPEND: _Behind.ValueType  # 1
@@ -81,293 +81,327 @@ BEHIND_BRANCH: Behind.ValueType  # 2
 """The caller dropped them. A new branch starts where the request's messages end, which is at the
 very start if the thread has none of them. If they end in a user message, it is answered again.
 """
-global___Behind = Behind
+Global___Behind: _TypeAlias = Behind  # noqa: Y015
 
-@typing.final
-class RunRequest(google.protobuf.message.Message):
+@_typing.final
+class RunRequest(_message.Message):
     """Needs `text`, `input` or both."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    TEXT_FIELD_NUMBER: builtins.int
-    INPUT_FIELD_NUMBER: builtins.int
-    IF_BUSY_FIELD_NUMBER: builtins.int
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    CURSOR_FIELD_NUMBER: builtins.int
-    BEHIND_FIELD_NUMBER: builtins.int
-    ATTACHMENTS_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    IF_BUSY_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    BEHIND_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    text: builtins.str
+    text: _builtins.str
     """Shorthand for one user message, after any in `input`."""
-    if_busy: global___IfBusy.ValueType
-    request_id: builtins.str
+    if_busy: Global___IfBusy.ValueType
+    request_id: _builtins.str
     """The run's id, unless `input` has one. Repeating a request with the same id joins or replays
     the run, and the agent is not called again.
     """
-    cursor: builtins.str
+    cursor: _builtins.str
     """With the id of a run that was started before, resumes its stream from here."""
-    behind: global___Behind.ValueType
-    attachments: builtins.str
+    behind: Global___Behind.ValueType
+    attachments: _builtins.str
     """"inline" gives large attachments as their bytes. By default, or with "url", as signed URLs."""
-    @property
-    def input(self) -> threadkeep.v1.messages_pb2.RunAgentInput: ...
+    @_builtins.property
+    def input(self) -> _messages_pb2.RunAgentInput: ...
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        text: builtins.str = ...,
-        input: threadkeep.v1.messages_pb2.RunAgentInput | None = ...,
-        if_busy: global___IfBusy.ValueType = ...,
-        request_id: builtins.str = ...,
-        cursor: builtins.str = ...,
-        behind: global___Behind.ValueType = ...,
-        attachments: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        text: _builtins.str = ...,
+        input: _messages_pb2.RunAgentInput | None = ...,
+        if_busy: Global___IfBusy.ValueType = ...,
+        request_id: _builtins.str = ...,
+        cursor: _builtins.str = ...,
+        behind: Global___Behind.ValueType = ...,
+        attachments: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["input", b"input"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "attachments", b"attachments", "behind", b"behind", "cursor", b"cursor", "if_busy", b"if_busy", "input", b"input", "request_id", b"request_id", "text", b"text", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "attachments", b"attachments", "behind", b"behind", "cursor", b"cursor", "if_busy", b"if_busy", "input", b"input", "request_id", b"request_id", "text", b"text", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RunRequest = RunRequest
+Global___RunRequest: _TypeAlias = RunRequest  # noqa: Y015
 
-@typing.final
-class RunResponse(google.protobuf.message.Message):
+@_typing.final
+class RunResponse(_message.Message):
     """The events that were ready."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    EVENTS_FIELD_NUMBER: builtins.int
-    CURSOR_FIELD_NUMBER: builtins.int
-    FRAGMENT_FIELD_NUMBER: builtins.int
-    FRESH_FIELD_NUMBER: builtins.int
-    ITEM_ID_FIELD_NUMBER: builtins.int
-    cursor: builtins.str
+    EVENTS_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    FRAGMENT_FIELD_NUMBER: _builtins.int
+    FRESH_FIELD_NUMBER: _builtins.int
+    ITEM_ID_FIELD_NUMBER: _builtins.int
+    cursor: _builtins.str
     """If present, it replaces the cursor that you hold. Resume with it after a dropped stream to get
     exactly what follows these events. An empty cursor asks for a new snapshot.
     """
-    fresh: builtins.bool
+    fresh: _builtins.bool
     """Set where the stream starts over with a snapshot. Forget whatever was open before it."""
-    item_id: builtins.str
+    item_id: _builtins.str
     """Set on the response, with no events, that says that the message was queued."""
-    @property
-    def events(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.events_pb2.Event]: ...
-    @property
-    def fragment(self) -> threadkeep.v1.events_pb2.Fragment:
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_events_pb2.Event]: ...
+    @_builtins.property
+    def fragment(self) -> _events_pb2.Fragment:
         """Part of an event that is too large for one response."""
 
     def __init__(
         self,
         *,
-        events: collections.abc.Iterable[threadkeep.v1.events_pb2.Event] | None = ...,
-        cursor: builtins.str | None = ...,
-        fragment: threadkeep.v1.events_pb2.Fragment | None = ...,
-        fresh: builtins.bool = ...,
-        item_id: builtins.str = ...,
+        events: _abc.Iterable[_events_pb2.Event] | None = ...,
+        cursor: _builtins.str | None = ...,
+        fragment: _events_pb2.Fragment | None = ...,
+        fresh: _builtins.bool = ...,
+        item_id: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cursor", b"_cursor", "cursor", b"cursor", "fragment", b"fragment"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cursor", b"_cursor", "cursor", b"cursor", "events", b"events", "fragment", b"fragment", "fresh", b"fresh", "item_id", b"item_id"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_cursor", b"_cursor"]) -> typing.Literal["cursor"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cursor", b"_cursor", "cursor", b"cursor", "fragment", b"fragment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cursor", b"_cursor", "cursor", b"cursor", "events", b"events", "fragment", b"fragment", "fresh", b"fresh", "item_id", b"item_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cursor: _TypeAlias = _typing.Literal["cursor"]  # noqa: Y015
+    _WhichOneofArgType__cursor: _TypeAlias = _typing.Literal["_cursor", b"_cursor"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cursor) -> _WhichOneofReturnType__cursor | None: ...
 
-global___RunResponse = RunResponse
+Global___RunResponse: _TypeAlias = RunResponse  # noqa: Y015
 
-@typing.final
-class CancelRunRequest(google.protobuf.message.Message):
+@_typing.final
+class CancelRunRequest(_message.Message):
     """Names the thread to stop."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    RUN_ID_FIELD_NUMBER: builtins.int
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    run_id: builtins.str
+    run_id: _builtins.str
     """Stops only this run, so that a late or repeated request cannot hit the next one."""
-    request_id: builtins.str
+    request_id: _builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        run_id: builtins.str = ...,
-        request_id: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "request_id", b"request_id", "run_id", b"run_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "request_id", b"request_id", "run_id", b"run_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CancelRunRequest = CancelRunRequest
+Global___CancelRunRequest: _TypeAlias = CancelRunRequest  # noqa: Y015
 
-@typing.final
-class CancelRunResponse(google.protobuf.message.Message):
+@_typing.final
+class CancelRunResponse(_message.Message):
     """Says what was stopped."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    RUN_ID_FIELD_NUMBER: builtins.int
-    run_id: builtins.str
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
     """The run that was stopped, or the item that was held. Empty for a repeated request."""
     def __init__(
         self,
         *,
-        run_id: builtins.str = ...,
+        run_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["run_id", b"run_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CancelRunResponse = CancelRunResponse
+Global___CancelRunResponse: _TypeAlias = CancelRunResponse  # noqa: Y015
 
-@typing.final
-class ListRunsRequest(google.protobuf.message.Message):
+@_typing.final
+class ListRunsRequest(_message.Message):
     """Asks for a page of runs."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    PAGE_SIZE_FIELD_NUMBER: builtins.int
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    page_size: builtins.int
+    page_size: _builtins.int
     """50 by default, and at most 1,000. A page may be shorter and still not be the last."""
-    page_token: builtins.str
+    page_token: _builtins.str
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        page_size: builtins.int = ...,
-        page_token: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "page_size", b"page_size", "page_token", b"page_token", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "page_size", b"page_size", "page_token", b"page_token", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListRunsRequest = ListRunsRequest
+Global___ListRunsRequest: _TypeAlias = ListRunsRequest  # noqa: Y015
 
-@typing.final
-class ListRunsResponse(google.protobuf.message.Message):
+@_typing.final
+class ListRunsResponse(_message.Message):
     """A page of runs, newest first."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    RUNS_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
+    RUNS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
     """Empty on the last page."""
-    @property
-    def runs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.threads_pb2.Run]: ...
+    @_builtins.property
+    def runs(self) -> _containers.RepeatedCompositeFieldContainer[_threads_pb2.Run]: ...
     def __init__(
         self,
         *,
-        runs: collections.abc.Iterable[threadkeep.v1.threads_pb2.Run] | None = ...,
-        next_page_token: builtins.str = ...,
+        runs: _abc.Iterable[_threads_pb2.Run] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "runs", b"runs"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "runs", b"runs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListRunsResponse = ListRunsResponse
+Global___ListRunsResponse: _TypeAlias = ListRunsResponse  # noqa: Y015
 
-@typing.final
-class ListRunEventsRequest(google.protobuf.message.Message):
+@_typing.final
+class ListRunEventsRequest(_message.Message):
     """Asks for a page of a run's log."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    APP_FIELD_NUMBER: builtins.int
-    USER_ID_FIELD_NUMBER: builtins.int
-    RUN_ID_FIELD_NUMBER: builtins.int
-    PAGE_SIZE_FIELD_NUMBER: builtins.int
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    app: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
     """Defaults to the server's `--app`."""
-    user_id: builtins.str
+    user_id: _builtins.str
     """Defaults to the caller's own user, or to "anonymous" with no authentication."""
-    run_id: builtins.str
-    page_size: builtins.int
+    run_id: _builtins.str
+    page_size: _builtins.int
     """50 by default, and at most 1,000."""
-    page_token: builtins.str
+    page_token: _builtins.str
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        app: builtins.str = ...,
-        user_id: builtins.str = ...,
-        run_id: builtins.str = ...,
-        page_size: builtins.int = ...,
-        page_token: builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["app", b"app", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "thread_id", b"thread_id", "user_id", b"user_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListRunEventsRequest = ListRunEventsRequest
+Global___ListRunEventsRequest: _TypeAlias = ListRunEventsRequest  # noqa: Y015
 
-@typing.final
-class ListRunEventsResponse(google.protobuf.message.Message):
+@_typing.final
+class ListRunEventsResponse(_message.Message):
     """A page of a run's log, oldest first."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ENTRIES_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
     """Empty on the last page."""
-    @property
-    def entries(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LogEntry]: ...
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___LogEntry]: ...
     def __init__(
         self,
         *,
-        entries: collections.abc.Iterable[global___LogEntry] | None = ...,
-        next_page_token: builtins.str = ...,
+        entries: _abc.Iterable[Global___LogEntry] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["entries", b"entries", "next_page_token", b"next_page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListRunEventsResponse = ListRunEventsResponse
+Global___ListRunEventsResponse: _TypeAlias = ListRunEventsResponse  # noqa: Y015
 
-@typing.final
-class LogEntry(google.protobuf.message.Message):
+@_typing.final
+class LogEntry(_message.Message):
     """One stored event."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    POSITION_FIELD_NUMBER: builtins.int
-    TIME_FIELD_NUMBER: builtins.int
-    EVENT_FIELD_NUMBER: builtins.int
-    TRUNCATED_FIELD_NUMBER: builtins.int
-    position: builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    EVENT_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    position: _builtins.int
     """Counts 1 for each event before it, and the length of the text for each delta."""
-    truncated: builtins.bool
+    truncated: _builtins.bool
     """Set if `event` was left out, to keep the response within 4 MiB."""
-    @property
-    def time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
         """When the server received the event, or the first of the deltas merged in it."""
 
-    @property
-    def event(self) -> threadkeep.v1.events_pb2.Event: ...
+    @_builtins.property
+    def event(self) -> _events_pb2.Event: ...
     def __init__(
         self,
         *,
-        position: builtins.int = ...,
-        time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        event: threadkeep.v1.events_pb2.Event | None = ...,
-        truncated: builtins.bool = ...,
+        position: _builtins.int = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        event: _events_pb2.Event | None = ...,
+        truncated: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["event", b"event", "time", b"time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["event", b"event", "position", b"position", "time", b"time", "truncated", b"truncated"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "position", b"position", "time", b"time", "truncated", b"truncated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___LogEntry = LogEntry
+Global___LogEntry: _TypeAlias = LogEntry  # noqa: Y015

@@ -5,7 +5,7 @@ import warnings
 
 from threadkeep.v1 import run_service_pb2 as threadkeep_dot_v1_dot_run__service__pb2
 
-GRPC_GENERATED_VERSION = '1.71.2'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in threadkeep/v1/run_service_pb2_grpc.py depends on'
+        + ' but the generated code in threadkeep/v1/run_service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class RunServiceStub(object):
+class RunServiceStub:
     """Starts and stops runs. A run belongs to the server: it goes on when its caller leaves.
     """
 
@@ -57,7 +57,7 @@ class RunServiceStub(object):
                 _registered_method=True)
 
 
-class RunServiceServicer(object):
+class RunServiceServicer:
     """Starts and stops runs. A run belongs to the server: it goes on when its caller leaves.
     """
 
@@ -129,7 +129,7 @@ def add_RunServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class RunService(object):
+class RunService:
     """Starts and stops runs. A run belongs to the server: it goes on when its caller leaves.
     """
 

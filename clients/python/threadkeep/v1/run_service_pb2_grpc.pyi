@@ -3,28 +3,37 @@
 isort:skip_file
 """
 
-import abc
-import collections.abc
-import grpc
-import grpc.aio
-import threadkeep.v1.run_service_pb2
-import typing
+from collections import abc as _abc
+from grpc import aio as _aio
+from threadkeep.v1 import run_service_pb2 as _run_service_pb2
+import abc as _abc_1
+import grpc as _grpc
+import sys
+import typing as _typing
 
-_T = typing.TypeVar("_T")
+if sys.version_info >= (3, 11):
+    from typing import Self as _Self
+else:
+    from typing_extensions import Self as _Self
 
-class _MaybeAsyncIterator(collections.abc.AsyncIterator[_T], collections.abc.Iterator[_T], metaclass=abc.ABCMeta): ...
+_T = _typing.TypeVar("_T")
 
-class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type: ignore[misc, type-arg]
+class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
+
+class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
     ...
+
+GRPC_GENERATED_VERSION: str
+GRPC_VERSION: str
 
 class RunServiceStub:
     """Starts and stops runs. A run belongs to the server: it goes on when its caller leaves."""
 
-    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    Run: grpc.UnaryStreamMultiCallable[
-        threadkeep.v1.run_service_pb2.RunRequest,
-        threadkeep.v1.run_service_pb2.RunResponse,
-    ]
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> RunServiceAsyncStub: ...
+    Run: _grpc.UnaryStreamMultiCallable[_run_service_pb2.RunRequest, _run_service_pb2.RunResponse]
     """Sends a message and streams the run that answers it, from RUN_STARTED to one ending.
 
     The message is stored before the first response. A request with nothing new that ends in the
@@ -34,36 +43,23 @@ class RunServiceStub:
     Fails with THREAD_BUSY, RUN_ID_REUSED, STALE_REQUEST, NOT_WAITING, ANSWER_REQUIRED or
     APP_NOT_FOUND, and while queued with ITEM_HELD or ITEM_REMOVED.
     """
-
-    CancelRun: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.run_service_pb2.CancelRunRequest,
-        threadkeep.v1.run_service_pb2.CancelRunResponse,
-    ]
+    CancelRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.CancelRunRequest, _run_service_pb2.CancelRunResponse]
     """Stops the live run, keeping its text, and returns once its ending is stored. If instead a
     queued item is about to run, holds the queue. Fails with NO_LIVE_RUN.
     """
-
-    ListRuns: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.run_service_pb2.ListRunsRequest,
-        threadkeep.v1.run_service_pb2.ListRunsResponse,
-    ]
+    ListRuns: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.ListRunsRequest, _run_service_pb2.ListRunsResponse]
     """Lists a thread's runs on all branches, newest first."""
-
-    ListRunEvents: grpc.UnaryUnaryMultiCallable[
-        threadkeep.v1.run_service_pb2.ListRunEventsRequest,
-        threadkeep.v1.run_service_pb2.ListRunEventsResponse,
-    ]
+    ListRunEvents: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.ListRunEventsRequest, _run_service_pb2.ListRunEventsResponse]
     """Lists a run's log as it is stored: deltas merged, a large state snapshot as a patch, and a
     messages snapshot with only the run's own messages. Fails with RUN_NOT_FOUND.
     """
 
-class RunServiceAsyncStub:
+@_typing.type_check_only
+class RunServiceAsyncStub(RunServiceStub):
     """Starts and stops runs. A run belongs to the server: it goes on when its caller leaves."""
 
-    Run: grpc.aio.UnaryStreamMultiCallable[
-        threadkeep.v1.run_service_pb2.RunRequest,
-        threadkeep.v1.run_service_pb2.RunResponse,
-    ]
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    Run: _aio.UnaryStreamMultiCallable[_run_service_pb2.RunRequest, _run_service_pb2.RunResponse]  # type: ignore[assignment]
     """Sends a message and streams the run that answers it, from RUN_STARTED to one ending.
 
     The message is stored before the first response. A request with nothing new that ends in the
@@ -73,38 +69,26 @@ class RunServiceAsyncStub:
     Fails with THREAD_BUSY, RUN_ID_REUSED, STALE_REQUEST, NOT_WAITING, ANSWER_REQUIRED or
     APP_NOT_FOUND, and while queued with ITEM_HELD or ITEM_REMOVED.
     """
-
-    CancelRun: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.run_service_pb2.CancelRunRequest,
-        threadkeep.v1.run_service_pb2.CancelRunResponse,
-    ]
+    CancelRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.CancelRunRequest, _run_service_pb2.CancelRunResponse]  # type: ignore[assignment]
     """Stops the live run, keeping its text, and returns once its ending is stored. If instead a
     queued item is about to run, holds the queue. Fails with NO_LIVE_RUN.
     """
-
-    ListRuns: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.run_service_pb2.ListRunsRequest,
-        threadkeep.v1.run_service_pb2.ListRunsResponse,
-    ]
+    ListRuns: _aio.UnaryUnaryMultiCallable[_run_service_pb2.ListRunsRequest, _run_service_pb2.ListRunsResponse]  # type: ignore[assignment]
     """Lists a thread's runs on all branches, newest first."""
-
-    ListRunEvents: grpc.aio.UnaryUnaryMultiCallable[
-        threadkeep.v1.run_service_pb2.ListRunEventsRequest,
-        threadkeep.v1.run_service_pb2.ListRunEventsResponse,
-    ]
+    ListRunEvents: _aio.UnaryUnaryMultiCallable[_run_service_pb2.ListRunEventsRequest, _run_service_pb2.ListRunEventsResponse]  # type: ignore[assignment]
     """Lists a run's log as it is stored: deltas merged, a large state snapshot as a patch, and a
     messages snapshot with only the run's own messages. Fails with RUN_NOT_FOUND.
     """
 
-class RunServiceServicer(metaclass=abc.ABCMeta):
+class RunServiceServicer(metaclass=_abc_1.ABCMeta):
     """Starts and stops runs. A run belongs to the server: it goes on when its caller leaves."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Run(
         self,
-        request: threadkeep.v1.run_service_pb2.RunRequest,
+        request: _run_service_pb2.RunRequest,
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[threadkeep.v1.run_service_pb2.RunResponse], collections.abc.AsyncIterator[threadkeep.v1.run_service_pb2.RunResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_run_service_pb2.RunResponse], _abc.AsyncIterator[_run_service_pb2.RunResponse]]:
         """Sends a message and streams the run that answers it, from RUN_STARTED to one ending.
 
         The message is stored before the first response. A request with nothing new that ends in the
@@ -115,32 +99,32 @@ class RunServiceServicer(metaclass=abc.ABCMeta):
         APP_NOT_FOUND, and while queued with ITEM_HELD or ITEM_REMOVED.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def CancelRun(
         self,
-        request: threadkeep.v1.run_service_pb2.CancelRunRequest,
+        request: _run_service_pb2.CancelRunRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.run_service_pb2.CancelRunResponse, collections.abc.Awaitable[threadkeep.v1.run_service_pb2.CancelRunResponse]]:
+    ) -> _typing.Union[_run_service_pb2.CancelRunResponse, _abc.Awaitable[_run_service_pb2.CancelRunResponse]]:
         """Stops the live run, keeping its text, and returns once its ending is stored. If instead a
         queued item is about to run, holds the queue. Fails with NO_LIVE_RUN.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListRuns(
         self,
-        request: threadkeep.v1.run_service_pb2.ListRunsRequest,
+        request: _run_service_pb2.ListRunsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.run_service_pb2.ListRunsResponse, collections.abc.Awaitable[threadkeep.v1.run_service_pb2.ListRunsResponse]]:
+    ) -> _typing.Union[_run_service_pb2.ListRunsResponse, _abc.Awaitable[_run_service_pb2.ListRunsResponse]]:
         """Lists a thread's runs on all branches, newest first."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListRunEvents(
         self,
-        request: threadkeep.v1.run_service_pb2.ListRunEventsRequest,
+        request: _run_service_pb2.ListRunEventsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[threadkeep.v1.run_service_pb2.ListRunEventsResponse, collections.abc.Awaitable[threadkeep.v1.run_service_pb2.ListRunEventsResponse]]:
+    ) -> _typing.Union[_run_service_pb2.ListRunEventsResponse, _abc.Awaitable[_run_service_pb2.ListRunEventsResponse]]:
         """Lists a run's log as it is stored: deltas merged, a large state snapshot as a patch, and a
         messages snapshot with only the run's own messages. Fails with RUN_NOT_FOUND.
         """
 
-def add_RunServiceServicer_to_server(servicer: RunServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+def add_RunServiceServicer_to_server(servicer: RunServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -3,30 +3,30 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.internal.enum_type_wrapper
-import google.protobuf.message
-import google.protobuf.timestamp_pb2
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from threadkeep.v1 import messages_pb2 as _messages_pb2
+import builtins as _builtins
 import sys
-import threadkeep.v1.messages_pb2
-import typing
+import typing as _typing
 
-if sys.version_info >= (3, 10):
-    import typing as typing_extensions
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    import typing_extensions
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
 class _RunStatus:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _RunStatusEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_RunStatus.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _RunStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunStatus.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     RUN_STATUS_UNSPECIFIED: _RunStatus.ValueType  # 0
     """There is no run."""
     RUN_STATUS_LIVE: _RunStatus.ValueType  # 1
@@ -55,212 +55,227 @@ RUN_STATUS_STOPPED: RunStatus.ValueType  # 4
 """It was stopped, and what it had produced was kept."""
 RUN_STATUS_FAILED: RunStatus.ValueType  # 5
 """It ended with an error, and what it had produced was kept."""
-global___RunStatus = RunStatus
+Global___RunStatus: _TypeAlias = RunStatus  # noqa: Y015
 
-@typing.final
-class Thread(google.protobuf.message.Message):
+@_typing.final
+class Thread(_message.Message):
     """A conversation: a tree of runs with one head. It is known by (app, user, thread id), compared
     byte for byte, and begins with its first run.
     """
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THREAD_ID_FIELD_NUMBER: builtins.int
-    TITLE_FIELD_NUMBER: builtins.int
-    METADATA_JSON_FIELD_NUMBER: builtins.int
-    STATUS_FIELD_NUMBER: builtins.int
-    HEAD_RUN_ID_FIELD_NUMBER: builtins.int
-    QUEUE_LENGTH_FIELD_NUMBER: builtins.int
-    QUEUE_HELD_FIELD_NUMBER: builtins.int
-    CAN_CANCEL_ROLLBACK_FIELD_NUMBER: builtins.int
-    CREATE_TIME_FIELD_NUMBER: builtins.int
-    UPDATE_TIME_FIELD_NUMBER: builtins.int
-    DAMAGED_FIELD_NUMBER: builtins.int
-    thread_id: builtins.str
-    title: builtins.str
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    HEAD_RUN_ID_FIELD_NUMBER: _builtins.int
+    QUEUE_LENGTH_FIELD_NUMBER: _builtins.int
+    QUEUE_HELD_FIELD_NUMBER: _builtins.int
+    CAN_CANCEL_ROLLBACK_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    DAMAGED_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    title: _builtins.str
     """The start of the first user message, unless one was set."""
-    metadata_json: builtins.str
+    metadata_json: _builtins.str
     """A JSON object that the server keeps but does not read."""
-    status: global___RunStatus.ValueType
+    status: Global___RunStatus.ValueType
     """The status of the run at the head. Unspecified if a rollback has left no run there."""
-    head_run_id: builtins.str
+    head_run_id: _builtins.str
     """The id of the run at the head."""
-    queue_length: builtins.int
-    queue_held: builtins.bool
+    queue_length: _builtins.int
+    queue_held: _builtins.bool
     """Whether the queue has items that will not run until the user acts."""
-    can_cancel_rollback: builtins.bool
+    can_cancel_rollback: _builtins.bool
     """Whether `CancelRollback` has something to undo."""
-    damaged: builtins.bool
+    damaged: _builtins.bool
     """Set by `ListThreads` if the thread's stored record cannot be read. It then has only its id and
     `update_time`, and every call on it but `DeleteThread` fails with `HISTORY_DAMAGED`.
     """
-    @property
-    def create_time(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
-    @property
-    def update_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def update_time(self) -> _timestamp_pb2.Timestamp:
         """When a run last started or ended, or the thread's files were last moved."""
 
     def __init__(
         self,
         *,
-        thread_id: builtins.str = ...,
-        title: builtins.str = ...,
-        metadata_json: builtins.str | None = ...,
-        status: global___RunStatus.ValueType = ...,
-        head_run_id: builtins.str = ...,
-        queue_length: builtins.int = ...,
-        queue_held: builtins.bool = ...,
-        can_cancel_rollback: builtins.bool = ...,
-        create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        update_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        damaged: builtins.bool = ...,
+        thread_id: _builtins.str = ...,
+        title: _builtins.str = ...,
+        metadata_json: _builtins.str | None = ...,
+        status: Global___RunStatus.ValueType = ...,
+        head_run_id: _builtins.str = ...,
+        queue_length: _builtins.int = ...,
+        queue_held: _builtins.bool = ...,
+        can_cancel_rollback: _builtins.bool = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+        update_time: _timestamp_pb2.Timestamp | None = ...,
+        damaged: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_metadata_json", b"_metadata_json", "create_time", b"create_time", "metadata_json", b"metadata_json", "update_time", b"update_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_metadata_json", b"_metadata_json", "can_cancel_rollback", b"can_cancel_rollback", "create_time", b"create_time", "damaged", b"damaged", "head_run_id", b"head_run_id", "metadata_json", b"metadata_json", "queue_held", b"queue_held", "queue_length", b"queue_length", "status", b"status", "thread_id", b"thread_id", "title", b"title", "update_time", b"update_time"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_metadata_json", b"_metadata_json"]) -> typing.Literal["metadata_json"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "create_time", b"create_time", "metadata_json", b"metadata_json", "update_time", b"update_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "can_cancel_rollback", b"can_cancel_rollback", "create_time", b"create_time", "damaged", b"damaged", "head_run_id", b"head_run_id", "metadata_json", b"metadata_json", "queue_held", b"queue_held", "queue_length", b"queue_length", "status", b"status", "thread_id", b"thread_id", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__metadata_json: _TypeAlias = _typing.Literal["metadata_json"]  # noqa: Y015
+    _WhichOneofArgType__metadata_json: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata_json) -> _WhichOneofReturnType__metadata_json | None: ...
 
-global___Thread = Thread
+Global___Thread: _TypeAlias = Thread  # noqa: Y015
 
-@typing.final
-class Run(google.protobuf.message.Message):
+@_typing.final
+class Run(_message.Message):
     """One call of the agent, and its place in the thread's tree."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    RUN_ID_FIELD_NUMBER: builtins.int
-    STATUS_FIELD_NUMBER: builtins.int
-    PARENT_RUN_ID_FIELD_NUMBER: builtins.int
-    SIBLING_RUN_IDS_FIELD_NUMBER: builtins.int
-    SIBLING_COUNT_FIELD_NUMBER: builtins.int
-    SIBLING_INDEX_FIELD_NUMBER: builtins.int
-    ROLLED_BACK_FIELD_NUMBER: builtins.int
-    IMPORTED_FIELD_NUMBER: builtins.int
-    START_TIME_FIELD_NUMBER: builtins.int
-    END_TIME_FIELD_NUMBER: builtins.int
-    ERROR_CODE_FIELD_NUMBER: builtins.int
-    ERROR_MESSAGE_FIELD_NUMBER: builtins.int
-    USAGE_FIELD_NUMBER: builtins.int
-    RESUME_JSON_FIELD_NUMBER: builtins.int
-    OMITTED_MESSAGES_FIELD_NUMBER: builtins.int
-    run_id: builtins.str
-    status: global___RunStatus.ValueType
-    parent_run_id: builtins.str
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    PARENT_RUN_ID_FIELD_NUMBER: _builtins.int
+    SIBLING_RUN_IDS_FIELD_NUMBER: _builtins.int
+    SIBLING_COUNT_FIELD_NUMBER: _builtins.int
+    SIBLING_INDEX_FIELD_NUMBER: _builtins.int
+    ROLLED_BACK_FIELD_NUMBER: _builtins.int
+    IMPORTED_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
+    ERROR_CODE_FIELD_NUMBER: _builtins.int
+    ERROR_MESSAGE_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    RESUME_JSON_FIELD_NUMBER: _builtins.int
+    OMITTED_MESSAGES_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    status: Global___RunStatus.ValueType
+    parent_run_id: _builtins.str
     """The run that this one follows. Empty for the first of a branch from the very start."""
-    sibling_count: builtins.int
+    sibling_count: _builtins.int
     """How many runs have the same parent, this one included."""
-    sibling_index: builtins.int
+    sibling_index: _builtins.int
     """How many of those are older than this one."""
-    rolled_back: builtins.bool
+    rolled_back: _builtins.bool
     """Whether the run is off the current branch."""
-    imported: builtins.bool
+    imported: _builtins.bool
     """Whether the run only holds messages that a caller brought, with no call of the agent."""
-    error_code: builtins.str
+    error_code: _builtins.str
     """Why a failed run failed."""
-    error_message: builtins.str
-    resume_json: builtins.str
+    error_message: _builtins.str
+    resume_json: _builtins.str
     """The answers that the run began with: a list of resume entries, or LangGraph's resume value."""
-    omitted_messages: builtins.int
+    omitted_messages: _builtins.int
     """How many earlier messages the agent was not sent, because of `--context-kib` or another
     limit on its input. An agent with a memory may still have them.
     """
-    @property
-    def sibling_run_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def sibling_run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The runs with the same parent, this one included, oldest first. More than one is a fork:
         pass any of them to `SwitchBranch`. Of more than 50, these are the 50 around this one.
         """
 
-    @property
-    def start_time(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
-    @property
-    def end_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
         """Absent while the run is live."""
 
-    @property
-    def usage(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[threadkeep.v1.messages_pb2.TokenUsage]: ...
+    @_builtins.property
+    def usage(self) -> _containers.RepeatedCompositeFieldContainer[_messages_pb2.TokenUsage]: ...
     def __init__(
         self,
         *,
-        run_id: builtins.str = ...,
-        status: global___RunStatus.ValueType = ...,
-        parent_run_id: builtins.str = ...,
-        sibling_run_ids: collections.abc.Iterable[builtins.str] | None = ...,
-        sibling_count: builtins.int = ...,
-        sibling_index: builtins.int = ...,
-        rolled_back: builtins.bool = ...,
-        imported: builtins.bool = ...,
-        start_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        end_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        error_code: builtins.str = ...,
-        error_message: builtins.str = ...,
-        usage: collections.abc.Iterable[threadkeep.v1.messages_pb2.TokenUsage] | None = ...,
-        resume_json: builtins.str | None = ...,
-        omitted_messages: builtins.int = ...,
+        run_id: _builtins.str = ...,
+        status: Global___RunStatus.ValueType = ...,
+        parent_run_id: _builtins.str = ...,
+        sibling_run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        sibling_count: _builtins.int = ...,
+        sibling_index: _builtins.int = ...,
+        rolled_back: _builtins.bool = ...,
+        imported: _builtins.bool = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
+        error_code: _builtins.str = ...,
+        error_message: _builtins.str = ...,
+        usage: _abc.Iterable[_messages_pb2.TokenUsage] | None = ...,
+        resume_json: _builtins.str | None = ...,
+        omitted_messages: _builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_resume_json", b"_resume_json", "end_time", b"end_time", "resume_json", b"resume_json", "start_time", b"start_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_resume_json", b"_resume_json", "end_time", b"end_time", "error_code", b"error_code", "error_message", b"error_message", "imported", b"imported", "omitted_messages", b"omitted_messages", "parent_run_id", b"parent_run_id", "resume_json", b"resume_json", "rolled_back", b"rolled_back", "run_id", b"run_id", "sibling_count", b"sibling_count", "sibling_index", b"sibling_index", "sibling_run_ids", b"sibling_run_ids", "start_time", b"start_time", "status", b"status", "usage", b"usage"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_resume_json", b"_resume_json"]) -> typing.Literal["resume_json"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_resume_json", b"_resume_json", "end_time", b"end_time", "resume_json", b"resume_json", "start_time", b"start_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_resume_json", b"_resume_json", "end_time", b"end_time", "error_code", b"error_code", "error_message", b"error_message", "imported", b"imported", "omitted_messages", b"omitted_messages", "parent_run_id", b"parent_run_id", "resume_json", b"resume_json", "rolled_back", b"rolled_back", "run_id", b"run_id", "sibling_count", b"sibling_count", "sibling_index", b"sibling_index", "sibling_run_ids", b"sibling_run_ids", "start_time", b"start_time", "status", b"status", "usage", b"usage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__resume_json: _TypeAlias = _typing.Literal["resume_json"]  # noqa: Y015
+    _WhichOneofArgType__resume_json: _TypeAlias = _typing.Literal["_resume_json", b"_resume_json"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__resume_json) -> _WhichOneofReturnType__resume_json | None: ...
 
-global___Run = Run
+Global___Run: _TypeAlias = Run  # noqa: Y015
 
-@typing.final
-class QueueItem(google.protobuf.message.Message):
+@_typing.final
+class QueueItem(_message.Message):
     """A message that waits for its turn. It is not history yet."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    TEXT_FIELD_NUMBER: builtins.int
-    INPUT_FIELD_NUMBER: builtins.int
-    TRUNCATED_FIELD_NUMBER: builtins.int
-    CREATE_TIME_FIELD_NUMBER: builtins.int
-    DAMAGED_FIELD_NUMBER: builtins.int
-    id: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    DAMAGED_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     """Becomes the id of the item's run."""
-    text: builtins.str
+    text: _builtins.str
     """The text of its user message."""
-    truncated: builtins.bool
+    truncated: _builtins.bool
     """Set if `input` was left out and `text` cut short, to keep the response within 4 MiB."""
-    damaged: builtins.bool
+    damaged: _builtins.bool
     """Set if its stored request cannot be read. It then has no text and no input, and the queue is
     held when it is next. `EditItem` gives it a new text, and `RemoveItem` removes it.
     """
-    @property
-    def input(self) -> threadkeep.v1.messages_pb2.RunAgentInput:
+    @_builtins.property
+    def input(self) -> _messages_pb2.RunAgentInput:
         """All that the item will send: messages with attachments, tools, context and forwarded props.
         An end user is shown only the user's messages.
         """
 
-    @property
-    def create_time(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
-        text: builtins.str = ...,
-        input: threadkeep.v1.messages_pb2.RunAgentInput | None = ...,
-        truncated: builtins.bool = ...,
-        create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        damaged: builtins.bool = ...,
+        id: _builtins.str = ...,
+        text: _builtins.str = ...,
+        input: _messages_pb2.RunAgentInput | None = ...,
+        truncated: _builtins.bool = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+        damaged: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["create_time", b"create_time", "input", b"input"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["create_time", b"create_time", "damaged", b"damaged", "id", b"id", "input", b"input", "text", b"text", "truncated", b"truncated"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "input", b"input"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "damaged", b"damaged", "id", b"id", "input", b"input", "text", b"text", "truncated", b"truncated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___QueueItem = QueueItem
+Global___QueueItem: _TypeAlias = QueueItem  # noqa: Y015
 
-@typing.final
-class Queue(google.protobuf.message.Message):
+@_typing.final
+class Queue(_message.Message):
     """The items of a thread's queue, next first."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ITEMS_FIELD_NUMBER: builtins.int
-    @property
-    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___QueueItem]: ...
+    ITEMS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___QueueItem]: ...
     def __init__(
         self,
         *,
-        items: collections.abc.Iterable[global___QueueItem] | None = ...,
+        items: _abc.Iterable[Global___QueueItem] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Queue = Queue
+Global___Queue: _TypeAlias = Queue  # noqa: Y015

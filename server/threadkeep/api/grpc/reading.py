@@ -19,7 +19,7 @@ _QUICK_SECONDS = 2
 
 
 async def read_message(
-    context: "grpc.aio.ServicerContext[Any, Any]", visit: Visit, seconds: float
+    context: grpc.aio.ServicerContext[Any, Any], visit: Visit, seconds: float
 ) -> bytes:
     refusal: Error | None = None
 

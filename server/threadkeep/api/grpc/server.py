@@ -87,7 +87,7 @@ def _base_url(settings: Settings, http: Address) -> str:
     return settings.public_url or own
 
 
-def _handler(method: Method, service: Service, base_url: str) -> "grpc.RpcMethodHandler[Any, Any]":
+def _handler(method: Method, service: Service, base_url: str) -> grpc.RpcMethodHandler[Any, Any]:
     """To grpcio each method takes a stream, or it would read the request before anyone is asked."""
 
     async def admit(context: Context) -> tuple[Visit, Encoded, dict[str, str]]:

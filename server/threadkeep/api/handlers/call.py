@@ -38,7 +38,7 @@ class Call(msgspec.Struct, frozen=True):
     @classmethod
     def of(
         cls, service: Service, visit: Visit, request: Any, headers: Mapping[str, str], base_url: str
-    ) -> "Call":
+    ) -> Call:
         has_input = "input" in request.DESCRIPTOR.fields_by_name and request.HasField("input")
         run_input = mapping.to_json(request.input, "input") if has_input else {}
         props = run_input.get("forwardedProps")

@@ -24,7 +24,7 @@ class Patience:
         self.idle: dict[Protocol, float] = {}
         self.unread: dict[Protocol, float] = {}
 
-    def wait(self, connection: "Protocol", among: dict["Protocol", float], seconds: float) -> None:
+    def wait(self, connection: Protocol, among: dict[Protocol, float], seconds: float) -> None:
         """Those with no request need no credential, so they must not take all of our sockets."""
         self.stop_waiting(connection)
         among[connection] = monotonic() + seconds
@@ -32,7 +32,7 @@ class Patience:
             larger = self.heads if len(self.heads) > len(self.idle) else self.idle
             self._drop(next(iter(larger)))
 
-    def stop_waiting(self, connection: "Protocol") -> None:
+    def stop_waiting(self, connection: Protocol) -> None:
         self.heads.pop(connection, None)
         self.idle.pop(connection, None)
 
@@ -50,7 +50,7 @@ class Patience:
                 if self.unread.get(connection, 0) < now:
                     self._drop(connection)
 
-    def _drop(self, connection: "Protocol") -> None:
+    def _drop(self, connection: Protocol) -> None:
         self.stop_waiting(connection)
         connection.transport.abort()
 
@@ -78,7 +78,7 @@ class Protocol(upgrades.Protocol):
             cycle.disconnected = True
             cycle.message_event.set()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._unparsed += len(data)
         super().data_received(data)
         if self._unparsed > limits.HEAD_BYTES and not self.transport.is_closing():

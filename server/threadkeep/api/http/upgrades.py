@@ -16,7 +16,7 @@ class Protocol(shortcut.Protocol):
         super().__init__(*args, **kwargs)
         self._start_parser()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         super().data_received(data)
         while (rest := self._parser.rest) is not None:
             head = self._head_without_offer()
@@ -50,7 +50,7 @@ class Protocol(shortcut.Protocol):
 class _Parser(httptools.HttpRequestParser):
     has_offer = False
     # What came after the head that has the offer.
-    rest: bytes | None = None
+    rest: bytes | memoryview | None = None
 
     def feed_data(self, data: Any) -> None:
         try:

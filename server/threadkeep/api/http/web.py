@@ -31,7 +31,7 @@ _NOT_BUILT = """<!doctype html>
 <meta name="color-scheme" content="light dark">
 <title>Threadkeep</title>
 <h1>Threadkeep is running, without its web chat</h1>
-<p>The chat is built when Threadkeep is installed. That takes Node.js 20.19 or later, with npm.
+<p>The chat is built when Threadkeep is installed. That takes Node.js 26 or later, with npm.
 <p>Install those, and then run <code>make run</code> again, or reinstall from Threadkeep's source:
 <pre>THREADKEEP_BUILD_CHAT=always pip install --force-reinstall --no-deps .</pre>
 <p>The gRPC, SSE and Connect APIs do not need it, and are ready.
