@@ -15,4 +15,4 @@ def signed(user, key=SECRET, algorithm="HS256", headers=None, **claims):
     """The headers of a request by an end user."""
     claims = {"sub": user, "exp": time.time() + 600} | claims
     claims = {name: value for name, value in claims.items() if value is not None}
-    return bearer(jwt.encode(claims, key, algorithm, headers))
+    return bearer(jwt.encode(claims, key and jwt.Key.load(key, algorithm), algorithm, headers))

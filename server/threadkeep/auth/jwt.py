@@ -63,8 +63,7 @@ class Verifier:
         is_aud = settings.jwt_audience_claim == "aud"
         claims = jwt.decode(
             token,
-            key,
-            [algorithm],
+            jwt.Key.load(key, algorithm),
             options={
                 "require": ["exp"],
                 "verify_iat": False,

@@ -55,7 +55,7 @@ class SqliteLink:
         return rows
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, TIMEOUT, isolation_level=None)
+        connection = sqlite3.connect(self._path, timeout=TIMEOUT, isolation_level=None)
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")
         return connection
