@@ -42,4 +42,4 @@ def _empty_log(connection: sqlite3.Connection) -> None:
 
 
 def _connected(path: Path) -> closing[sqlite3.Connection]:
-    return closing(sqlite3.connect(path, _PATIENCE_SECONDS, isolation_level=None))
+    return closing(sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None))
