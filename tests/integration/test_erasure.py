@@ -169,7 +169,7 @@ async def test_files_of_a_run_that_outlived_its_thread_go_too(host, agent, tmp_p
     key = ThreadKey.of("default", "anonymous", "t")
     async with frozen.core.threads.lock(key):  # Holds its ending back.
         await call.finish(ev.end("a"), declaring({"path": "a", "content": SECRET}))
-        await other.core._takeover._take_over(frozen.core.threads.instance)
+        await other.core._takeover._take_over(frozen.core.threads.instance, died_here=False)
         await other.DeleteThread()
         await until(Deletions(other.core.database).notices)
     await stream.rest()

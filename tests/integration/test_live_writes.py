@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -65,9 +66,10 @@ async def test_a_grpc_write_that_does_not_suspend_does_not_hang_its_viewer(keep,
     _, call = await mid_text(keep, agent)
     [method] = [each for each in METHODS if each.name == "Snapshot"]
     request = method.request_type(thread_id="t")
-    context = SimpleNamespace(write=write, invocation_metadata=tuple)
+    read = AsyncMock(return_value=request.SerializeToString())
+    context = SimpleNamespace(read=read, write=write, invocation_metadata=tuple)
     viewer = asyncio.create_task(
-        _handler(method, Service(keep.core), keep.url).unary_stream(request, context)
+        _handler(method, Service(keep.core), keep.url).stream_stream(None, context)
     )
     await until(lambda: events)
     for token in "abc":

@@ -190,7 +190,7 @@ async def test_a_file_is_recorded_without_reading_the_users_other_threads(
         await connection.execute(insert(tables.threads), rows)
     calls = overhear(*database._links)
     await edit(keep, agent, "U1", {"a": b"1"})
-    asked = [query for [query] in calls if "threads.thread_key !=" in str(query.statement)]
+    asked = [q for call in calls for q in call if "threads.thread_key !=" in str(q.statement)]
     assert asked
     for query in asked:
         sql, [values] = query.compile(database.engine.dialect)

@@ -104,7 +104,7 @@ async def test_a_due_item_waits_for_room(host, agent, monkeypatch):
     keep = await host(max_runs=1, queue_delay=0)
     stream, call = await mid_text(keep, agent)
     await keep.enqueue("Q1")
-    dispatch = Gate(monkeypatch, Reading, "requests")
+    dispatch = Gate(monkeypatch, Reading, "request")
     await call.finish(ev.end("a"))
     await stream.rest()
     _, other = await mid_text(keep, agent, threadId="other")

@@ -71,7 +71,8 @@ async def test_a_watcher_is_told_to_go_elsewhere_on_shutdown(keep):
         await watch.rest()
 
 
-async def test_an_idle_watcher_keeps_no_history_in_memory(keep):
+async def test_an_idle_watcher_keeps_no_history_in_memory(host):
+    keep = await host(pool_size=1)  # The driver keeps each connection's last result.
     await keep.say(ev.user("U", "x" * 500_000))
     await keep.messages()
     tracemalloc.start()

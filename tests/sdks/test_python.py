@@ -11,11 +11,9 @@ from google.rpc.status_pb2 import Status
 from grpc import StatusCode
 
 from tests.support.programs import free_port
-from threadkeep.client import Conflict
-from threadkeep.store.database import Unavailable
+from threadkeep.client import Client, Conflict, Unavailable
 from threadkeep.v1 import queue_service_pb2, run_service_pb2
 from threadkeep.v1.events_pb2 import Event
-from threadkeep.views.view import Client
 
 QUEUE = queue_service_pb2.DESCRIPTOR.services_by_name["QueueService"]
 RUNS = run_service_pb2.DESCRIPTOR.services_by_name["RunService"]

@@ -6,6 +6,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 from obstore.store import S3Store
@@ -46,8 +47,11 @@ class MinIo:
         try:
             with build_opener(ProxyHandler({})).open(url):
                 return True
+        except HTTPError as answer:
+            answer.close()
         except OSError:
-            return False
+            pass
+        return False
 
 
 @contextmanager

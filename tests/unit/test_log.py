@@ -93,7 +93,9 @@ def test_joining_after_any_event_changes_nothing(body):
         then = fold_of(events[:seen])
         restated = ev.snapshot(*reopen.messages_to_join(then)) | {NOTE: {"late": [], "edits": []}}
         joiner = Fold(then.state)
-        for event in [restated, *reopen.openers(then), *events[seen:]]:
+        joiner.apply(restated)
+        joiner.view = then.view  # The agent's view is no part of what a viewer is sent.
+        for event in [*reopen.openers(then), *events[seen:]]:
             joiner.apply(event)
         assert held(joiner) == held(run.fold)
 

@@ -74,7 +74,8 @@ async def test_mounted_in_another_application_with_the_demo_agent(visit, tmp_pat
     monkeypatch.setattr(demo, "_SECONDS_PER_WORD", 0)
     keep, port = Threadkeep(Settings(data_dir=tmp_path, shutdown_grace=0)), free_port()
     app = Starlette(routes=[Mount("/chat", keep)], lifespan=keep.lifespan)
-    server = uvicorn.Server(uvicorn.Config(app, port=port, log_config=None, ws="none"))
+    config = uvicorn.Config(app, port=port, log_config=None, ws="none", timeout_graceful_shutdown=1)
+    server = uvicorn.Server(config)
     serving = asyncio.create_task(server.serve())
     try:
         await until(lambda: server.started)

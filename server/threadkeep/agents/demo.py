@@ -10,11 +10,12 @@ from uuid import uuid4
 from cachetools import FIFOCache
 
 from threadkeep.agui.events import CALL, REASONING, TEXT, Event, Json, Stream, text_of
+from threadkeep.model.keys import digest
 
 _SECONDS_PER_WORD = 0.04
 _NOTES = "notes.md"
 # Messages that were answered with a failure, so that trying again works.
-_failed: FIFOCache[str, bool] = FIFOCache(1000)
+_failed: FIFOCache[bytes, bool] = FIFOCache(1000)
 
 
 async def agent(run_input: dict[str, Json]) -> AsyncGenerator[Event]:
@@ -29,7 +30,7 @@ async def agent(run_input: dict[str, Json]) -> AsyncGenerator[Event]:
         finished["outcome"] = {"type": "interrupt", "interrupts": [_question(call_id)]}
     elif asked and "note" in asked[-1].lower():
         events = _take_note(await asyncio.to_thread(_add_note, run_input, asked[-1]))
-    elif asked and "fail" in asked[-1].lower() and _is_first_try(run_input["messages"][-1]["id"]):
+    elif asked and "fail" in asked[-1].lower() and _is_first_try(run_input, asked):
         events = _stream(TEXT, "I am the demo agent, and am about to fail on purpose.")
         finished = {"type": "RUN_ERROR", "message": "A make-believe failure. Try again."}
     else:
@@ -72,10 +73,13 @@ def _answer(asked: list[str]) -> Iterator[Event]:
     )
 
 
-def _is_first_try(message_id: str) -> bool:
-    if not _failed.pop(message_id, False):
-        _failed[message_id] = True
-    return message_id in _failed
+def _is_first_try(run_input: dict[str, Json], asked: list[str]) -> bool:
+    """A retry is a new branch, where the same message has another id."""
+    props = run_input.get("forwardedProps")
+    thread = props.get("threadkeep") if isinstance(props, dict) else None
+    name = digest(json.dumps(thread), *asked)
+    is_first, _failed[name] = name not in _failed, True
+    return is_first
 
 
 def _add_note(run_input: dict[str, Json], text: str) -> str:

@@ -28,6 +28,8 @@ from threadkeep.views.view import Frame, View
 
 # Each holds a part in memory for as long as its reader takes. A user's others wait their turn.
 _DOWNLOADS_AT_ONCE = 32
+# An event counts against a budget only once it is built, so a user's are built few at a time.
+_INLINED_AT_ONCE = 2
 
 
 class Download(NamedTuple):
@@ -46,6 +48,7 @@ class AttachmentReader:
     def __init__(self, store: BlobStore, signer: Signer) -> None:
         self._store, self._signer = store, signer
         self._turns: WeakValueDictionary[bytes, asyncio.Semaphore] = WeakValueDictionary()
+        self._inlining: WeakValueDictionary[bytes, asyncio.Semaphore] = WeakValueDictionary()
 
     async def open(self, thread: str, name: str, query: Mapping[str, str]) -> Download:
         """The attachment at a URL, of which these are the last two segments and the query."""
@@ -80,14 +83,16 @@ class AttachmentReader:
                     yield frame
                 elif view.options.inline:
                     # One at a time, since all of them together may not fit in memory.
-                    for count, event in enumerate(frame.events, 1):
-                        is_end = count == len(frame.events)
-                        yield Frame(
-                            [await self._inline(key, event)],
-                            frame.cursor if is_end else None,
-                            frame.is_fresh and count == 1,
-                            is_last=frame.is_last and is_end,
-                        )
+                    start = 0
+                    for end, event in enumerate(frame.events, 1):
+                        if (is_end := end == len(frame.events)) or has_references(event):
+                            yield Frame(
+                                [*frame.events[start : end - 1], await self._inline(key, event)],
+                                frame.cursor if is_end else None,
+                                frame.is_fresh and not start,
+                                is_last=frame.is_last and is_end,
+                            )
+                            start = end
                 else:
                     base_url = view.transport.base_url
                     frame = replace(
@@ -110,7 +115,8 @@ class AttachmentReader:
         inlined = await held.inlined(encoded)
         if inlined.size > limits.INLINE_EVENT_BYTES:
             raise limits.exceeded("An event with attachments inline", limits.INLINE_EVENT_BYTES)
-        return await inlined.whole()
+        async with self._inlining.setdefault(key.user_key, asyncio.Semaphore(_INLINED_AT_ONCE)):
+            return await inlined.whole()
 
 
 def for_sender(view: View, request: RunRequest) -> View:

@@ -4,8 +4,6 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from threadkeep.agui import codec
 from threadkeep.agui.events import pick
 from threadkeep.auth.policy import Policy
@@ -88,11 +86,13 @@ def _among(number: int, family: list[int]) -> tuple[list[int], int, int]:
 
 def _brief(summary: Summary) -> Summary:
     """Less what a listing leaves out, and may be large."""
-    return replace(
-        summary,
-        standing=Standing(summary.standing.run_id, summary.standing.status),
-        ending=summary.ending and pick(summary.ending, "type", "code", "message", "usage"),
-        forwarded_props=None,
-        messages={},
-        calls={},
+    return Summary(
+        Standing(summary.standing.run_id, summary.standing.status),
+        summary.started_at,
+        summary.ended_at,
+        summary.ending and pick(summary.ending, "type", "code", "message", "usage"),
+        imported=summary.imported,
+        resume=summary.resume,
+        sender=summary.sender,
+        omitted=summary.omitted,
     )
