@@ -6,8 +6,8 @@ from base64 import b64decode, b64encode
 
 from threadkeep.agui.events import Stream
 from threadkeep.api.handlers.call import Call
+from threadkeep.client import Client
 from threadkeep.v1 import file_service_pb2, history_service_pb2, queue_service_pb2, run_service_pb2
-from threadkeep.views.view import Client
 
 MODULES = file_service_pb2, history_service_pb2, queue_service_pb2, run_service_pb2
 MESSAGES = {name: kind for module in MODULES for name, kind in vars(module).items()}

@@ -4,8 +4,8 @@ import sys
 import time
 from uuid import uuid4
 
+from threadkeep.client import Client
 from threadkeep.v1.run_service_pb2 import RunRequest
-from threadkeep.views.view import Client
 
 address, text, rounds = sys.argv[1:]
 with Client(address) as client:

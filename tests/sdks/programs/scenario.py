@@ -4,8 +4,7 @@ import asyncio
 import inspect
 import sys
 
-from threadkeep.client import AsyncClient, NotFound
-from threadkeep.views.view import Client
+from threadkeep.client import AsyncClient, Client, NotFound
 
 
 async def value(result):
