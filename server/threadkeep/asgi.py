@@ -29,9 +29,15 @@ class Threadkeep:
         tasks = Tasks()
         async with open_core(self._settings) as core:
             self._app = create_app(Service(core))
+
+            def on_signal() -> None:
+                if core.registry.is_draining:
+                    core.end_grace()
+                tasks.spawn(core.drain(), "drain")
+
             # A server waits for open streams before it ends the lifespan, and ours end only with
             # the drain. So that has to begin with the signal.
-            with _also_on_exit_signals(lambda: tasks.spawn(core.drain(), "drain")):
+            with _also_on_exit_signals(on_signal):
                 yield
         await tasks.finish()
 

@@ -16,6 +16,7 @@ from threadkeep import logs
 from threadkeep.errors import Error, SetupError
 from threadkeep.limits import MIB
 from threadkeep.settings import Option, Settings, header
+from threadkeep.sidecar.settings import SidecarSettings
 
 
 class _Parsed(click.ParamType[Any]):
@@ -35,11 +36,11 @@ class _Parsed(click.ParamType[Any]):
         return [part for part in re.split(separator, rv) if part.strip()]
 
 
-def _flag(field: dataclasses.Field[Any]) -> click.Option:
+def _flag(field: dataclasses.Field[Any], prefix: str = "THREADKEEP") -> click.Option:
     option: Option = field.metadata[Option]
     name = field.name.replace("_", "-")
     shared: dict[str, Any] = {
-        "envvar": f"THREADKEEP_{field.name.upper()}",
+        "envvar": f"{prefix}_{field.name.upper()}",
         "help": option.help,
         "show_default": True,
     }
@@ -75,7 +76,19 @@ def migrate(**options: Any) -> None:
     _run(_migrate, Settings(**options))
 
 
-def _run(command: Callable[[Settings], Coroutine[Any, Any, None]], settings: Settings) -> None:
+@main.command(params=[_flag(f, "THREADKEEP_SIDECAR") for f in dataclasses.fields(SidecarSettings)])
+def sidecar(**options: Any) -> None:
+    """Hold an agent's connections, so that its runs outlive any instance of the server.
+
+    Each --some-flag is also read from THREADKEEP_SIDECAR_SOME_FLAG.
+    """
+    _allow_many_connections()
+    _run(_relay_until_signalled, SidecarSettings(**options))
+
+
+def _run[S: Settings | SidecarSettings](
+    command: Callable[[S], Coroutine[Any, Any, None]], settings: S
+) -> None:
     logs.configure(settings.log_level, as_json=settings.log_format == "json")
     try:
         uvloop.run(command(settings))
@@ -93,10 +106,8 @@ async def _migrate(settings: Settings) -> None:
 async def _serve_until_signalled(settings: Settings) -> None:
     from threadkeep.serve import serve  # Most of a second, which --help need not wait for.
 
-    stop = asyncio.Event()
     async with serve(settings) as instance:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        stop = _on_signals(again=instance.core.end_grace)
         # Start-up's objects live for good. Scanning them would pause every run's tokens.
         gc.freeze()
         gc.set_threshold(20_000)  # Runs leave no cycles, so there is little to collect.
@@ -106,6 +117,26 @@ async def _serve_until_signalled(settings: Settings) -> None:
             f"Threadkeep is ready: {scheme}://{instance.http}{base}/ and gRPC at {instance.grpc}"
         )
         await stop.wait()
+
+
+async def _relay_until_signalled(settings: SidecarSettings) -> None:
+    from threadkeep.sidecar.server import serve_sidecar
+
+    async with serve_sidecar(settings) as sidecar:
+        stop = _on_signals(again=sidecar.runs.give_up_all)
+        gc.freeze()
+        click.echo(f"The sidecar is ready: http://{sidecar.address}/")
+        await stop.wait()
+
+
+def _on_signals(again: Callable[[], None]) -> asyncio.Event:
+    """The first signal to stop sets the event, and any other calls `again`."""
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(
+            number, lambda: again() if stop.is_set() else stop.set()
+        )
+    return stop
 
 
 def _keep_freed_memory() -> None:

@@ -43,6 +43,7 @@ class Reason(Enum):
     HISTORY_DAMAGED = auto()
     REQUEST_TIMEOUT = auto()
     RESOLVER_FAILED = auto()
+    NO_AGENT = auto()
     INTERNAL = auto()
 
     AGENT_UNREACHABLE = auto()
@@ -86,6 +87,7 @@ _STATUSES = {
     Reason.ITEM_HELD: ("ABORTED", 409),
     Reason.ITEM_REMOVED: ("ABORTED", 409),
     Reason.QUEUE_FULL: ("RESOURCE_EXHAUSTED", 429),
+    Reason.NO_AGENT: ("FAILED_PRECONDITION", 409),
     Reason.NO_ROLLBACK: ("FAILED_PRECONDITION", 409),
     Reason.STORAGE_UNAVAILABLE: ("UNAVAILABLE", 503),
     Reason.SHUTTING_DOWN: ("UNAVAILABLE", 503),

@@ -23,6 +23,9 @@ class Metrics:
         endings = Counter(
             "threadkeep_endings", "Runs that were ended here.", ["status"], registry=registry
         )
+        self.handovers = Counter(
+            "threadkeep_handovers", "Live runs that were resumed here.", registry=registry
+        )
         failures = Counter(
             "threadkeep_task_failures",
             "Background work that failed, and is tried again.",

@@ -177,15 +177,20 @@ class Settings:
 
     agent: Sequence[Any] = repeated(
         "An AG-UI URL, or module:attribute of an async generator function. "
-        "app=TARGET serves one app. Without any, the demo agent."
+        "'none' if runs come only through RecordRun. app=TARGET serves one app. "
+        "Without any, the demo agent."
     )
     app: str = option("The app of a request that names none.", "default")
     agent_header: Sequence[Header | tuple[str, str]] = repeated(
         "'Name: value' to send to all agents, or 'app=Name: value' to send to one app's.", header
     )
     forward_header: Sequence[str] = repeated(
-        "A request header to pass on to agents, besides those of tracing. Never stored.",
-        header_name,
+        "A request header to pass on to agents, besides those of tracing.", header_name
+    )
+    seal_key: Sequence[str] = repeated(
+        "Encrypts the forwarded headers of queued messages, so that any instance can send those. "
+        "The first is used, and the others can still be read.",
+        secret(32),
     )
     context_messages: int = option(
         "The most user and assistant text messages that an agent is shown. 0 is all.", "0", count
@@ -202,6 +207,11 @@ class Settings:
     run_timeout: float = option("A run that takes longer fails. 0 is never.", "1h", duration)
     idle_timeout: float = option(
         "A run whose agent is silent for longer fails. 0 is never.", "10m", duration
+    )
+    reattach_timeout: float = option(
+        "How long a run that has lost its sidecar or recorder waits for it.",
+        "60s",
+        positive(duration),
     )
     keep_raw: bool = option(
         "Pass on and store RAW events and rawEvent, which may hold system prompts.", False
@@ -284,7 +294,12 @@ class Settings:
     )
 
     log_format: str = option("text, or json for one object a line.", "text", one_of("text", "json"))
-    shutdown_grace: float = option("How long live runs may go on after SIGTERM.", "8s", duration)
+    shutdown_grace: float | None = option(
+        "How long live runs may go on after SIGTERM. Without it, until they end if there are "
+        "other instances, and 8s if not.",
+        None,
+        duration,
+    )
     log_level: str = option(
         "debug, info, warning or error.", "info", one_of("debug", "info", "warning", "error")
     )

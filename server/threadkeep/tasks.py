@@ -33,8 +33,8 @@ class Tasks:
         await done.wait()
         return task.result()
 
-    async def wait(self, patience: float) -> None:
-        """Wait until there are no tasks, for at most some seconds."""
+    async def wait(self, patience: float | None) -> None:
+        """Wait until there are no tasks, for at most some seconds if they are given."""
         with suppress(TimeoutError):
             async with asyncio.timeout(patience):
                 while self._tasks:

@@ -3,6 +3,8 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from typing import Protocol
 
+from threadkeep.agents.tether import Tether
+
 # Something to call and await before any more is handed on.
 Pause = Callable[[], Awaitable[None]]
 # Takes the JSON of the events that are ready, or an empty list as a sign of life.
@@ -26,11 +28,22 @@ class Streamed(Protocol):
 RunInput = bytes | Streamed
 
 
-class Agent(Protocol):
-    async def run(self, run_input: RunInput, headers: Mapping[str, str], hear: Hear) -> None:
-        """Raises `Error` if the agent cannot be heard, or what `hear` raised.
+class Source(Protocol):
+    """Where a run's events come from."""
 
-        Cancelling it halts the agent.
+    async def run(
+        self, run_input: RunInput, headers: Mapping[str, str], hear: Hear, tether: Tether | None
+    ) -> None:
+        """Raises `Error` if the agent cannot be heard, `Detached`, or what `hear` raised.
+
+        Cancelling it halts the agent, unless the tether has been cut.
         """
+
+
+class Agent(Source, Protocol):
+    # As of its latest answer, or None before the first.
+    is_sidecar: bool | None
+
+    async def ask_if_sidecar(self) -> bool: ...
 
     async def close(self) -> None: ...

@@ -2,16 +2,19 @@
 
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 
 import aiohttp
 from yarl import URL
 
-from threadkeep.agents import Hear, RunInput
+from threadkeep.agents import Hear, RunInput, sidecar_protocol
 from threadkeep.agents.pacing import Pacer
 from threadkeep.agents.pump import Pump
 from threadkeep.agents.refusals import log_refusal
 from threadkeep.agents.retries import NotBegun, seconds_in
+from threadkeep.agents.sidecars import Sidecars
+from threadkeep.agents.tether import Detached, Tether
 from threadkeep.errors import Error, Reason
 from threadkeep.proxies import proxy_for
 
@@ -42,14 +45,44 @@ class HttpAgent:
             headers=_HEADERS,
             proxy=self._proxy,
         )
+        self._sidecars = Sidecars(self._session, url, headers)
+        self.is_sidecar: bool | None = None
 
-    async def run(self, run_input: RunInput, headers: Mapping[str, str], hear: Hear) -> None:
+    async def ask_if_sidecar(self) -> bool:
+        return await self._sidecars.is_there()
+
+    async def run(
+        self, run_input: RunInput, headers: Mapping[str, str], hear: Hear, tether: Tether | None
+    ) -> None:
         try:
-            async with await self._post(run_input, {**headers, **self._headers}) as response:
+            async with self.answer(run_input, headers, tether) as response:
+                if not (tether and tether.is_held):
+                    return await Pump(response, hear, self._pacer).run()
+                try:
+                    await Pump(response, sidecar_protocol.minding_refusal(hear), self._pacer).run()
+                except aiohttp.ClientError:
+                    raise Detached from None
+                except BaseException:
+                    await tether.part()  # Before the drop, which alone would start a handover.
+                    raise
+        except Error as error:
+            if tether and self.is_sidecar and error.reason is Reason.AGENT_BROKE_OFF:
+                raise Detached from None
+            raise
+
+    @asynccontextmanager
+    async def answer(
+        self, run_input: RunInput, headers: Mapping[str, str], tether: Tether | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """The agent's stream of events. Raises `Error` if there is none, or if it breaks off."""
+        headers = {**headers, **self._headers, **(tether.headers if tether else {})}
+        try:
+            async with await self._post(run_input, headers) as response:
+                self._recognise(response, tether)
                 if refusal := _refusal(response):
                     await log_refusal(response, self._passwords())
                     raise refusal
-                await Pump(response, hear, self._pacer).run()
+                yield response
         except _NO_CONNECTION as error:
             cause = f"{' through its proxy' if self._proxy else ''}: {_cause(error)}"
             raise NotBegun(
@@ -63,7 +96,20 @@ class HttpAgent:
             raise Error(Reason.AGENT_BROKE_OFF, "The connection to the agent broke off.") from None
 
     async def close(self) -> None:
+        await self._sidecars.close()
         await self._session.close()
+
+    def _recognise(self, response: aiohttp.ClientResponse, tether: Tether | None) -> None:
+        address = response.headers.get(sidecar_protocol.SIDECAR)
+        if address is not None or response.ok:  # A refusal may come from a gateway.
+            self.is_sidecar = address is not None
+        if tether and address is None and response.ok:
+            tether.is_plain = True
+        elif tether and address is not None and response.status in (200, 409):
+            self._sidecars.hold(tether, address)
+            if response.status == 409:  # It has the run already, and is about to hand it over.
+                raise Detached
+            tether.attach()
 
     def _passwords(self) -> list[str]:
         urls = self._url, self._proxy or URL()

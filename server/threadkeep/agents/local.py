@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from threadkeep.agents import Hear, RunInput
+from threadkeep.agents.tether import Tether
 from threadkeep.agui import codec
 from threadkeep.errors import Error, Reason
 
@@ -20,10 +21,17 @@ AgentFunction = Callable[[dict[str, Any]], AsyncGenerator[dict[str, Any] | BaseM
 
 
 class LocalAgent:
+    is_sidecar: bool | None = False
+
     def __init__(self, function: AgentFunction) -> None:
         self._function = function
 
-    async def run(self, run_input: RunInput, headers: Mapping[str, str], hear: Hear) -> None:
+    async def ask_if_sidecar(self) -> bool:
+        return False
+
+    async def run(
+        self, run_input: RunInput, headers: Mapping[str, str], hear: Hear, tether: Tether | None
+    ) -> None:
         whole = run_input if isinstance(run_input, bytes) else await run_input.whole()
         async with aclosing(self._events(whole)) as events:
             async for event in events:

@@ -22,7 +22,7 @@ class Agents:
     def __init__(
         self, targets: Sequence[str | AgentFunction], headers: Sequence[Header | tuple[str, str]]
     ) -> None:
-        loaded: dict[str | None, URL | AgentFunction] = {}
+        loaded: dict[str | None, URL | AgentFunction | None] = {}
         for target in targets or [demo.agent]:
             named = _NAMED.fullmatch(target) if isinstance(target, str) else None
             app, target = named.groups() if named else (None, target)
@@ -37,23 +37,33 @@ class Agents:
                 # Without the app's name: if the header is mistyped, that could be its secret.
                 raise SetupError("--agent-header: one names an app that no --agent serves")
             loaded[app] = loaded[None]
-        self._agents: dict[str | None, Agent] = {
+        self._agents: dict[str | None, Agent | None] = {
             app: HttpAgent(target, _headers_for(app, given), pacer)
             if isinstance(target, URL)
-            else LocalAgent(target)
+            else target and LocalAgent(target)
             for app, target in loaded.items()
         }
 
+    def find(self, app: str) -> Agent | None:
+        """None for an app whose runs are all recorded. Raises for one that is not served."""
+        if not self.serves(app):
+            advice = f"If it needs none, start the server with --agent {app}=none."
+            raise Error(
+                Reason.APP_NOT_FOUND, f"No agent is configured for the app {app!r}. {advice}"
+            )
+        return self._agents[app if app in self._agents else None]
+
     def get(self, app: str) -> Agent:
-        if agent := self._agents.get(app) or self._agents.get(None):
+        if agent := self.find(app):
             return agent
-        raise Error(Reason.APP_NOT_FOUND, f"No agent is configured for the app {app!r}.")
+        message = f"The app {app!r} has no agent to call. A backend starts its runs with RecordRun."
+        raise Error(Reason.NO_AGENT, message)
 
     def serves(self, app: str) -> bool:
         return app in self._agents or None in self._agents
 
     async def close(self) -> None:
-        for agent in self._agents.values():
+        for agent in filter(None, self._agents.values()):
             await agent.close()
 
 
@@ -62,7 +72,9 @@ def _headers_for(app: str | None, headers: list[Header]) -> dict[str, str]:
     return {h.name.lower(): h.value for whose in (None, app) for h in headers if h.app == whose}
 
 
-def _load(target: str) -> URL | AgentFunction:
+def _load(target: str) -> URL | AgentFunction | None:
+    if target.lower() == "none":
+        return None
     if IMPORT_PATH.fullmatch(target):
         function: AgentFunction = load_object(target, "--agent")
         if not callable(function):
@@ -73,5 +85,5 @@ def _load(target: str) -> URL | AgentFunction:
     except ValueError:
         url = URL()
     if url.scheme not in ("http", "https") or not url.host:
-        raise SetupError("--agent: expected http://host:port/path or module:attribute")
+        raise SetupError("--agent: expected http://host:port/path, module:attribute or none")
     return url

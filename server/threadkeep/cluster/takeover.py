@@ -3,7 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from functools import partial
+from time import monotonic
 
 from threadkeep.cluster.heartbeat import BEAT_SECONDS, Heartbeat
 from threadkeep.errors import Error
@@ -11,6 +13,7 @@ from threadkeep.model.keys import ThreadKey
 from threadkeep.runs.recovery import Recovery
 from threadkeep.runs.registry import Registry
 from threadkeep.runs.remote_runs import RemoteRuns
+from threadkeep.store.database import Unavailable
 from threadkeep.store.instances import Instances
 from threadkeep.store.spool import Spool, Spooled
 from threadkeep.supervisor import Supervisor
@@ -37,6 +40,7 @@ class Takeover:
         spool: Spool,
         supervisor: Supervisor,
         serves: Callable[[str], bool],
+        reattach_timeout: float,
     ) -> None:
         """Threads of apps that this instance does not serve are left for those that do."""
         self._threads, self._registry, self._recovery = threads, registry, recovery
@@ -45,6 +49,7 @@ class Takeover:
         # By owner. Rounds do not wait for these, as one locked thread can make them long.
         self._under_way: dict[str, asyncio.Task[None]] = {}
         self._me, self._my_beats, self._my_failures = threads.instance, 0, 0
+        self._connected_at, self._patience = monotonic(), reattach_timeout / 2
         # Each peer's last count of beats, and for how many rounds it has stood still.
         self._seen: dict[str, tuple[int, int]] = {}
 
@@ -58,10 +63,16 @@ class Takeover:
         """Apart from the heartbeat, which a long takeover must not hold up."""
         while True:
             await asyncio.sleep(BEAT_SECONDS)
+            self._let_go_if_cut_off()
             try:
                 await self.look_around()
             except Error:
                 self._seen.clear()
+
+    async def has_peers(self) -> bool:
+        with suppress(Error, TimeoutError):
+            await asyncio.wait_for(self.look_around(), BEAT_SECONDS)
+        return self._remote_runs.has_peers
 
     async def look_around(self) -> None:
         for peer in self._spool.abandoned():
@@ -80,12 +91,22 @@ class Takeover:
         if self._threads.is_in_doubt:
             self._begin(self._me, self._check_own_threads)
 
+    def _let_go_if_cut_off(self) -> None:
+        """A peer that has the database may have adopted our runs, and would soon fail them."""
+        if self._heartbeat.is_connected:
+            self._connected_at = monotonic()
+        elif self._remote_runs.has_peers and monotonic() - self._connected_at > self._patience:
+            for live in self._registry.live.values():
+                if live.tether.can_resume:
+                    live.let_go(Unavailable())
+
     def _begin(self, owner: str, work: Callable[[], Awaitable[None]]) -> None:
         async def contained() -> None:
             with self._supervisor.containing("takeover"):
                 await work()
 
-        if owner not in self._under_way:
+        is_wanted = owner == self._me or not self._registry.is_draining
+        if is_wanted and owner not in self._under_way:
             task = self._under_way[owner] = self._supervisor.spawn(contained(), "takeover")
             task.add_done_callback(lambda _: self._under_way.pop(owner))
 

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from threadkeep import clock, limits
 from threadkeep.agui import codec
 from threadkeep.agui.events import NOTE, Json, Message, omit
 from threadkeep.auth.caller import Caller
+from threadkeep.auth.forwarding import SEALED, Forwarding
 from threadkeep.commands.attaching import Attaching
 from threadkeep.commands.dispatch import Dispatcher, damaged_item
 from threadkeep.errors import Error, Reason, invalid
@@ -32,8 +34,9 @@ class Queues:
         feeds: Feeds,
         dispatcher: Dispatcher,
         attaching: Attaching,
+        forwarding: Forwarding,
     ) -> None:
-        self._threads, self._registry = threads, registry
+        self._threads, self._registry, self._forwarding = threads, registry, forwarding
         self._feeds, self._dispatcher, self._attaching = feeds, dispatcher, attaching
 
     async def add(
@@ -50,11 +53,12 @@ class Queues:
         if plan.statement:
             kept[NOTE] = msgspec.to_builtins(plan.statement)
         await self._attaching.keep(reading, request.attached, kept)
-        item = _store(change, request.run_id, kept, time, request.sender)
+        item = self._store_from(request.caller, change, request.run_id, kept, time)
         change.thread = transitions.enqueue(thread, item)
+        if not thread.is_busy and (obstacle := self._dispatcher.lack_of_agent(reading.key)):
+            change.thread = transitions.hold(change.thread, obstacle)
         if urgent:
             change.thread = transitions.hurry(change.thread, item, time)
-        self._dispatcher.keep_headers(reading.key, item.id, request.caller.headers)
         await self._threads.commit(change)
         reading.advance(change)
         return Queued.shown(item, kept, request.caller.policy)
@@ -66,17 +70,21 @@ class Queues:
         requests: dict[int, dict[str, Json]] = {}
 
         async def decide(reading: Reading) -> Change:
-            item, sender = await _find(reading, item_id), caller.policy.sender
+            item, stored = await find_item(reading, item_id), None
             if not isinstance(edit, str):
                 request = _to_keep(edit, await self._new_messages(reading, item, edit))
                 await self._attaching.keep(reading, edit.attached, request)
             elif stored := await reading.request(item):
-                request, sender = _with_text(stored, edit), item.sender
+                request = _with_text(stored, edit)
             else:  # It was damaged, and starts anew.
                 blank = {"id": item.message_ids[-1], "role": "user", "content": ""}
                 request = _with_text({"messages": [blank]}, edit)
             change = Change(key, reading.thread, old_items=[item.number])
-            edited = _store(change, item.id, request, item.created_at, sender)
+            if stored:  # It is still the request of whoever sent it, with their headers.
+                edited = _store(change, item.id, request, item.created_at, item.sender)
+                edited = replace(edited, headers=item.headers)
+            else:
+                edited = self._store_from(caller, change, item.id, request, item.created_at)
             requests[edited.number] = request
             change.thread = transitions.edit_item(reading.thread, item, edited)
             return change
@@ -91,31 +99,51 @@ class Queues:
 
     async def move(self, key: ThreadKey, item_id: str, index: int, request_id: str) -> None:
         async def decide(reading: Reading) -> Change:
-            item = await _find(reading, item_id)
+            item = await find_item(reading, item_id)
             return Change(key, transitions.move_item(reading.thread, item, index))
 
         await self._threads.change(key, decide, receipt("move", request_id))
 
     async def remove(self, key: ThreadKey, item_id: str, request_id: str) -> None:
+        removed: list[Item] = []
+
         async def decide(reading: Reading) -> Change:
-            item = await _find(reading, item_id)
+            item = await find_item(reading, item_id)
             thread = transitions.remove_item(reading.thread, item)
+            removed.append(item)
             return Change(key, thread, old_items=[item.number])
 
         await self._threads.change(key, decide, receipt("remove", request_id))
-        self._dispatcher.drop_headers(key, item_id)
+        for item in removed:
+            self._forwarding.forget(key, item)
 
     async def send_now(self, caller: Caller, key: ThreadKey, item_id: str, request_id: str) -> None:
         async def decide(reading: Reading) -> Change:
-            item = await _find(reading, item_id)
+            item = await find_item(reading, item_id)
             if await reading.request(item) is None:
                 raise damaged_item(item)
+            self._dispatcher.require_agent(key)
+            if caller.policy.is_trusted or item.sender == caller.policy.sender:
+                self._forwarding.remember(key, item, caller.headers)
             if not reading.thread.live:
                 self._registry.check_room(key, caller.policy)
             return Change(key, transitions.hurry(reading.thread, item, clock.now()))
 
         thread = await self._threads.change(key, decide, receipt("send now", request_id))
         await self._dispatcher.make_way(key, thread, item_id)
+
+    def _store_from(
+        self, caller: Caller, change: Change, item_id: str, request: dict[str, Json], time: int
+    ) -> Item:
+        """Store a request with what can be kept of its caller's headers."""
+        forwarding, headers = self._forwarding, caller.headers
+        if sealed := forwarding.seal(change.key, item_id, headers):
+            request = request | {SEALED: sealed}
+        item = _store(change, item_id, request, time, caller.policy.sender)
+        item = replace(item, headers=forwarding.required(headers))
+        forwarding.forget(change.key, item)
+        forwarding.remember(change.key, item, headers)
+        return item
 
     async def _new_messages(self, reading: Reading, item: Item, edit: RunRequest) -> list[Message]:
         queue, index = reading.thread.queue, await reading.index()
@@ -136,7 +164,7 @@ class Queues:
         return messages
 
 
-async def _find(reading: Reading, item_id: str) -> Item:
+async def find_item(reading: Reading, item_id: str) -> Item:
     if item := reading.thread.queue.find(item_id):
         return item
     if await reading.find_run(item_id):
@@ -146,7 +174,7 @@ async def _find(reading: Reading, item_id: str) -> Item:
 
 def _to_keep(request: RunRequest, messages: Sequence[Message]) -> dict[str, Json]:
     """A queued request is behind by the time that it runs, so its state does not count."""
-    return omit(request.rest, "state", "resume", NOTE) | {"messages": messages}
+    return omit(request.rest, "state", "resume", NOTE, SEALED) | {"messages": messages}
 
 
 def _store(

@@ -60,7 +60,8 @@ class Sending:
     async def send(self, request: RunRequest) -> Sent:
         """Returns once the request is stored. The run goes on whether or not it is streamed."""
         key = request.key
-        self._agents.get(key.app)
+        # An app with no agent only queues, for a backend to answer.
+        has_agent = self._agents.find(key.app) is not None
 
         async def act(reading: Reading) -> Sent:
             thread, live = reading.thread, await self._feeds.peek(reading)
@@ -70,16 +71,19 @@ class Sending:
             await self._quota.check(request.caller, key)
             self._pace.check(request.caller)
             is_waiting = bool(thread.standing and thread.standing.status == "waiting")
-            must_queue = is_waiting and not plan.answers and request.if_busy == "enqueue"
+            cannot_run = not has_agent or (is_waiting and not plan.answers)
+            must_queue = cannot_run and request.if_busy == "enqueue"
+            if not (must_queue and plan.can_queue):
+                self._agents.get(key.app)
             if plan.can_queue and (must_queue or (thread.is_busy and request.if_busy != "reject")):
                 is_urgent = request.if_busy == "interrupt"
                 queued = await self._queues.add(reading, request, plan, urgent=is_urgent)
                 self._pace.count(request.caller)
                 return Sent(request.run_id, reading, queued=queued)
             if thread.is_busy:
-                raise Busy if request.if_busy == "interrupt" else _busy(reading)
+                raise Busy if request.if_busy == "interrupt" else busy(reading)
             await self._attaching.keep(reading, request.attached, [plan.messages, plan.state])
-            feed = await self._starter.start(reading, request, plan)
+            feed = (await self._starter.start(reading, request, plan)).feed
             self._pace.count(request.caller)
             return Sent(request.run_id, reading, Tap(feed, 0, request.caller.policy), plan.is_stale)
 
@@ -108,6 +112,6 @@ class Sending:
         return await self._threads.command(request.key, find)
 
 
-def _busy(reading: Reading) -> Error:
+def busy(reading: Reading) -> Error:
     what = "has a live run" if reading.thread.live else "is about to send a queued message"
     return Error(Reason.THREAD_BUSY, f"The thread {what}. Use if_busy to enqueue or interrupt.")

@@ -10,6 +10,7 @@ from threadkeep.agui.fold import Fold
 from threadkeep.errors import Error
 from threadkeep.files import ledger, moves
 from threadkeep.files.access import Access, reaching
+from threadkeep.files.baseline import MOST_FILES, Baseline
 from threadkeep.files.declared import declared_files
 from threadkeep.files.ledger import Files
 from threadkeep.files.shadow import Hold
@@ -36,25 +37,49 @@ class Tracker:
         self._seen: Edits = {}
         self._is_unseen = False
         self._recorded: Edits | None = None
+        # Earlier contents from the run's first owner, by hash.
+        self._inherited: dict[str, bytes] = {}
+
+    async def baseline(self) -> Baseline | None:
+        """After `begin`: what the run's next owner needs."""
+        if self._before is None or len(self._before) > MOST_FILES:
+            return None
+        return await Baseline.of(self._identity, self._path, self._before, self._contents)
+
+    def inherit(self, baseline: Baseline | None, *, has_begun: bool) -> None:
+        """Go on from another owner's `begin`. Without its baseline, not all edits can be seen."""
+        if baseline:
+            self._identity, self._path = baseline.identity, baseline.path
+            self._before, self._inherited = baseline.files, baseline.contents
+        else:
+            self._is_unseen = has_begun and self._access.has_workspace
+
+    async def catch_up(self) -> None:
+        """Keep the contents that the baseline had no room for, before the run changes those too."""
+        if self._before is not None:
+            with suppress(Error), reaching():
+                if folder := await self._access.open(self._key):
+                    await self._hold().refresh(folder)
 
     async def begin(self, thread: Thread) -> str | None:
         """Note the workspace's files, and return its path for the agent."""
+        if self._before is not None:
+            return self._path
         with reaching():
             if not (folder := await self._access.open(self._key)):
                 return None
-            self._shadow = self._held.enter_context(self._access.shadows.hold(self._key.user_key))
-            found = await self._shadow.refresh(folder)
+            found = await self._hold().refresh(folder)
             if folder.identity != thread.workspace and thread.has_files:
                 blobs = self._access.blobs(self._key, thread)
                 stored = ledger.files_at(await blobs.edits(), thread.tree.branch(thread.head))
                 missing = {p: Edit(None, v) for p, v in stored.items() if v.hash and p not in found}
                 await moves.apply(folder, blobs, missing)
-                found = await self._shadow.refresh(folder)
+                found = await self._hold().refresh(folder)
         self._identity, self._path, self._before = folder.identity, folder.path, found
         return folder.path
 
     async def end(self) -> None:
-        if self._before is None or self._shadow is None:
+        if self._before is None:
             return
         before = self._before
         try:
@@ -64,7 +89,7 @@ class Tracker:
                     # In a workspace that was replaced meanwhile, nothing is the agent's deletion.
                     if folder is None or folder.identity != self._identity:
                         return
-                    after = await self._shadow.refresh(folder)
+                    after = await self._hold().refresh(folder)
         except Error:
             self._is_unseen = True  # The tool results still count.
             return
@@ -90,6 +115,11 @@ class Tracker:
 
     def close(self) -> None:
         self._held.close()
+
+    def _hold(self) -> Hold:
+        if self._shadow is None:
+            self._shadow = self._held.enter_context(self._access.shadows.hold(self._key.user_key))
+        return self._shadow
 
     async def _store(self, thread: Thread, fold: Fold) -> Edits:
         declared = versions_declared(self._access, fold, self._path)
@@ -131,6 +161,8 @@ class Tracker:
         return _untracking(edits, lost)
 
     async def _contents(self, path: str, name: str) -> bytes | None:
+        if name in self._inherited:
+            return self._inherited[name]
         with suppress(Error), reaching():
             return await self._shadow.contents(path, name) if self._shadow else None
         return None

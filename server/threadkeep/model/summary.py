@@ -14,6 +14,8 @@ from threadkeep.model.thread import Heard, Sender, Standing, StateTrail, Status
 
 # The failures in which we close the connection to an agent that may still be at work.
 _HANG_UPS = {reason.name for reason in Reason} - {"AGENT_BROKE_OFF", "AGENT_CRASHED"}
+# The note on a stop that came while the run had lost its owner, and with that its newest events.
+LOST = {"lost": True}
 
 
 class Opening(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -38,6 +40,8 @@ class Opening(msgspec.Struct, frozen=True, omit_defaults=True):
     # The ids of the inputs that the agent gets in the user's words. `transcript` reads these too.
     quoted: Sequence[str] = ()
     omitted: int = 0
+    # The handover at which the log was last replaced. Cursors from before that would be wrong.
+    rewritten: int = 0
 
     @classmethod
     def of(cls, fold: Fold) -> Opening:
@@ -84,10 +88,10 @@ def summarise(fold: Fold, user_id: str, ending: Event | None, time: int, end: in
         for message in fold.messages[: fold.inputs]
         if not opening.imported or message["role"] in ("user", *INSTRUCTION_ROLES)
     }
+    standing = _standing(fold, opening, ending, end)
+    is_lost = standing.lost or bool(opening.rewritten)
     return Summary(
-        standing=replace(
-            _standing(fold, opening, ending, end), window=opening.window, heard=opening.heard
-        ),
+        standing=replace(standing, window=opening.window, heard=opening.heard, lost=is_lost),
         started_at=fold.started_at,
         ended_at=time,
         ending=ending,
@@ -149,7 +153,7 @@ def _standing(fold: Fold, opening: Opening, ending: Event | None, end: int) -> S
             left_a_call=bool(open_calls),
             spoils_memory=_spoils_memory(fold, opening, ending),
             hides_removals=fold.hides_removals,
-            lost=ending.get("code") == Reason.INSTANCE_LOST.name,
+            lost=ending.get("code") == Reason.INSTANCE_LOST.name or ending.get(NOTE) == LOST,
         )
 
     named = [name for name in outcome.get("pendingToolCallIds", ()) if name in open_calls]

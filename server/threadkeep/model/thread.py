@@ -15,6 +15,9 @@ Phase = Literal["idle", "held", "due", "live", "stopping"]
 # Who made a request. Older records do not say.
 Sender = Literal["backend", "end user", ""]
 
+# An owner that is no instance, so that the first one to look around takes over.
+NOBODY = "0" * 32
+
 
 class Heard(msgspec.Struct, frozen=True, omit_defaults=True):
     """What the agent's memory has been sent of a branch. Numbers are those of runs."""
@@ -89,6 +92,8 @@ class Item(msgspec.Struct, frozen=True, array_like=True):
     message_ids: Sequence[str]
     created_at: int
     sender: Sender = ""
+    # The names of the forwarded headers that it came with, and must not run without.
+    headers: Sequence[str] = ()
 
 
 def id_bytes(items: Sequence[Item]) -> int:
@@ -103,6 +108,8 @@ class Queue(msgspec.Struct, frozen=True, omit_defaults=True):
     urgent: str | None = None
     # The latest items to be removed or edited, so that a client's resending cannot revive them.
     dropped: Sequence[Item] = ()
+    # Why the next item could not be sent, if that is what holds the queue.
+    obstacle: str = ""
 
     @property
     def next_item(self) -> Item:
@@ -110,6 +117,28 @@ class Queue(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def find(self, item_id: str | None) -> Item | None:
         return next((item for item in self.items if item.id == item_id), None)
+
+
+class Resumable(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What another instance needs, besides the log, to go on with a live run."""
+
+    # Who holds its events. It is unknown if its instance had yet to hear from the agent.
+    source: Literal["sidecar", "backend", "unknown"]
+    # The window of the run before, from which its own was cut.
+    window: Window = Window()
+    has_private_input: bool = False
+    # Whether it does nothing but answer what its parent waits for.
+    only_answers: bool = False
+    # The receipt of the backend that started it.
+    recorder: str = ""
+    # Rows in `items`: the rest of its request, until that is known to have reached the sidecar,
+    # and the workspace's files as they were before it.
+    unsent: int | None = None
+    baseline: int | None = None
+
+    @property
+    def rows(self) -> list[int]:
+        return [number for number in (self.unsent, self.baseline) if number]
 
 
 class Thread(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -129,6 +158,10 @@ class Thread(msgspec.Struct, frozen=True, omit_defaults=True):
     # The instance that has the live run, the due item, or the restoring or erasing to do.
     owner: str | None = None
     stopping: bool = False
+    # Set while a run is live that can outlive its owner.
+    resumable: Resumable | None = None
+    # How often a live run has changed owners. A flush from before the latest time is refused.
+    handovers: int = 0
     queue: Queue = Queue()
     # The heads that rollbacks left, and a count of all moves of the head other than by a run.
     undo: Sequence[int] = ()

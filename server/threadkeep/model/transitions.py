@@ -19,7 +19,16 @@ from typing import Concatenate
 from msgspec.structs import replace
 
 from threadkeep.limits import QUEUE_ID_BYTES
-from threadkeep.model.thread import Item, Phase, Queue, Standing, StateTrail, Thread, id_bytes
+from threadkeep.model.thread import (
+    NOBODY,
+    Item,
+    Phase,
+    Queue,
+    Standing,
+    StateTrail,
+    Thread,
+    id_bytes,
+)
 from threadkeep.model.tree import Tree
 
 _AT_REST: set[Phase] = {"idle", "held"}
@@ -32,6 +41,7 @@ _ANY = _NOT_RUNNING | _RUNNING
 _PHASES: dict[str, tuple[set[Phase], set[Phase]]] = {
     "start": (_AT_REST, {"live"}),
     "end": (_RUNNING, _NOT_RUNNING),
+    "hand_over": (_RUNNING, _RUNNING),
     "end_import": ({"live"}, _AT_REST),
     "take_back": (_NOT_RUNNING, _NOT_RUNNING),
     "stop": ({"due", *_RUNNING}, {"held", "stopping"}),
@@ -39,7 +49,7 @@ _PHASES: dict[str, tuple[set[Phase], set[Phase]]] = {
     "release": ({"held", "due"}, {"due"}),
     "enqueue": (_ANY, _WITH_ITEMS),
     "hurry": (_WITH_ITEMS, {"due", "stopping"}),
-    "take_item": ({"due"}, _AT_REST),
+    "take_item": ({"held", "due"}, _AT_REST),
     "edit_item": (_WITH_ITEMS, _WITH_ITEMS),
     "move_item": (_WITH_ITEMS, _WITH_ITEMS),
     "remove_item": (_WITH_ITEMS, _ANY),
@@ -92,6 +102,12 @@ def start(thread: Thread, run_id: str, parent: int, trail: StateTrail, time: int
 
 
 @_transition
+def hand_over(thread: Thread) -> Thread:
+    """Whoever commits this owns the live run, and its last owner can store no more of it."""
+    return replace(thread, owner=None, handovers=thread.handovers + 1)
+
+
+@_transition
 def end(
     thread: Thread,
     standing: Standing,
@@ -131,20 +147,22 @@ def stop(thread: Thread) -> Thread:
 
 
 def _closed(thread: Thread, standing: Standing, trail: StateTrail, time: int) -> Thread:
-    return replace(thread, standing=standing, trail=trail, stopping=False, updated_at=time)
+    return replace(
+        thread, standing=standing, trail=trail, stopping=False, resumable=None, updated_at=time
+    )
 
 
 # The queue
 
 
 @_transition
-def hold(thread: Thread) -> Thread:
-    return _with_queue(thread, due_at=None, urgent=None)
+def hold(thread: Thread, obstacle: str = "") -> Thread:
+    return _with_queue(thread, due_at=None, urgent=None, obstacle=obstacle)
 
 
 @_transition
 def release(thread: Thread, due_at: int) -> Thread:
-    return _with_queue(thread, due_at=due_at)
+    return _with_queue(thread, due_at=due_at, obstacle="")
 
 
 @_transition
@@ -185,6 +203,8 @@ def remove_item(thread: Thread, item: Item) -> Thread:
     others = _others(thread.queue, item)
     if thread.queue.urgent == item.id or not others:
         thread = hold(thread)
+    if thread.queue.items[0].id == item.id:
+        thread = _with_queue(thread, obstacle="")
     return _with_queue(_noting_dropped(thread, item), items=others)
 
 
@@ -241,6 +261,11 @@ def with_receipts(thread: Thread, *receipts: str) -> Thread:
 def disown(thread: Thread) -> Thread:
     """Whoever commits this takes over what its owner left undone."""
     return replace(thread, owner=None)
+
+
+def abandon(thread: Thread) -> Thread:
+    """Leave what is undone to the other instances."""
+    return replace(thread, owner=NOBODY)
 
 
 def next_version(thread: Thread, instance: str, time: int) -> Thread:

@@ -12,8 +12,9 @@ from contextlib import suppress
 from functools import partial
 
 from threadkeep import limits
-from threadkeep.agents import Agent, Hear, Pause, Unfinished
+from threadkeep.agents import Hear, Pause, Source, Unfinished
 from threadkeep.agents.retries import NotBegun
+from threadkeep.agents.tether import Tether
 from threadkeep.agui import codec
 from threadkeep.agui.attachments import (
     LEAST_BASE64,
@@ -29,17 +30,18 @@ from threadkeep.store.database import Unavailable
 
 
 async def run_agent(
-    agent: Agent,
+    agent: Source,
     held: Attachments,
     run_input: bytes,
     headers: Mapping[str, str],
     hear: Hear,
+    tether: Tether | None = None,
     *,
     may_store: bool = True,
 ) -> None:
     detaching = _Detaching(held, hear, may_store=may_store)
     if not has_references(run_input):
-        return await agent.run(run_input, headers, detaching.hear)
+        return await agent.run(run_input, headers, detaching.hear, tether)
     try:
         body = await held.inlined(run_input)
     except Unavailable as outage:
@@ -48,7 +50,7 @@ async def run_agent(
         raise limits.exceeded("The agent's input, with its attachments,", limits.INPUT_BYTES)
     detaching.names |= body.names
     try:
-        return await agent.run(body, headers, detaching.hear)
+        return await agent.run(body, headers, detaching.hear, tether)
     except Error as error:
         if isinstance(body.failure, Unavailable):  # The agent got only a part of its request.
             raise _not_begun(body.failure) from None

@@ -14,6 +14,7 @@ from threadkeep.agui.names import Past
 from threadkeep.agui.transcript import Piece
 from threadkeep.agui.window import Limits, Window, fit
 from threadkeep.model import memory
+from threadkeep.model.summary import Opening
 from threadkeep.model.thread import Heard, Standing, Thread
 from threadkeep.runs.past import past_of, recall
 from threadkeep.runs.request import Plan
@@ -33,6 +34,8 @@ class Briefing:
     past: Past
     # How many runs had to be read.
     reach: int
+    # The window before this run's own cut.
+    uncut: Window
     # The rest is for the run's opening to note.
     window: Window
     heard: Heard
@@ -77,19 +80,46 @@ async def brief(
         reads_last=reads == "last",
         holds_messages=bool(messages_in_state(state)),
     )
-    thread_id = memory.agent_thread_id(thread, heard)
-    bounds = Limits(settings.context_kib * 1024, limits.ATTACHED_BYTES, settings.context_messages)
     # LangGraph would put turns that it has not had after those that it has.
     may_widen = heard.since == number or not messages_in_state(state)
-    window = _window_after(before, bounds, may_widen=may_widen)
-
-    recalled = await recall(reading, plan.parent, window.first, new)
-    placed = instructions.restated(recalled.messages, plan.statement) if plan.statement else None
-    if placed is not None:
-        new[number] = replace(new[number], instructions=placed)
+    window = _window_after(before, _bounds(settings), may_widen=may_widen)
+    if plan.statement:
         recalled = await recall(reading, plan.parent, window.first, new)
-    view = recalled.view(window, heard.since, memory.tag_of(thread_id, heard))
-    window, messages, view.unsent = fit(view, window, bounds, number)
+        placed = instructions.restated(recalled.messages, plan.statement)
+        new[number] = replace(new[number], instructions=placed)
+    return await _compose(
+        reading, thread, plan.parent, new, window, heard, plan.calls_left_open, settings
+    )
+
+
+async def brief_again(
+    reading: Reading, inputs: list[Message], opening: Opening, window: Window, settings: Settings
+) -> Briefing:
+    """The briefing that the live run had, from what was noted of it."""
+    thread, heard = reading.thread, opening.heard
+    assert heard
+    piece = replace(_piece_of(inputs), instructions=opening.instructions, quoted=opening.quoted)
+    new = {thread.head: piece}
+    return await _compose(
+        reading, thread, thread.tip, new, window, heard, opening.open_calls, settings
+    )
+
+
+async def _compose(
+    reading: Reading,
+    thread: Thread,
+    parent: int,
+    new: dict[int, Piece],
+    uncut: Window,
+    heard: Heard,
+    open_calls: Sequence[str],
+    settings: Settings,
+) -> Briefing:
+    number, bounds, reads = max(new), _bounds(settings), settings.reads_of(reading.key.app)
+    thread_id = memory.agent_thread_id(thread, heard)
+    recalled = await recall(reading, parent, uncut.first, new)
+    view = recalled.view(uncut, heard.since, memory.tag_of(thread_id, heard))
+    window, messages, view.unsent = fit(view, uncut, bounds, number)
     view.omitted, omitted = window.omitted, window.omitted + len(view.unsent)
 
     runs = {held.key: held.run for held in view}
@@ -102,7 +132,7 @@ async def brief(
         retold = recap.recap(unheard, recap.CONTEXT_BYTES)
 
     past = await past_of(reading, recalled, view)
-    past.open_calls = frozenset(plan.calls_left_open)
+    past.open_calls = frozenset(open_calls)
     past.has_recap = retold is not None
     messages = context.shown(_less_withheld(view, messages, heard, number), past.open_calls)
     sent = context.with_agents_ids(messages, view)
@@ -114,9 +144,10 @@ async def brief(
         omitted,
         past,
         len(recalled.runs),
+        uncut,
         window,
         heard,
-        placed,
+        new[number].instructions,
         [piece.quoted for piece in new.values()],
     )
 
@@ -128,6 +159,10 @@ def state_to_send(state: Json, window: Window) -> Json:
     if is_copy and window.limits and 0 < window.limits.text_bytes // 4 < len(codec.encode(copy)):
         return state | {"messages": []}
     return state
+
+
+def _bounds(settings: Settings) -> Limits:
+    return Limits(settings.context_kib * 1024, limits.ATTACHED_BYTES, settings.context_messages)
 
 
 def _piece_of(inputs: list[Message]) -> Piece:

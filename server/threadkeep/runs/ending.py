@@ -1,5 +1,7 @@
 """The change that ends a run: its row, its compacted log, its files, and its thread's standing."""
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from threadkeep.agui import codec, patch
@@ -11,12 +13,20 @@ from threadkeep.model import transitions
 from threadkeep.model.facts import RunEnded
 from threadkeep.model.run import Run
 from threadkeep.model.summary import ids_of, summarise
-from threadkeep.model.thread import Standing, StateTrail, Thread
+from threadkeep.model.thread import Standing, StateTrail, Status
 from threadkeep.store import formats
 from threadkeep.store.records import Change, RunRow
 
 # What passing over one run costs a reader of state, as so many bytes of patch.
 _BYTES_PER_RUN = 100
+
+
+class Wait(NamedTuple):
+    """A run that waited, and how the thread stood then."""
+
+    number: int
+    standing: Standing | None
+    trail: StateTrail
 
 
 async def end_run(
@@ -28,9 +38,10 @@ async def end_run(
     *,
     was_stopped: bool,
     queue_delay: float,
-) -> None:
+) -> Status:
     """End the thread's live run, for its owner or for whoever took it over."""
     await tracker.record(change, run.fold)
+    drop_rows_for_successor(change)
     if run.damage:  # The log stays as it is, for each reader to deal with as it was asked to.
         change.logs += formats.dump_log(run.number, [Entry(run.stored_end, time, ending)])
     else:
@@ -48,12 +59,18 @@ async def end_run(
     has_failed = ending["type"] == "RUN_ERROR"
     failure = f"{ending.get('code', 'RUN_ERROR')} {ending['message'][:300]}" if has_failed else ""
     change.facts.append(RunEnded(standing.run_id, standing.status, failure))
+    return standing.status
 
 
-def restore_wait(change: Change, run: Run, waiting: Thread) -> None:
+def drop_rows_for_successor(change: Change) -> None:
+    if resumable := change.thread.resumable:
+        change.old_items += resumable.rows
+
+
+def restore_wait(change: Change, run: Run, waiting: Wait) -> None:
     """Add to the ending of a run whose agent never began: the thread waits as it did before."""
     assert waiting.standing is not None
-    if change.thread.tree.parent(run.number) == waiting.head:
+    if change.thread.tree.parent(run.number) == waiting.number:
         change.thread = transitions.take_back(change.thread, waiting.standing, waiting.trail)
         change.state = change.state and formats.dump(run.state_before)
 

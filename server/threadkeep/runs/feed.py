@@ -8,7 +8,7 @@ from threadkeep.agui import codec
 from threadkeep.agui.events import Event, public
 from threadkeep.agui.legacy import has_parts
 from threadkeep.auth.policy import Policy, is_public
-from threadkeep.errors import Error
+from threadkeep.errors import Error, Reason
 from threadkeep.limits import MIB
 from threadkeep.model.run import Run
 
@@ -24,6 +24,13 @@ _CATCH_UP_ENTRIES = 256
 _VIEWERS_AT_ONCE = 32
 
 
+class Moved(Error):
+    """Dismisses the viewers of a feed that is no longer the run's. Another has the rest."""
+
+    def __init__(self) -> None:
+        super().__init__(Reason.SHUTTING_DOWN, "The run has moved to another instance. Resume it.")
+
+
 class Feed:
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -33,8 +40,10 @@ class Feed:
         # The taps that have something new, in the order in which they came to.
         self.due: deque[Tap] = deque()
         self._is_telling = False
+        self._settled = asyncio.Event()
         if run.has_ended:
             self.ended.set()
+            self._settled.set()
 
     def add(self, event: Event, time: int) -> None:
         self.record(event, time)
@@ -60,6 +69,7 @@ class Feed:
                 tap.push(deliveries if is_for_all or tap.sees_all else [(event, end)], size)
         if run.fold.ending is not None:
             self.ended.set()
+            self._settled.set()
 
     def tell(self) -> None:
         """Serve a few viewers at a time, so that a crowd holds up neither runs nor tokens."""
@@ -85,8 +95,16 @@ class Feed:
     def dismiss(self, error: Error) -> None:
         """Send the viewers away from a run that goes on, so that they resume elsewhere."""
         self.error = error
+        self._settled.set()
         for tap in self.taps:
             tap.wake()
+
+    async def comes_to_end(self) -> bool:
+        """Wait for the run's ending. False if it moves first. Raises any other dismissal."""
+        await self._settled.wait()
+        if self.error and not (self.ended.is_set() or isinstance(self.error, Moved)):
+            raise self.error
+        return self.ended.is_set()
 
 
 class Tap:

@@ -14,8 +14,10 @@ class Feeds:
     def __init__(self, registry: Registry, remote_runs: RemoteRuns) -> None:
         self._registry, self._remote_runs = registry, remote_runs
 
-    def is_local(self, reading: Reading) -> bool:
-        return self._registry.find(reading.key, reading.thread) is not None
+    def is_complete(self, reading: Reading) -> bool:
+        """Whether the live run's feed here has all that any viewer can have seen."""
+        live = self._registry.find(reading.key, reading.thread)
+        return live is not None and not live.is_orphan
 
     @asynccontextmanager
     async def follow(self, reading: Reading) -> AsyncIterator[Feed | None]:

@@ -90,6 +90,11 @@ class Listener:
         """End the run so, unless it has an ending or its agent has given it one."""
         self._decide(self._ended or ending)
 
+    def count_from(self, started_at: int) -> None:
+        """The run began on another instance, and its time limit with it."""
+        self._began = self._loop.time() - (clock.now() - started_at) / 1000
+        self._check_time()
+
     def fail(self, reason: Reason, message: str) -> None:
         self.end(run_error(reason.name, message))
 

@@ -26,14 +26,17 @@ from threadkeep.model import transitions
 from threadkeep.model.keys import ThreadKey, derived_id
 from threadkeep.model.run import Run
 from threadkeep.model.summary import Opening
-from threadkeep.model.thread import Standing
-from threadkeep.runs.briefing import Briefing, brief, state_to_send
+from threadkeep.model.thread import Resumable, Standing
+from threadkeep.runs.briefing import Briefing, brief, brief_again, state_to_send
 from threadkeep.runs.ending import end_import
 from threadkeep.runs.request import Plan, RunRequest
 from threadkeep.settings import Settings
 from threadkeep.store import formats
 from threadkeep.store.records import Change
 from threadkeep.threads.reading import Reading
+
+# An event of ours after a run's opening: the files that starting its branch left as they were.
+FILE_CONFLICTS = "threadkeep.file_conflicts"
 
 _TITLE_LENGTH = 80
 
@@ -46,7 +49,10 @@ class Opened:
     agent_input: dict[str, Json]
     # How many runs the agent's view reaches back.
     reach: int
-    has_private_input: bool
+    # The request less its ids and messages, as far as the agent gets it.
+    rest: dict[str, Json]
+    # What to store for the run's next owner, if it can have one.
+    resumable: Resumable
 
     def encode_input(self, workspace: str | None) -> bytes:
         if isinstance(props := self.agent_input["forwardedProps"], dict):
@@ -86,20 +92,45 @@ async def open_run(
     run = _run(change, inputs, state, opening, time)
     change.logs += formats.dump_log(run.number, run.log.since(0))
 
-    props = rest.get("forwardedProps", {})
-    agent_input = {
+    agent_input, props = _input(key, run, rest, briefing), rest.get("forwardedProps", {})
+    resumable = Resumable(
+        "unknown",
+        briefing.uncut,
+        has_private_input(agent_input, props, request.sender, settings.private_state),
+        only_answers=plan.answers and not plan.can_queue,
+    )
+    rest = omit(rest, "state")
+    return Opened(change, run, briefing.past, agent_input, briefing.reach, rest, resumable)
+
+
+async def reopen_run(
+    reading: Reading, stored: Run, settings: Settings, rest: dict[str, Json] | None = None
+) -> Opened:
+    """The reading's live run as it was opened, before any event of its agent's."""
+    key, resumable, rest = reading.key, reading.thread.resumable, rest or {}
+    assert resumable
+    run = Run(stored.number, stored.state_before)
+    for entry in stored.log.since(0, 2):
+        if not entry.position or entry.event.get("name") == FILE_CONFLICTS:
+            run.record(entry.event, entry.time)
+    inputs = run.fold.opening.get("input", {}).get("messages", [])
+    briefing = await brief_again(reading, inputs, Opening.of(run.fold), resumable.window, settings)
+    change, agent_input = Change(key, reading.thread), _input(key, run, rest, briefing)
+    return Opened(change, run, briefing.past, agent_input, briefing.reach, rest, resumable)
+
+
+def _input(key: ThreadKey, run: Run, rest: dict[str, Json], briefing: Briefing) -> dict[str, Json]:
+    return {
         **NO_TOOLS,
         **rest,
         "threadId": briefing.thread_id,
-        "runId": request.run_id,
+        "runId": run.id,
         "protocolVersion": PROTOCOL_VERSION,
         "messages": briefing.messages,
         "context": recap.in_context(rest.get("context", []), briefing.recap),
         "state": state_to_send(run.fold.state, briefing.window),
-        "forwardedProps": forwarded_props(key, props, briefing.omitted),
+        "forwardedProps": forwarded_props(key, rest.get("forwardedProps", {}), briefing.omitted),
     }
-    is_private = has_private_input(agent_input, props, request.sender, settings.private_state)
-    return Opened(change, run, briefing.past, agent_input, briefing.reach, is_private)
 
 
 def _opening(

@@ -1,17 +1,19 @@
 """Takes over one thread from an owner that is gone.
 
-Its live run is ended with all that was kept of it. It is not run again: its tools had effects.
+Its live run is adopted if it can resume. If not, it is ended with all that was kept of it. It is
+not run again: its tools had effects.
 """
 
 from threadkeep import clock
-from threadkeep.agui.events import ENDINGS, Event, run_error
-from threadkeep.errors import Reason
+from threadkeep.agui.events import ENDINGS, Event
 from threadkeep.files.access import Access
 from threadkeep.files.tracking import Tracker
 from threadkeep.model import transitions
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.run import Run
 from threadkeep.runs.ending import end_run
+from threadkeep.runs.handover import Handovers
+from threadkeep.runs.live import LOST_RUN
 from threadkeep.runs.registry import Registry
 from threadkeep.runs.salvage import failure_for, salvage
 from threadkeep.store import formats
@@ -23,14 +25,17 @@ from threadkeep.threads.reading import Reading
 from threadkeep.threads.replay import Replay
 from threadkeep.threads.threads import Threads
 
-_LOST = run_error(Reason.INSTANCE_LOST.name, "The server that had this run was lost.")
-
 
 class Recovery:
     def __init__(
-        self, threads: Threads, registry: Registry, queries: Queries, access: Access
+        self,
+        threads: Threads,
+        registry: Registry,
+        handovers: Handovers,
+        queries: Queries,
+        access: Access,
     ) -> None:
-        self._threads, self._registry = threads, registry
+        self._threads, self._registry, self._handovers = threads, registry, handovers
         self._queries, self._access = queries, access
 
     async def recover(self, key: ThreadKey, owner: str, spooled: Spooled | None = None) -> None:
@@ -42,18 +47,21 @@ class Recovery:
                 return
             change, name = Change(key, transitions.disown(thread)), (key.thread_key, thread.head)
             if thread.live:
-                await self._end(reading, change, (spooled or {}).get(name))
+                await self._take_run(reading, change, (spooled or {}).get(name))
             else:
                 await self._threads.commit(change)
             (spooled or {}).pop(name, None)
 
         await self._threads.command(key, act)
 
-    async def _end(self, reading: Reading, change: Change, spooled: LogRow | None) -> None:
+    async def _take_run(self, reading: Reading, change: Change, spooled: LogRow | None) -> None:
         key, thread = reading.key, reading.thread
         run = Run(thread.head, await reading.state())
         Replay(key, run, best_effort=True).take(await self._queries.log(key, run.number))
-        ending = _add_spooled(run, spooled) if spooled and not run.damage else _LOST
+        ending = _add_spooled(run, spooled) if spooled and not run.damage else LOST_RUN
+        if ending is LOST_RUN and await self._handovers.can_adopt(reading, run):
+            await self._handovers.adopt(reading, run)
+            return
         if thread.standing:
             run.fold.opening = run.fold.opening or {"runId": thread.standing.run_id}
         tracker = Tracker(self._access, key)
@@ -74,4 +82,4 @@ def _add_spooled(run: Run, spooled: LogRow) -> Event:
             return entry.event
         if entry.position == run.log.end:
             run.record(entry.event, entry.time)
-    return _LOST
+    return LOST_RUN

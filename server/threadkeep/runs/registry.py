@@ -1,7 +1,8 @@
 """The live runs that this instance owns, and whether there is room for one more."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from threadkeep.auth.policy import Policy
@@ -15,12 +16,12 @@ from threadkeep.tasks import Tasks
 
 
 class Registry:
-    def __init__(self, instance: str, settings: Settings) -> None:
+    def __init__(self, instance: str, settings: Settings, doubt: Callable[[], None]) -> None:
         self.live: dict[ThreadKey, LiveRun] = {}
         # One for each run, until its ending is stored.
         self.tasks = Tasks()
         self.is_draining = False
-        self._instance, self._settings = instance, settings
+        self._instance, self._settings, self._doubt = instance, settings, doubt
         self._by_user: Counter[bytes] = Counter()
         self._side_runs = 0
 
@@ -43,11 +44,30 @@ class Registry:
         if self.is_draining:
             raise shutting_down()
         self.check_room(live.key, policy)
+        self.put(live)
+
+    def put(self, live: LiveRun) -> None:
+        """List a run whether or not there is room, as it is this instance's already."""
         if replaced := self.live.get(live.key):
             replaced.give_up()
             self.remove(replaced)
         self.live[live.key] = live
         self._by_user[live.key.user_key] += 1
+
+    def see_out(self, live: LiveRun, listening: asyncio.Task[None]) -> None:
+        """Keep a run listed until its ending is stored."""
+
+        async def finish() -> None:
+            try:
+                await live.finish(listening)
+            except Exception:
+                self._doubt()  # So that the run is found and ended as an orphan.
+                raise
+            finally:
+                self.remove(live)
+
+        live.is_running = True
+        self.tasks.spawn(finish(), f"run {live.run.id}")
 
     def remove(self, live: LiveRun) -> None:
         if self.live.get(live.key) is live:
@@ -76,7 +96,8 @@ class Registry:
     def find(self, key: ThreadKey, thread: Thread) -> LiveRun | None:
         """The live run of this version of a thread, if it is here."""
         live, is_ours = self.live.get(key), thread.owner == self._instance
-        return live if live and is_ours and live.run.number == thread.live else None
+        is_same = live and live.run.number == thread.live and live.handovers >= thread.handovers
+        return live if is_ours and is_same else None
 
     def hear(self, commit: Commit) -> None:
         if live := self.live.get(commit.key):

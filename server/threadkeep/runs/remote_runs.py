@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from itertools import count
 
 from threadkeep import clock
+from threadkeep.agui import codec
 from threadkeep.errors import shutting_down
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.run import Run
-from threadkeep.runs.feed import Feed
+from threadkeep.runs.feed import Feed, Moved
+from threadkeep.store import formats
 from threadkeep.store.database import Unavailable
-from threadkeep.store.queries import Queries
+from threadkeep.store.queries import Progress, Queries
 from threadkeep.store.records import LogRow
 from threadkeep.store.shards import Shard
 from threadkeep.supervisor import Supervisor
+from threadkeep.tasks import for_each
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.replay import Replay, damage_error
 from threadkeep.threads.signals import Signals
@@ -23,18 +26,26 @@ from threadkeep.threads.signals import Signals
 _TICK = 0.025
 # Threads are checked on every so many ticks: often with peers, and otherwise in case of a new one.
 _CHECK_WITH_PEERS, _CHECK_ALONE = 3, 20
+_LOGS_AT_ONCE = 4
 
 
 @dataclass(eq=False)
 class _RemoteRun:
     feed: Feed
     replay: Replay
+    # The thread's count, as of the last look at the whole log.
+    handovers: int
+    can_move: bool
     viewers: int = 0
     is_loaded: bool = False
 
+    def is_rewritten_in(self, rows: list[LogRow]) -> bool:
+        first = next(iter(formats.load_log(rows[0])), None) if rows else None
+        return bool(first and codec.encode(first.event) != codec.encode(self.feed.run.fold.opening))
+
     def take(self, rows: list[LogRow]) -> None:
         feed = self.feed
-        if not feed.ended.is_set():
+        if not (feed.ended.is_set() or isinstance(feed.error, Moved)):
             self.replay.take(rows)
             feed.tell()
             if self.replay.is_stopped and feed.run.damage:
@@ -52,11 +63,12 @@ class RemoteRuns:
     @asynccontextmanager
     async def follow(self, reading: Reading) -> AsyncIterator[Feed]:
         """The feed of the reading's live run, kept up to date for as long as it is held."""
-        key, number = reading.key, reading.thread.head
+        key, thread, number = reading.key, reading.thread, reading.thread.head
         name = (key, number, reading.best_effort)
         feed = Feed(Run(number, await reading.state()))
         replay = Replay(key, feed.run, best_effort=reading.best_effort, record=feed.record)
-        remote = self._followed.setdefault(name, _RemoteRun(feed, replay))
+        remote = _RemoteRun(feed, replay, thread.handovers, can_move=bool(thread.resumable))
+        remote = self._followed.setdefault(name, remote)
         remote.viewers += 1
         try:
             if not remote.is_loaded:
@@ -67,7 +79,7 @@ class RemoteRuns:
             yield remote.feed
         finally:
             remote.viewers -= 1
-            if not remote.viewers:
+            if not remote.viewers and self._followed.get(name) is remote:
                 del self._followed[name]
 
     def dismiss_viewers(self) -> None:
@@ -89,27 +101,55 @@ class RemoteRuns:
 
     async def _read_tails(self, live: list[_RemoteRun]) -> None:
         asked = [(r.replay.key, r.feed.run.number, r.feed.run.stored_end) for r in live]
-        tails = await self._queries.log_tails(asked)
+        tails, news = await self._queries.log_tails(asked), {}
         for remote, (key, number, position) in zip(live, asked, strict=True):
             found = tails.get(key.thread_key, [])
             rows = [row for row in found if row.number == number and row.position >= position]
             if rows and rows[0].position != position:  # The log has been compacted.
                 rows = await self._queries.log(key, number)
-            if rows:
+            if rows and remote.can_move:
+                news[remote] = rows
+            elif rows:
                 self._pass_on(remote, rows)
+        # Asked afterwards, so that rows of a log that has been replaced are never passed on.
+        versions = await self._queries.versions([remote.replay.key for remote in news])
+        await self._follow_handovers(list(news), versions)
+        for remote, rows in news.items():
+            self._pass_on(remote, rows)
+
+    async def _follow_handovers(
+        self, remotes: list[_RemoteRun], versions: dict[bytes, Progress]
+    ) -> None:
+        async def follow(remote: _RemoteRun) -> None:
+            key, feed = remote.replay.key, remote.feed
+            rows = await self._queries.log(key, feed.run.number)
+            remote.handovers = versions[key.thread_key].handovers
+            if remote.is_rewritten_in(rows):
+                feed.dismiss(Moved())
+                self._followed = {n: r for n, r in self._followed.items() if r is not remote}
+            self._pass_on(remote, rows)
+
+        moved = [
+            remote
+            for remote in remotes
+            if versions.get(remote.replay.key.thread_key, Progress()).handovers > remote.handovers
+        ]
+        if moved:
+            await for_each(moved, follow, _LOGS_AT_ONCE)
 
     async def _check_threads(self, live: list[_RemoteRun], shard: Shard) -> None:
         watched = [key for key in self._signals.watched if key.user_key in shard]
         keys = list({*watched, *(remote.replay.key for remote in live)})
         versions = await self._queries.versions(keys)
+        await self._follow_handovers(live, versions)
         for remote in live:
             key, feed = remote.replay.key, remote.feed
-            _, number = versions.get(key.thread_key, (0, None))
-            if number != feed.run.number and not feed.ended.is_set():
+            number = versions.get(key.thread_key, Progress()).live
+            if number != feed.run.number and not (feed.ended.is_set() or feed.error):
                 self._pass_on(remote, await self._queries.log(key, feed.run.number))
                 feed.cut_off(damage_error("the run's ending is missing"), clock.now())
         for key in keys:
-            self._signals.announce(key, versions.get(key.thread_key, (0, None))[0])
+            self._signals.announce(key, versions.get(key.thread_key, Progress()).version)
 
     def _pass_on(self, remote: _RemoteRun, rows: list[LogRow]) -> None:
         with self._supervisor.containing("remote runs", remote.replay.key):

@@ -15,6 +15,7 @@ from threadkeep.model.keys import ThreadKey
 from threadkeep.model.run import Run
 from threadkeep.model.summary import summarise
 from threadkeep.model.thread import Thread
+from threadkeep.runs.ending import drop_rows_for_successor
 from threadkeep.store import formats
 from threadkeep.store.database import Unstorable
 from threadkeep.store.records import Change, RunRow
@@ -56,6 +57,7 @@ def _ending(
 ) -> Change:
     thread, number = change.thread, run.number
     end = entries[-1].end if entries else stored
+    drop_rows_for_successor(change)
     change.truncates = number, stored  # A flush may have got in since the log was read.
     change.logs += formats.dump_log(number, merged([*entries, Entry(end, time, failure)]))
     # Readers work out from the log what is left empty.

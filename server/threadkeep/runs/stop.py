@@ -37,10 +37,10 @@ class Stopper:
         """Stop the live run, or hold the due item, and return its id once that is stored."""
         done, live, halted = receipt("stop", request_id), self._registry.live.get(key), ""
         if live and _can_halt(live, run_id, done):
-            if live.stop(done):
-                await _ending_stored(live)
+            if live.stop(done) and await _ending_stored(live):
                 return live.run.id
-            run_id = halted = live.run.id  # Too late for the ending to hold the queue.
+            # Too late for the ending to hold the queue, or the run has been handed over.
+            run_id = halted = live.run.id
 
         async def act(reading: Reading) -> tuple[Thread, str]:
             thread = reading.thread
@@ -73,23 +73,28 @@ class Stopper:
 
     async def await_stop(self, key: ThreadKey, thread: Thread) -> None:
         """Wait for the ending of a thread's live run, which has been marked as stopping."""
-        if not thread.live:
-            return
+        number = thread.live
+        try:
+            async with asyncio.timeout(_STOP_SECONDS):
+                while number and thread.live == number:
+                    if await self._has_stopped(key, thread):
+                        return
+                    thread = (await self._threads.read(key)).thread
+        except TimeoutError:
+            raise Unavailable from None
+
+    async def _has_stopped(self, key: ThreadKey, thread: Thread) -> bool:
+        """False if the run has changed owners instead."""
         if live := self._registry.find(key, thread):
             live.stop()
-            await _ending_stored(live)
-            return
+            return await _ending_stored(live)
         if thread.owner == self._threads.instance:
             await self._recovery.recover(key, self._threads.instance)
         reading = await self._threads.read(key)
         if reading.thread.live != thread.live:
-            return
+            return True
         async with self._feeds.follow(reading) as feed:
-            try:
-                if feed:
-                    await asyncio.wait_for(feed.ended.wait(), _STOP_SECONDS)
-            except TimeoutError:
-                raise Unavailable from None
+            return not feed or await feed.comes_to_end()
 
 
 def _can_halt(live: LiveRun, run_id: str, done: str) -> bool:
@@ -109,7 +114,12 @@ def _target(thread: Thread, run_id: str) -> str:
     return next((name for name in names if run_id in ("", name)), "")
 
 
-async def _ending_stored(live: LiveRun) -> None:
+async def _ending_stored(live: LiveRun) -> bool:
+    """False if the run has changed owners instead."""
     await live.attempted.wait()
+    if live.was_let_go:
+        await live.over.wait()
+        return False
     if not live.feed.ended.is_set():
         raise Unavailable
+    return True

@@ -5,6 +5,7 @@ from threadkeep.auth.caller import Caller
 from threadkeep.commands.branches import How, Moved
 from threadkeep.files.ledger import FileChange
 from threadkeep.limits import PAGE_BYTES
+from threadkeep.runs.inflow import End, Ended, Inflow, Notice, Push, Started
 from threadkeep.runs.request import IfBusy, RunRequest
 from threadkeep.service.facade import Service
 from threadkeep.store.queries import ListedThread
@@ -18,18 +19,24 @@ __all__ = [
     "PAGE_BYTES",
     "Caller",
     "Client",
+    "End",
+    "Ended",
     "FileChange",
     "Frame",
     "How",
     "IfBusy",
+    "Inflow",
     "ListedMessage",
     "ListedRun",
     "ListedThread",
     "Moved",
+    "Notice",
+    "Push",
     "Queued",
     "RunRequest",
     "SendFrame",
     "Service",
+    "Started",
     "Transport",
     "Update",
     "View",

@@ -6,8 +6,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from threadkeep.agents.registry import Agents
+from threadkeep.auth.forwarding import Forwarding
 from threadkeep.auth.gate import Gate
 from threadkeep.auth.pace import Pace
+from threadkeep.auth.tickets import Tickets
 from threadkeep.auth.urls import Signer
 from threadkeep.cluster.copies import Copies
 from threadkeep.cluster.heartbeat import Heartbeat
@@ -19,22 +21,26 @@ from threadkeep.commands.deletion import Deletion
 from threadkeep.commands.dispatch import Dispatcher
 from threadkeep.commands.queue import Queues
 from threadkeep.commands.quota import Quota
+from threadkeep.commands.record import Recording
 from threadkeep.commands.send import Sending
 from threadkeep.errors import SetupError
 from threadkeep.files.access import Access
 from threadkeep.limits import MIB
 from threadkeep.metrics import Metrics
 from threadkeep.model.facts import ErasureDue, ItemDue, RestoreDue
+from threadkeep.runs.calling import Calling
 from threadkeep.runs.drain import Drain
 from threadkeep.runs.feeds import Feeds
+from threadkeep.runs.handover import Handovers
 from threadkeep.runs.recovery import Recovery
 from threadkeep.runs.registry import Registry
 from threadkeep.runs.remote_runs import RemoteRuns
 from threadkeep.runs.report import report_endings
 from threadkeep.runs.start import Starter
 from threadkeep.runs.stop import Stopper
+from threadkeep.runs.succession import Succession
 from threadkeep.settings import Settings
-from threadkeep.store.attachments import url_secret
+from threadkeep.store.attachments import shared_secret
 from threadkeep.store.blobs import BlobStore
 from threadkeep.store.bucket import Bucket
 from threadkeep.store.database import Database
@@ -69,7 +75,7 @@ class Core:
         agents: Agents,
         metrics: Metrics,
         blobs: BlobStore,
-        signer: Signer,
+        secret: bytes,
     ) -> None:
         self.settings, self.database, self.agents, self.metrics = (
             settings,
@@ -84,15 +90,23 @@ class Core:
         self._instances = instances = Instances(database)
         access = Access(settings, blobs, spool.folder / SHADOWS)
 
-        self.threads = threads = Threads(instance, queries, writer, blobs, agents.get)
+        self.threads = threads = Threads(instance, queries, writer, blobs, agents.find)
         reconciler, restores = Reconciler(instance, supervisor), Restores(threads, access)
 
-        self.registry = registry = Registry(instance, settings)
+        self.registry = registry = Registry(instance, settings, threads.doubt)
         self._remote_runs = remote_runs = RemoteRuns(threads.signals, queries, supervisor)
-        feeds, recovery = Feeds(registry, remote_runs), Recovery(threads, registry, queries, access)
-        starter = Starter(threads, registry, writer, agents, access, restores, settings)
+        feeds, tickets, forwarding = (
+            Feeds(registry, remote_runs),
+            Tickets(secret),
+            Forwarding(settings),
+        )
+        succession = Succession(secret, forwarding)
+        calling = Calling(threads, access, restores, succession, tickets, settings)
+        owning = threads, registry, writer, agents, access
+        starter = Starter(*owning, restores, calling, succession, settings)
+        handovers = Handovers(*owning, calling, succession, settings, metrics)
+        recovery = Recovery(threads, registry, handovers, queries, access)
         self.stopper = stopper = Stopper(threads, registry, feeds, recovery)
-        self.drain = Drain(threads, registry, remote_runs, settings).drain
 
         self.heartbeat = Heartbeat(threads, instances, Pulse(database, instance), spool)
         self._takeover = Takeover(
@@ -105,13 +119,30 @@ class Core:
             spool,
             supervisor,
             agents.serves,
+            settings.reattach_timeout,
         )
+        drain = Drain(threads, registry, remote_runs, self._takeover.has_peers, settings)
+        self.drain, self.end_grace = drain.drain, drain.end_grace
 
         self._copies = Copies(Deletions(database), access.shadows, database.sqlite_file, supervisor)
 
-        dispatcher = Dispatcher(threads, reconciler, registry, starter, stopper, settings)
+        dispatcher = Dispatcher(
+            threads, reconciler, registry, starter, stopper, agents, forwarding, settings
+        )
         self.attaching = attaching = Attaching(threads, blobs)
-        self.queues = Queues(threads, registry, feeds, dispatcher, attaching)
+        self.queues = Queues(threads, registry, feeds, dispatcher, attaching, forwarding)
+        self.recording = Recording(
+            threads,
+            registry,
+            starter,
+            stopper,
+            handovers,
+            feeds,
+            dispatcher,
+            agents,
+            attaching,
+            tickets,
+        )
         self.quota = quota = Quota(database, settings.max_user_stored_mib)
         self.pace = pace = Pace(settings.max_user_starts)
         self.sending = Sending(
@@ -132,7 +163,7 @@ class Core:
         self.history, self.listing = History(threads, feeds, settings), Listing(threads, feeds)
         self.thread_reader = ThreadReader(threads, queries)
         self.file_reader = FileReader(threads, feeds, access)
-        self.attachment_reader = AttachmentReader(blobs, signer)
+        self.attachment_reader = AttachmentReader(blobs, Signer(secret))
 
         threads.tell_commits_to(registry.hear, reconciler.hear, partial(report_endings, metrics))
         reconciler.assign(ItemDue, "dispatch", dispatcher.dispatch)
@@ -193,11 +224,11 @@ async def open_core(settings: Settings) -> AsyncIterator[Core]:
         stack.callback(spool.close)
         database = await stack.enter_async_context(open_database(settings))
         blobs = BlobStore(database, await Bucket.open(settings.blobs) if settings.blobs else None)
-        signer = Signer(await url_secret(database))
+        secret = await shared_secret(database)
         writer = Writer(database, spool, settings, metrics)
         stack.push_async_callback(writer.close)
 
-        core = Core(settings, instance, database, writer, agents, metrics, blobs, signer)
+        core = Core(settings, instance, database, writer, agents, metrics, blobs, secret)
         stack.push_async_callback(core.heartbeat.leave)
         stack.push_async_callback(core.threads.tasks.finish, 0.5)
         stack.push_async_callback(core.supervisor.finish)

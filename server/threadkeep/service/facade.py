@@ -38,6 +38,10 @@ class Service:
 
         self.request = core.attaching.request
         self.stop = core.stopper.stop
+        self.check_ticket = core.recording.check_ticket
+        self.record = core.recording.start
+        self.record_item = core.recording.start_item
+        self.resume_recording = core.recording.resume
         self.list_runs = core.listing.runs
         self.list_run_events = core.listing.events
 
@@ -74,7 +78,9 @@ class Service:
         view = guarded(for_sender(view, request))
         sent = await core.sending.send(request)
         if sent.tap:
-            frames = Viewer(view).from_start(sent.reading, sent.tap, is_stale=sent.is_stale)
+            viewer = Viewer(view)
+            frames = viewer.from_start(sent.reading, sent.tap, is_stale=sent.is_stale)
+            frames = core.history.across_moves(key, viewer, frames, is_one_run=True)
         else:
             frames = run_of_item(core.threads, core.history, key, sent.run_id, view, cursor)
         return self._attachments.frames(key, view, frames)
@@ -132,6 +138,10 @@ class Service:
         core = self._core
         can_write = core.heartbeat.is_connected and not core.writer.is_failing
         return can_write and not core.registry.is_draining
+
+    @property
+    def is_draining(self) -> bool:
+        return self._core.registry.is_draining
 
     def metrics_text(self) -> bytes:
         return generate_latest(self._core.metrics.registry)

@@ -137,8 +137,8 @@ async def life_of(store: BlobStore, key: ThreadKey) -> int:
     return (thread_record.load(rows[0][0]) if rows else Thread()).tree.first
 
 
-async def url_secret(database: Database) -> bytes:
-    """What all instances on this database sign the URLs of attachments with."""
+async def shared_secret(database: Database) -> bytes:
+    """What all instances on this database sign the URLs of attachments with, and tickets."""
     while not (rows := await database.execute(_SECRET, {"id": _URL_KEY})):
         await database.execute(_MAKE_SECRET[database.kind], [(_URL_KEY, secrets.token_bytes(32))])
     return bytes(rows[0][0])

@@ -18,11 +18,13 @@ class Buffer:
     key: ThreadKey
     number: int
     log: Log
-    # Called when the run turns out to have been ended by another instance.
+    # Called when the run turns out to have been ended or taken by another instance.
     on_fenced: Callable[[], None] = lambda: None
     on_spool_full: Callable[[SpoolFull], None] = lambda _: None
     # Called when an event is larger than the database takes.
     on_oversized: Callable[[Error], None] = lambda _: None
+    # The thread's count of handovers when this instance became the owner.
+    handovers: int = 0
     # The log up to this position, which is this many entries, has been cut into rows.
     position: int = field(init=False)
     entries: int = field(init=False)
@@ -31,11 +33,17 @@ class Buffer:
     # When the oldest event in `rows` was received, and how many of them are in the spool.
     oldest: int = 0
     spooled: int = 0
-    has_flushed: bool = False
+    # Whether more than the run's opening event may be stored.
+    has_flushed: bool = field(init=False)
     closed: bool = False
 
     def __post_init__(self) -> None:
+        self.start_here()
+
+    def start_here(self) -> None:
+        """All that the log has now is stored."""
         self.position, self.entries = self.log.end, len(self.log)
+        self.has_flushed, self.closed = self.position > 1, False
 
     def cut(self) -> None:
         if entries := self.log.since(self.position):

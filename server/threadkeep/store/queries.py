@@ -54,6 +54,14 @@ class Head(NamedTuple):
     cells: dict[RunColumn, dict[int, Cell]]
 
 
+class Progress(NamedTuple):
+    """How far a thread has come. The defaults are for one that has no row."""
+
+    version: int = 0
+    live: int | None = None
+    handovers: int = 0
+
+
 class ListedThread(NamedTuple):
     thread_id: str
     # None if its record is damaged.
@@ -139,12 +147,12 @@ class Queries:
         [(last,)] = await self._execute(_LAST_RUN, bind(key))
         return version, last or 0, [n for (n,) in await self._execute(_ITEM_NUMBERS, bind(key))]
 
-    async def versions(self, keys: Sequence[ThreadKey]) -> dict[bytes, tuple[int, int | None]]:
-        """The version and the live run of each thread, by thread key."""
-        found: dict[bytes, tuple[int, int | None]] = {}
+    async def versions(self, keys: Sequence[ThreadKey]) -> dict[bytes, Progress]:
+        """By thread key."""
+        found: dict[bytes, Progress] = {}
         for start in range(0, len(keys), 1000):
             rows = await self._execute(_VERSIONS, bind_all(keys[start : start + 1000]))
-            found |= {thread_key: (version, live) for thread_key, version, live in rows}
+            found |= {thread_key: Progress(*rest) for thread_key, *rest in rows}
         return found
 
 
@@ -164,7 +172,9 @@ async def _read_rows(
 
 
 _ROWS = select(*threads.c["thread_key", "record", "state"]).where(of_threads(threads))
-_VERSIONS = select(*threads.c["thread_key", "version", "live"]).where(of_threads(threads))
+_VERSIONS = select(*threads.c["thread_key", "version", "live", "handovers"]).where(
+    of_threads(threads)
+)
 _VERSION = select(threads.c.version).where(of_thread(threads))
 _LAST_RUN = select(func.max(logs.c.number)).where(of_thread(logs))
 _ITEM_NUMBERS = select(items.c.number).where(of_thread(items))

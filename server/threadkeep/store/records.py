@@ -58,6 +58,8 @@ class Change(msgspec.Struct):
     # A run, and the position from which its log rows give way to those in `logs`.
     truncates: tuple[int, int] | None = None
     new_items: dict[int, bytes] = {}
+    # Rows of `items` that go when the live run ends, and so count against no quota.
+    for_successor: dict[int, bytes] = {}
     old_items: list[int] = []
     # The edits to files, of a run by its number or of a move of the head by a negative one.
     edits: dict[int, bytes] = {}
@@ -70,9 +72,13 @@ class Change(msgspec.Struct):
 
     def added_bytes(self) -> int:
         """The state does not count, as it replaces the last."""
-        return self.size() - len(self.state or b"") + self.file_bytes
+        return self._lasting_bytes() + self.file_bytes
 
     def size(self) -> int:
+        passing = len(self.state or b"") + sum(map(len, self.for_successor.values()))
+        return self._lasting_bytes() + passing
+
+    def _lasting_bytes(self) -> int:
         size = sum(len(run.piece) + len(run.summary) + len(run.state or b"") for run in self.runs)
         size += sum(len(row.events) for row in self.logs) + sum(map(len, self.new_items.values()))
-        return size + len(self.state or b"")
+        return size

@@ -55,6 +55,7 @@ threads = Table(
     Column("state", BLOB),
     # What its changes have added since it was made, less attachments. `record` does not have it.
     Column("stored_bytes", BigInteger, nullable=False, server_default="0"),
+    Column("handovers", Integer, nullable=False, server_default="0"),
     Index("threads_by_recency", "user_key", "updated_at", "thread_key"),
     Index("threads_by_owner", "owner", "stopping"),
 )
@@ -82,7 +83,8 @@ logs = Table(
     Column("events", BLOB, nullable=False),
 )
 
-# The requests that wait in a thread's queue. Their order is in the thread's record.
+# The requests that wait in a thread's queue, whose order is in the thread's record. Also what a
+# live run keeps for its next owner.
 items = Table("items", metadata, *_keys(), _number(), Column("request", BLOB, nullable=False))
 
 # A thread's files. `life` is the number of its first run, which a deletion moves on.

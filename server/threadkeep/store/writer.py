@@ -133,7 +133,7 @@ class Writer:
         if not (rows := list(buffer.rows)):
             return None
         size = sum([len(row.events) for row in rows])
-        flush = Flush(buffer.key, buffer.number, rows, buffer, size)
+        flush = Flush(buffer.key, buffer.number, buffer.handovers, rows, buffer, size)
         if lane.aside is lane or not self._may_be_slow(flush):
             return flush
         self._set_aside(lane, flush)
@@ -181,7 +181,7 @@ class Writer:
                 await self._find_fault(lane, batch, error, attempts)
         else:
             lane.main.is_failing = False
-            self._succeed(batch, {(each.key, each.number) for each in fenced})
+            self._succeed(batch, fenced)
 
     async def _write_halves(self, lane: Lane, batch: list[Work], attempts: int) -> None:
         """Find the part that was refused, so that it holds up no other."""
@@ -223,7 +223,7 @@ class Writer:
             is_hopeless = len(batch) == 1 and refusals >= _MOST_REFUSALS
             self._fail(batch, error, Unstorable if is_hopeless else Unavailable)
 
-    def _succeed(self, batch: list[Work], fenced: set[tuple[ThreadKey, int]]) -> None:
+    def _succeed(self, batch: list[Work], fenced: list[writes.Append]) -> None:
         if flushes := [work for work in batch if isinstance(work, Flush)]:
             oldest = min(flush.buffer.oldest for flush in flushes)
             self._metrics.flush_lag.observe(time.time() - oldest / 1000)
@@ -234,8 +234,10 @@ class Writer:
             was_held_up = any([self._failing.pop(buffer, None), self._aside.pop(buffer, None)])
             if buffer.closed:
                 continue
-            if (buffer.key, buffer.number) in fenced:
-                logger.warning("dropped events of a run that is over", extra=logs.about(buffer.key))
+            if flush in fenced:
+                logger.warning(
+                    "dropped events of a run that was lost", extra=logs.about(buffer.key)
+                )
                 self.close_buffer(buffer)
                 buffer.on_fenced()
             elif not buffer.rows:

@@ -39,13 +39,14 @@ class Append:
 
     key: ThreadKey
     number: int
+    handovers: int
     rows: Sequence[LogRow]
 
 
 async def write(
     link: Link, kind: str, changes: Sequence[Change], appends: Sequence[Append]
 ) -> list[Append]:
-    """Commit all that, except the appends to runs that are no longer live, which it returns.
+    """Commit all that, except the appends to runs that have ended or moved, which it returns.
 
     It is refused as a conflict if a thread is not at the version that its change follows, and as
     `Locked`, without waiting, if another transaction holds a thread's row.
@@ -60,12 +61,16 @@ async def write(
         # The lock holds off any ending until these events are in, so none can come after one.
         lock = Query(_LOCK_LIVE, bind_all(each.key for each in appends))
         live, queries = set(await link.run([*queries, lock])), []
-        if fenced := [each for each in appends if (each.key.thread_key, each.number) not in live]:
+        if fenced := [a for a in appends if (a.key.thread_key, a.number, a.handovers) not in live]:
             accepted = [each for each in appends if each not in fenced]
 
     queries += _deletions(changes)
     insertions: dict[ClauseElement, Rows] = {
-        _INSERT_ITEMS: [(*c.key.digests, *item) for c in changes for item in c.new_items.items()],
+        _INSERT_ITEMS: [
+            (*c.key.digests, *item)
+            for c in changes
+            for item in (*c.new_items.items(), *c.for_successor.items())
+        ],
         _INSERT_EDITS: [
             (*c.key.digests, c.thread.tree.first, *e) for c in changes for e in c.edits.items()
         ],
@@ -91,7 +96,7 @@ def _thread_row(change: Change) -> tuple[Any, ...]:
         *(*key.digests, *map(str.encode, names)),
         *(thread.version, thread.updated_at or None, thread.tip, thread.live),
         *(thread.owner and bytes.fromhex(thread.owner), thread.stopping),
-        *(thread_record.dump(thread), change.state, change.added_bytes()),
+        *(thread_record.dump(thread), change.state, change.added_bytes(), thread.handovers),
     )
 
 
@@ -132,7 +137,7 @@ def insert_if_absent(table: Table) -> dict[str, ClauseElement]:
 
 def _next_version(new: Any) -> dict[str, Any]:
     names = ("app", "user_id", "thread_id")
-    plain = (*names, "updated_at", "tip", "live", "owner", "stopping", "record")
+    plain = (*names, "updated_at", "tip", "live", "owner", "stopping", "record", "handovers")
     return {name: new[name] for name in plain} | {
         "state": func.coalesce(new.state, threads.c.state),
         "stored_bytes": case(
@@ -146,7 +151,7 @@ def _next_version(new: Any) -> dict[str, Any]:
 _REPLACE_THREADS = upsert(threads, _next_version)
 # In a small table, MySQL may choose to scan, and would run into the locks of other threads.
 _BY_KEY = select().where(of_threads(threads)).with_hint(threads, "FORCE INDEX (PRIMARY)", "mysql")
-_LOCK_LIVE = _BY_KEY.add_columns(*threads.c["thread_key", "live"]).with_for_update(
+_LOCK_LIVE = _BY_KEY.add_columns(*threads.c["thread_key", "live", "handovers"]).with_for_update(
     read=True, nowait=True
 )
 _LOCK_TO_CHANGE = _BY_KEY.add_columns(func.count()).with_for_update(nowait=True)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from threadkeep.agui import codec
-from threadkeep.agui.events import Json, text_of
+from threadkeep.agui.events import Json, omit, text_of
+from threadkeep.auth.forwarding import SEALED
 from threadkeep.auth.policy import Policy
 from threadkeep.limits import PAGE_BYTES
 from threadkeep.model.thread import Item
@@ -33,7 +34,7 @@ class Queued(NamedTuple):
     ) -> Queued:
         if request is None:
             return cls(item, None)
-        request = policy.queued(request)
+        request = policy.queued(omit(request, SEALED))
         text = text_of(request["messages"][-1])
         whole = cls(item, request, text, len(codec.encode(request)) + len(codec.encode(text)))
         return whole if whole.size <= room else whole.preview()

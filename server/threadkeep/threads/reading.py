@@ -16,7 +16,7 @@ from threadkeep.model.run import Run
 from threadkeep.model.summary import Ids, Summary, ids_of, summarise
 from threadkeep.model.thread import Item, Standing, StateTrail
 from threadkeep.store import formats
-from threadkeep.store.queries import Head, Queries, RunColumn
+from threadkeep.store.queries import Head, Progress, Queries, RunColumn
 from threadkeep.store.records import Change
 from threadkeep.store.run_reads import WINDOW_RUNS
 from threadkeep.store.writer import Stale
@@ -187,9 +187,13 @@ class Reading:
             logger.warning("the item %r of %r is damaged", item.id, self.key)
             return None
 
+    async def row_for_successor(self, number: int | None) -> bytes | None:
+        """One of the rows that `Resumable` names, if it is there."""
+        return (await self._queries.items(self.key, [number])).get(number) if number else None
+
     async def is_current(self) -> bool:
         versions = await self._queries.versions([self.key])
-        return versions.get(self.key.thread_key, (0, None))[0] == self.thread.version
+        return versions.get(self.key.thread_key, Progress()).version == self.thread.version
 
     async def was_deleted(self) -> bool:
         """Since this version. Its rows then look damaged."""

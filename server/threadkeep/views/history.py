@@ -8,9 +8,11 @@ from threadkeep import clock
 from threadkeep.agui import codec
 from threadkeep.agui.events import run_started
 from threadkeep.auth.policy import Policy
+from threadkeep.errors import Error
 from threadkeep.model.cursor import Cursor
 from threadkeep.model.keys import ThreadKey
-from threadkeep.runs.feed import Feed, Tap
+from threadkeep.model.summary import Opening
+from threadkeep.runs.feed import Feed, Moved, Tap
 from threadkeep.runs.feeds import Feeds
 from threadkeep.settings import Settings
 from threadkeep.store.queries import RunColumn
@@ -33,8 +35,9 @@ class History:
         self, key: ThreadKey, view: View, cursor: Cursor | None = None
     ) -> AsyncGenerator[Frame]:
         reading = await self.read(key, view, cursor)
-        is_silent = True
-        async with aclosing(self.tell(reading, Viewer(view), cursor)) as frames:
+        is_silent, viewer = True, Viewer(view)
+        told = self.across_moves(key, viewer, self.tell(reading, viewer, cursor), is_one_run=False)
+        async with aclosing(told) as frames:
             async for frame in frames:
                 is_silent = False
                 yield frame
@@ -46,6 +49,31 @@ class History:
                 *restate_ending(key.thread_id, run_id, standing, view.policy),
             ]
             yield Frame([*map(codec.encode, events)], cursor)
+
+    async def across_moves(
+        self, key: ThreadKey, viewer: Viewer, frames: AsyncGenerator[Frame], *, is_one_run: bool
+    ) -> AsyncGenerator[Frame]:
+        """Go on from the viewer's place whenever the run changes owners, if that is exact."""
+        moved: Moved | None = None
+        while True:
+            try:
+                async with aclosing(frames):
+                    async for frame in frames:
+                        if moved and frame.is_fresh:  # Not every client can start over midway.
+                            raise Error(moved.reason, moved.message)
+                        yield frame
+                return
+            except Moved as error:
+                if not (cursor := viewer.cursor):
+                    raise
+                moved = error
+            reading = await self.read(key, viewer.view, cursor)
+            if reading.thread.epoch != cursor.epoch:
+                raise moved
+            if is_one_run:
+                frames = self.replay(reading, cursor.number, viewer, cursor)
+            else:
+                frames = self.tell(reading, viewer, cursor)
 
     async def read(self, key: ThreadKey, view: View, cursor: Cursor | None) -> Reading:
         """Read a thread, with as much as this view is likely to need, in one statement."""
@@ -60,7 +88,7 @@ class History:
         self, reading: Reading, viewer: Viewer, cursor: Cursor | None
     ) -> AsyncGenerator[Frame]:
         """All that came after a cursor, or a snapshot if that cannot be told exactly."""
-        thread = reading.thread
+        thread, viewer.cursor = reading.thread, cursor
         async with self._feeds.follow(reading) as feed:
             taps = await self._taps_from(reading, feed, cursor, viewer.view) if cursor else None
             if taps is None:
@@ -69,7 +97,6 @@ class History:
                     async for frame in frames:
                         yield frame
                 return
-            viewer.cursor = cursor
             try:
                 for tap in taps:
                     async with aclosing(viewer.follow(reading, tap)) as frames:
@@ -84,6 +111,7 @@ class History:
     ) -> AsyncGenerator[Frame]:
         """A run that its caller asks for again: live or ended, on any branch."""
         thread, policy, held = reading.thread, viewer.view.policy, set(viewer.view.client.held)
+        viewer.cursor = cursor
         async with self._feeds.follow(reading) if number == thread.live else nullcontext() as feed:
             if feed is None:
                 feed = await _stored_feed(reading, number)
@@ -138,11 +166,15 @@ class History:
     async def _can_resume(
         self, reading: Reading, feed: Feed, position: int, policy: Policy
     ) -> bool:
-        run = feed.run
-        if position > run.log.end and not self._feeds.is_local(reading):
-            # The viewer may have been with the run's owner, and seen events not yet stored.
+        run, resumable = feed.run, reading.thread.resumable
+        if position and Opening.of(run.fold).rewritten:
+            return False
+        if position > run.log.end and not self._feeds.is_complete(reading):
+            # The viewer may have been with the run's owner, and seen events not yet stored. If
+            # that owner is dead, they come with the handover, or else the run ends.
+            will_come = resumable and resumable.source != "unknown"
             with suppress(TimeoutError), closing(Tap(feed, run.log.end, policy)) as tap:
-                async with asyncio.timeout(self._flush_lag):
+                async with asyncio.timeout(None if will_come else self._flush_lag):
                     while run.log.end < position and await tap.take() is not None:
                         pass
         is_lost = position > 0 and run.has_ended and reading.summary_of(run).standing.lost

@@ -28,7 +28,9 @@ async def run_of_item(
         while (number := await _number_once_sent(reading, item_id)) is None:
             await signal.changed.wait()
             reading = await threads.reread(key, signal)
-    async with aclosing(history.replay(reading, number, Viewer(view), cursor)) as frames:
+    viewer = Viewer(view)
+    replayed = history.replay(reading, number, viewer, cursor)
+    async with aclosing(history.across_moves(key, viewer, replayed, is_one_run=True)) as frames:
         async for frame in frames:
             yield frame
 
@@ -39,6 +41,7 @@ async def _number_once_sent(reading: Reading, item_id: str) -> int | None:
         if thread.is_busy:
             return None
         message = f"The queue is held, and the item {item_id!r} stays in it."
+        message = f"{message} {thread.queue.obstacle}".strip()
         raise Error(Reason.ITEM_HELD, message, item_id=item_id)
     if number := await reading.find_run(item_id):
         return number

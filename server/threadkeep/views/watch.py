@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator
-from contextlib import ExitStack, aclosing, suppress
+from contextlib import ExitStack, aclosing
 from dataclasses import dataclass
 
 from threadkeep.errors import Error, Reason
 from threadkeep.model.cursor import Cursor
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
+from threadkeep.runs.feed import Moved
 from threadkeep.store.writer import Stale
 from threadkeep.threads.items import Queued
 from threadkeep.threads.reading import Reading
@@ -75,13 +76,17 @@ class Watch:
             return
         self._told = (thread.head, thread.moves)
         told = None
-        with suppress(Deleted):  # A fresh snapshot follows, as after any deletion.
+        try:
             async with aclosing(self._history.tell(reading, self._viewer, cursor)) as frames:
                 async for frame in frames:
                     if frame.events:
                         yield (told := frame)
                     while signal.changed.is_set():
                         yield await self._update(await self._reread(signal), signal)
+        except Deleted:
+            pass  # A fresh snapshot follows, as after any deletion.
+        except Moved:
+            self._told = (-1, thread.moves)
         if told and sum(map(len, told.events)) > _KEPT_BYTES:
             # Each layer down to the socket holds on to the last thing that it passed on.
             yield Frame([])

@@ -6,21 +6,28 @@ from threadkeep.client.errors import (
     Denied,
     InvalidArgument,
     NotFound,
+    RunFailed,
+    Stopped,
     ThreadkeepError,
     TooMany,
     Unavailable,
 )
+from threadkeep.client.recording import AsyncRecording, Recording
 from threadkeep.client.stubs import Stubs
 from threadkeep.client.threads import AsyncThread, Thread
 
 __all__ = [
     "AsyncClient",
+    "AsyncRecording",
     "AsyncThread",
     "Client",
     "Conflict",
     "Denied",
     "InvalidArgument",
     "NotFound",
+    "Recording",
+    "RunFailed",
+    "Stopped",
     "Stubs",
     "Thread",
     "ThreadkeepError",

@@ -31,12 +31,13 @@ class Retries:
     def left(self) -> float:
         return max(self._deadline - monotonic(), 0)
 
-    def pause_after(self, failure: Exception) -> float:
+    def pause_after(self, failure: Exception, *, of_any_kind: bool = False) -> float:
         """How long to wait before the next attempt. Raises if there is to be none."""
         error = typed(failure)
         may_pass = error.code is StatusCode.UNAVAILABLE or error.reason == "THREAD_CHANGED"
+        may_pass |= of_any_kind or (error.code in _CUT and not error.reason)
         pause = self._pause * random.uniform(0.5, 1)
-        if not (may_pass or (error.code in _CUT and not error.reason)) or pause >= self.left:
+        if not may_pass or pause >= self.left:
             raise error from None
         self._pause = min(self._pause * 2, _LONGEST_PAUSE)
         return pause

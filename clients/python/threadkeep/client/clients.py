@@ -10,10 +10,12 @@ import grpc
 
 from threadkeep.client.calls import Call, Pages, Retries, Stream
 from threadkeep.client.methods import Async, Blocking, many
+from threadkeep.client.recording import AsyncRecording, Recording
 from threadkeep.client.stubs import Stubs
 from threadkeep.client.threads import AsyncThread, Thread
 from threadkeep.v1 import threads_pb2
 from threadkeep.v1.history_service_pb2 import ListThreadsRequest
+from threadkeep.v1.run_service_pb2 import RecordStart
 
 _OPTIONS = [
     ("grpc.keepalive_time_ms", 20_000),  # So that a dead connection is noticed, and resumed.
@@ -54,14 +56,20 @@ class _Client:
         request = ListThreadsRequest(app=self._app, user_id=user_id, page_size=page_size)
         return Pages(request, attrgetter("threads"))
 
-    def _drive(self, call: Call[Any] | Pages[Any] | Stream[Any]) -> Any:
-        drivers = {Call: "_call", Pages: "_pages", Stream: "_stream"}
+    def _drive(self, call: Call[Any] | Pages[Any] | Stream[Any] | RecordStart) -> Any:
+        drivers = {Call: "_call", Pages: "_pages", Stream: "_stream", RecordStart: "_record"}
         return getattr(self, drivers[type(call)])(call)
 
     def _start(self, request: Any, timeout: float | None) -> Any:
+        return self.stubs.method_for(request)(request, timeout=timeout, metadata=self._credential())
+
+    def _start_recording(self, requests: Any, ticket: str) -> Any:
+        metadata = (("threadkeep-ticket", ticket),) if ticket else self._credential()
+        return self.stubs.runs.RecordRun(requests, metadata=metadata)
+
+    def _credential(self) -> tuple[tuple[str, str], ...]:
         token = self._token() if callable(self._token) else self._token
-        metadata = (("authorization", f"Bearer {token}"),) if token else ()
-        return self.stubs.method_for(request)(request, timeout=timeout, metadata=metadata)
+        return (("authorization", f"Bearer {token}"),) if token else ()
 
 
 class Client(_Client, Blocking):
@@ -87,6 +95,9 @@ class Client(_Client, Blocking):
                 return call.result(*answer) if isinstance(answer, Iterator) else call.result(answer)
             except grpc.RpcError as error:
                 time.sleep(retries.pause_after(error))
+
+    def _record(self, start: RecordStart) -> Recording:
+        return Recording(start, self._start_recording, self._timeout)
 
     def _pages(self, pages: Pages[Any]) -> Iterator[Any]:
         while True:
@@ -135,6 +146,9 @@ class AsyncClient(_Client, Async):
                 return call.result(await answer)
             except grpc.RpcError as error:
                 await asyncio.sleep(retries.pause_after(error))
+
+    def _record(self, start: RecordStart) -> AsyncRecording:
+        return AsyncRecording(start, self._start_recording, self._timeout)
 
     async def _pages(self, pages: Pages[Any]) -> AsyncIterator[Any]:
         while True:

@@ -37,6 +37,14 @@ class Unavailable(ThreadkeepError):
     """There was no answer in time. A command may or may not have taken effect."""
 
 
+class RunFailed(ThreadkeepError):
+    """The server failed a run that was being recorded, as for an event that AG-UI forbids."""
+
+
+class Stopped(Exception):
+    """The run that is being recorded is over. Leaving its `with` block swallows this."""
+
+
 _KINDS = {
     StatusCode.INVALID_ARGUMENT: InvalidArgument,
     StatusCode.NOT_FOUND: NotFound,

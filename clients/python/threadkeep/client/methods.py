@@ -5,6 +5,8 @@ from functools import wraps
 from typing import Any, Concatenate, overload
 
 from threadkeep.client.calls import Call, Pages, Stream
+from threadkeep.client.recording import AsyncRecording, Recording
+from threadkeep.v1.run_service_pb2 import RecordStart
 
 
 class Blocking:
@@ -54,5 +56,19 @@ class many[**P, T](_Method):
     def __get__(self, handle: Blocking, owner: type) -> Callable[P, Iterator[T]]: ...
     @overload
     def __get__(self, handle: Async, owner: type) -> Callable[P, AsyncIterator[T]]: ...
+    def __get__(self, handle: Any, owner: type) -> Any:
+        return self._bind(handle)
+
+
+class recorded[**P](_Method):
+    """Returns a context manager, or an async one."""
+
+    def __init__(self, describe: Callable[Concatenate[Any, P], RecordStart]) -> None:
+        super().__init__(describe)
+
+    @overload
+    def __get__(self, handle: Blocking, owner: type) -> Callable[P, Recording]: ...
+    @overload
+    def __get__(self, handle: Async, owner: type) -> Callable[P, AsyncRecording]: ...
     def __get__(self, handle: Any, owner: type) -> Any:
         return self._bind(handle)

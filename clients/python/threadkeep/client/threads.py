@@ -9,7 +9,7 @@ from grpc import StatusCode
 
 from threadkeep.client.calls import Call, Pages, Stream
 from threadkeep.client.errors import ThreadkeepError
-from threadkeep.client.methods import Async, Blocking, many, one
+from threadkeep.client.methods import Async, Blocking, many, one, recorded
 from threadkeep.v1 import (
     file_service_pb2,
     history_service_pb2,
@@ -47,6 +47,22 @@ class _Thread:
         request = run_service_pb2.RunRequest(**self._key, text=text, input=input, if_busy=busy)
         request.behind = run_service_pb2.Behind.Value(f"BEHIND_{behind.upper()}")
         return Stream(request, _events)
+
+    @recorded
+    def record(
+        self,
+        text: str = "",
+        *,
+        input: RunAgentInput | None = None,
+        item_id: str = "",
+        if_busy: Literal["reject", "interrupt"] = "reject",
+        behind: Behind = "append",
+    ) -> run_service_pb2.RecordStart:
+        """Store a message, and an answer that you write yourself within the `with` block."""
+        start = run_service_pb2.RecordStart(**self._key, text=text, input=input, item_id=item_id)
+        start.if_busy = run_service_pb2.IfBusy.Value(f"IF_BUSY_{if_busy.upper()}")
+        start.behind = run_service_pb2.Behind.Value(f"BEHIND_{behind.upper()}")
+        return start
 
     @one
     def history(self, *, attachments: Attachments = "url") -> Call[list[Message]]:

@@ -96,6 +96,8 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     """DEADLINE_EXCEEDED. The request came too slowly, and had no effect."""
     ERROR_REASON_RESOLVER_FAILED: _ErrorReason.ValueType  # 41
     """UNAVAILABLE. The `--auth-resolver` raised an error, so the credential could not be checked."""
+    ERROR_REASON_NO_AGENT: _ErrorReason.ValueType  # 42
+    """FAILED_PRECONDITION. The app's `--agent` is `none`, so only `RecordRun` can start its runs."""
     ERROR_REASON_AGENT_UNREACHABLE: _ErrorReason.ValueType  # 100
     """No connection to the agent could be made."""
     ERROR_REASON_AGENT_HTTP_ERROR: _ErrorReason.ValueType  # 101
@@ -198,6 +200,8 @@ ERROR_REASON_REQUEST_TIMEOUT: ErrorReason.ValueType  # 40
 """DEADLINE_EXCEEDED. The request came too slowly, and had no effect."""
 ERROR_REASON_RESOLVER_FAILED: ErrorReason.ValueType  # 41
 """UNAVAILABLE. The `--auth-resolver` raised an error, so the credential could not be checked."""
+ERROR_REASON_NO_AGENT: ErrorReason.ValueType  # 42
+"""FAILED_PRECONDITION. The app's `--agent` is `none`, so only `RecordRun` can start its runs."""
 ERROR_REASON_AGENT_UNREACHABLE: ErrorReason.ValueType  # 100
 """No connection to the agent could be made."""
 ERROR_REASON_AGENT_HTTP_ERROR: ErrorReason.ValueType  # 101

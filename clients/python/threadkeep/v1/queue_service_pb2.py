@@ -26,7 +26,7 @@ from threadkeep.v1 import messages_pb2 as threadkeep_dot_v1_dot_messages__pb2
 from threadkeep.v1 import threads_pb2 as threadkeep_dot_v1_dot_threads__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!threadkeep/v1/queue_service.proto\x12\rthreadkeep.v1\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\x90\x01\n\x0e\x45nqueueRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12+\n\x05input\x18\x05 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInput\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"G\n\x0f\x45nqueueResponse\x12&\n\x04item\x18\x01 \x01(\x0b\x32\x18.threadkeep.v1.QueueItem\x12\x0c\n\x04sent\x18\x02 \x01(\x08\"C\n\x10ListQueueRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\"J\n\x11ListQueueResponse\x12\'\n\x05items\x18\x01 \x03(\x0b\x32\x18.threadkeep.v1.QueueItem\x12\x0c\n\x04held\x18\x02 \x01(\x08\"\xb0\x01\n\x0f\x45\x64itItemRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0f\n\x07item_id\x18\x04 \x01(\t\x12\x0e\n\x04text\x18\x05 \x01(\tH\x00\x12-\n\x05input\x18\x06 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInputH\x00\x12\x12\n\nrequest_id\x18\x07 \x01(\tB\x08\n\x06\x63hange\":\n\x10\x45\x64itItemResponse\x12&\n\x04item\x18\x01 \x01(\x0b\x32\x18.threadkeep.v1.QueueItem\"v\n\x0fMoveItemRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0f\n\x07item_id\x18\x04 \x01(\t\x12\r\n\x05index\x18\x05 \x01(\x05\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"\x12\n\x10MoveItemResponse\"i\n\x11RemoveItemRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0f\n\x07item_id\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"\x14\n\x12RemoveItemResponse\"f\n\x0eSendNowRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0f\n\x07item_id\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"\x11\n\x0fSendNowResponse2\xdf\x03\n\x0cQueueService\x12H\n\x07\x45nqueue\x12\x1d.threadkeep.v1.EnqueueRequest\x1a\x1e.threadkeep.v1.EnqueueResponse\x12N\n\tListQueue\x12\x1f.threadkeep.v1.ListQueueRequest\x1a .threadkeep.v1.ListQueueResponse\x12K\n\x08\x45\x64itItem\x12\x1e.threadkeep.v1.EditItemRequest\x1a\x1f.threadkeep.v1.EditItemResponse\x12K\n\x08MoveItem\x12\x1e.threadkeep.v1.MoveItemRequest\x1a\x1f.threadkeep.v1.MoveItemResponse\x12Q\n\nRemoveItem\x12 .threadkeep.v1.RemoveItemRequest\x1a!.threadkeep.v1.RemoveItemResponse\x12H\n\x07SendNow\x12\x1d.threadkeep.v1.SendNowRequest\x1a\x1e.threadkeep.v1.SendNowResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!threadkeep/v1/queue_service.proto\x12\rthreadkeep.v1\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\x90\x01\n\x0e\x45nqueueRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12+\n\x05input\x18\x05 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInput\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"G\n\x0f\x45nqueueResponse\x12&\n\x04item\x18\x01 \x01(\x0b\x32\x18.threadkeep.v1.QueueItem\x12\x0c\n\x04sent\x18\x02 \x01(\x08\"C\n\x10ListQueueRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\"_\n\x11ListQueueResponse\x12\'\n\x05items\x18\x01 \x03(\x0b\x32\x18.threadkeep.v1.QueueItem\x12\x0c\n\x04held\x18\x02 \x01(\x08\x12\x13\n\x0bheld_reason\x18\x03 \x01(\t\"\xb0\x01\n\x0f\x45\x64itItemRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0f\n\x07item_id\x18\x04 \x01(\t\x12\x0e\n\x04text\x18\x05 \x01(\tH\x00\x12-\n\x05input\x18\x06 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInputH\x00\x12\x12\n\nrequest_id\x18\x07 \x01(\tB\x08\n\x06\x63hange\":\n\x10\x45\x64itItemResponse\x12&\n\x04item\x18\x01 \x01(\x0b\x32\x18.threadkeep.v1.QueueItem\"v\n\x0fMoveItemRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0f\n\x07item_id\x18\x04 \x01(\t\x12\r\n\x05index\x18\x05 \x01(\x05\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"\x12\n\x10MoveItemResponse\"i\n\x11RemoveItemRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0f\n\x07item_id\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"\x14\n\x12RemoveItemResponse\"f\n\x0eSendNowRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0f\n\x07item_id\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"\x11\n\x0fSendNowResponse2\xdf\x03\n\x0cQueueService\x12H\n\x07\x45nqueue\x12\x1d.threadkeep.v1.EnqueueRequest\x1a\x1e.threadkeep.v1.EnqueueResponse\x12N\n\tListQueue\x12\x1f.threadkeep.v1.ListQueueRequest\x1a .threadkeep.v1.ListQueueResponse\x12K\n\x08\x45\x64itItem\x12\x1e.threadkeep.v1.EditItemRequest\x1a\x1f.threadkeep.v1.EditItemResponse\x12K\n\x08MoveItem\x12\x1e.threadkeep.v1.MoveItemRequest\x1a\x1f.threadkeep.v1.MoveItemResponse\x12Q\n\nRemoveItem\x12 .threadkeep.v1.RemoveItemRequest\x1a!.threadkeep.v1.RemoveItemResponse\x12H\n\x07SendNow\x12\x1d.threadkeep.v1.SendNowRequest\x1a\x1e.threadkeep.v1.SendNowResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,23 +40,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTQUEUEREQUEST']._serialized_start=331
   _globals['_LISTQUEUEREQUEST']._serialized_end=398
   _globals['_LISTQUEUERESPONSE']._serialized_start=400
-  _globals['_LISTQUEUERESPONSE']._serialized_end=474
-  _globals['_EDITITEMREQUEST']._serialized_start=477
-  _globals['_EDITITEMREQUEST']._serialized_end=653
-  _globals['_EDITITEMRESPONSE']._serialized_start=655
-  _globals['_EDITITEMRESPONSE']._serialized_end=713
-  _globals['_MOVEITEMREQUEST']._serialized_start=715
-  _globals['_MOVEITEMREQUEST']._serialized_end=833
-  _globals['_MOVEITEMRESPONSE']._serialized_start=835
-  _globals['_MOVEITEMRESPONSE']._serialized_end=853
-  _globals['_REMOVEITEMREQUEST']._serialized_start=855
-  _globals['_REMOVEITEMREQUEST']._serialized_end=960
-  _globals['_REMOVEITEMRESPONSE']._serialized_start=962
-  _globals['_REMOVEITEMRESPONSE']._serialized_end=982
-  _globals['_SENDNOWREQUEST']._serialized_start=984
-  _globals['_SENDNOWREQUEST']._serialized_end=1086
-  _globals['_SENDNOWRESPONSE']._serialized_start=1088
-  _globals['_SENDNOWRESPONSE']._serialized_end=1105
-  _globals['_QUEUESERVICE']._serialized_start=1108
-  _globals['_QUEUESERVICE']._serialized_end=1587
+  _globals['_LISTQUEUERESPONSE']._serialized_end=495
+  _globals['_EDITITEMREQUEST']._serialized_start=498
+  _globals['_EDITITEMREQUEST']._serialized_end=674
+  _globals['_EDITITEMRESPONSE']._serialized_start=676
+  _globals['_EDITITEMRESPONSE']._serialized_end=734
+  _globals['_MOVEITEMREQUEST']._serialized_start=736
+  _globals['_MOVEITEMREQUEST']._serialized_end=854
+  _globals['_MOVEITEMRESPONSE']._serialized_start=856
+  _globals['_MOVEITEMRESPONSE']._serialized_end=874
+  _globals['_REMOVEITEMREQUEST']._serialized_start=876
+  _globals['_REMOVEITEMREQUEST']._serialized_end=981
+  _globals['_REMOVEITEMRESPONSE']._serialized_start=983
+  _globals['_REMOVEITEMRESPONSE']._serialized_end=1003
+  _globals['_SENDNOWREQUEST']._serialized_start=1005
+  _globals['_SENDNOWREQUEST']._serialized_end=1107
+  _globals['_SENDNOWRESPONSE']._serialized_start=1109
+  _globals['_SENDNOWRESPONSE']._serialized_end=1126
+  _globals['_QUEUESERVICE']._serialized_start=1129
+  _globals['_QUEUESERVICE']._serialized_end=1608
 # @@protoc_insertion_point(module_scope)

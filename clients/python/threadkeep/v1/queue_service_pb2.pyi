@@ -128,8 +128,11 @@ class ListQueueResponse(_message.Message):
 
     ITEMS_FIELD_NUMBER: _builtins.int
     HELD_FIELD_NUMBER: _builtins.int
+    HELD_REASON_FIELD_NUMBER: _builtins.int
     held: _builtins.bool
     """Whether there are items that will not run until the user acts."""
+    held_reason: _builtins.str
+    """Why the server could not send the next item, if that is why the queue is held."""
     @_builtins.property
     def items(self) -> _containers.RepeatedCompositeFieldContainer[_threads_pb2.QueueItem]: ...
     def __init__(
@@ -137,10 +140,11 @@ class ListQueueResponse(_message.Message):
         *,
         items: _abc.Iterable[_threads_pb2.QueueItem] | None = ...,
         held: _builtins.bool = ...,
+        held_reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "items", b"items"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "held_reason", b"held_reason", "items", b"items"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

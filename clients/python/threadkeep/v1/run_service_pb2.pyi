@@ -185,6 +185,242 @@ class RunResponse(_message.Message):
 Global___RunResponse: _TypeAlias = RunResponse  # noqa: Y015
 
 @_typing.final
+class RecordRunRequest(_message.Message):
+    """The next part of a run. The fields that are set count in the order of their numbers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
+    SSE_FIELD_NUMBER: _builtins.int
+    CAUGHT_UP_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """More text of the assistant's answer."""
+    sse: _builtins.bytes
+    """Events as an agent sends them over HTTP: Server-Sent Events, cut anywhere."""
+    caught_up: _builtins.bool
+    """After a ticket: all that was sent before the call broke off has now been sent again."""
+    @_builtins.property
+    def start(self) -> Global___RecordStart:
+        """Opens the run. It is in the first request of a call that has no ticket, and in no other."""
+
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_events_pb2.Event]:
+        """Any AG-UI events. RUN_STARTED and RUN_FINISHED may be left out."""
+
+    @_builtins.property
+    def end(self) -> Global___RecordEnd:
+        """Nothing more follows. It stands for `caught_up` too."""
+
+    def __init__(
+        self,
+        *,
+        start: Global___RecordStart | None = ...,
+        text: _builtins.str = ...,
+        events: _abc.Iterable[_events_pb2.Event] | None = ...,
+        sse: _builtins.bytes = ...,
+        caught_up: _builtins.bool = ...,
+        end: Global___RecordEnd | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "start", b"start"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caught_up", b"caught_up", "end", b"end", "events", b"events", "sse", b"sse", "start", b"start", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordRunRequest: _TypeAlias = RecordRunRequest  # noqa: Y015
+
+@_typing.final
+class RecordStart(_message.Message):
+    """What the run answers. Needs `text`, `input` or both, or else `item_id`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    IF_BUSY_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    RECORDER_ID_FIELD_NUMBER: _builtins.int
+    BEHIND_FIELD_NUMBER: _builtins.int
+    ITEM_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
+    """Defaults to the server's `--app`."""
+    user_id: _builtins.str
+    """Defaults to "anonymous"."""
+    text: _builtins.str
+    """Shorthand for one user message, after any in `input`."""
+    if_busy: Global___IfBusy.ValueType
+    """IF_BUSY_ENQUEUE is not allowed."""
+    request_id: _builtins.str
+    """The run's id, unless `input` has one. A request that was made before fails with RUN_ID_REUSED."""
+    recorder_id: _builtins.str
+    """A random value. A start that is repeated with the same one, because `started` never came, gets
+    its run after all.
+    """
+    behind: Global___Behind.ValueType
+    item_id: _builtins.str
+    """An item of the thread's queue to answer. Fails with ITEM_NOT_FOUND or ITEM_SENT."""
+    @_builtins.property
+    def input(self) -> _messages_pb2.RunAgentInput: ...
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        text: _builtins.str = ...,
+        input: _messages_pb2.RunAgentInput | None = ...,
+        if_busy: Global___IfBusy.ValueType = ...,
+        request_id: _builtins.str = ...,
+        recorder_id: _builtins.str = ...,
+        behind: Global___Behind.ValueType = ...,
+        item_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "behind", b"behind", "if_busy", b"if_busy", "input", b"input", "item_id", b"item_id", "recorder_id", b"recorder_id", "request_id", b"request_id", "text", b"text", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordStart: _TypeAlias = RecordStart  # noqa: Y015
+
+@_typing.final
+class RecordEnd(_message.Message):
+    """How the recorder's work ended. With no field set, it went well."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ERROR_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
+    error: _builtins.str
+    """Fails the run with this message and the code AGENT_CRASHED."""
+    stopped: _builtins.bool
+    """The recorder was told to stop, and did."""
+    def __init__(
+        self,
+        *,
+        error: _builtins.str = ...,
+        stopped: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "stopped", b"stopped"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordEnd: _TypeAlias = RecordEnd  # noqa: Y015
+
+@_typing.final
+class RecordRunResponse(_message.Message):
+    """What the server has to say. With no field set, it only shows that the server is alive."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STARTED_FIELD_NUMBER: _builtins.int
+    FRAGMENT_FIELD_NUMBER: _builtins.int
+    STOP_FIELD_NUMBER: _builtins.int
+    ENDED_FIELD_NUMBER: _builtins.int
+    RESUMED_FIELD_NUMBER: _builtins.int
+    stop: _builtins.bool
+    """The run was stopped, or has failed. Halt the model. `ended` follows."""
+    resumed: _builtins.bool
+    """Answers `caught_up`: this instance now has the run."""
+    @_builtins.property
+    def started(self) -> Global___RecordStarted:
+        """Answers `start`, once the message is stored."""
+
+    @_builtins.property
+    def fragment(self) -> _events_pb2.Fragment:
+        """Comes before `started`, if its `input` is too large for one response: a part of that."""
+
+    @_builtins.property
+    def ended(self) -> Global___RecordEnded:
+        """The run's ending is stored. It is the last response."""
+
+    def __init__(
+        self,
+        *,
+        started: Global___RecordStarted | None = ...,
+        fragment: _events_pb2.Fragment | None = ...,
+        stop: _builtins.bool = ...,
+        ended: Global___RecordEnded | None = ...,
+        resumed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "fragment", b"fragment", "started", b"started"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "fragment", b"fragment", "resumed", b"resumed", "started", b"started", "stop", b"stop"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordRunResponse: _TypeAlias = RecordRunResponse  # noqa: Y015
+
+@_typing.final
+class RecordStarted(_message.Message):
+    """A run has begun."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TICKET_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    ticket: _builtins.str
+    """Lets its holder go on with this run, and nothing else. Keep it secret."""
+    run_id: _builtins.str
+    @_builtins.property
+    def input(self) -> _messages_pb2.RunAgentInput:
+        """What an agent would have been sent. Its `messages` are the conversation."""
+
+    def __init__(
+        self,
+        *,
+        ticket: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        input: _messages_pb2.RunAgentInput | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "run_id", b"run_id", "ticket", b"ticket"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordStarted: _TypeAlias = RecordStarted  # noqa: Y015
+
+@_typing.final
+class RecordEnded(_message.Message):
+    """A run is over."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATUS_FIELD_NUMBER: _builtins.int
+    ERROR_CODE_FIELD_NUMBER: _builtins.int
+    ERROR_MESSAGE_FIELD_NUMBER: _builtins.int
+    status: _threads_pb2.RunStatus.ValueType
+    """Unspecified if the thread has been deleted."""
+    error_code: _builtins.str
+    """Set if it failed during this call."""
+    error_message: _builtins.str
+    def __init__(
+        self,
+        *,
+        status: _threads_pb2.RunStatus.ValueType = ...,
+        error_code: _builtins.str = ...,
+        error_message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error_code", b"error_code", "error_message", b"error_message", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordEnded: _TypeAlias = RecordEnded  # noqa: Y015
+
+@_typing.final
 class CancelRunRequest(_message.Message):
     """Names the thread to stop."""
 

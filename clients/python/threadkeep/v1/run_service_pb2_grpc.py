@@ -40,6 +40,11 @@ class RunServiceStub:
                 request_serializer=threadkeep_dot_v1_dot_run__service__pb2.RunRequest.SerializeToString,
                 response_deserializer=threadkeep_dot_v1_dot_run__service__pb2.RunResponse.FromString,
                 _registered_method=True)
+        self.RecordRun = channel.stream_stream(
+                '/threadkeep.v1.RunService/RecordRun',
+                request_serializer=threadkeep_dot_v1_dot_run__service__pb2.RecordRunRequest.SerializeToString,
+                response_deserializer=threadkeep_dot_v1_dot_run__service__pb2.RecordRunResponse.FromString,
+                _registered_method=True)
         self.CancelRun = channel.unary_unary(
                 '/threadkeep.v1.RunService/CancelRun',
                 request_serializer=threadkeep_dot_v1_dot_run__service__pb2.CancelRunRequest.SerializeToString,
@@ -75,6 +80,21 @@ class RunServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RecordRun(self, request_iterator, context):
+        """Stores a run whose events the caller makes itself, as a backend that calls a model does. Viewers,
+        stops and history work as for any run. It is for trusted callers, and over gRPC only.
+
+        Send `start`, wait for `started`, send the answer, and then `end`. If the call breaks off before
+        `ended`, call any instance within `--reattach-timeout`, with the ticket in the metadata
+        `threadkeep-ticket`, which needs no other credential. Send all that followed `start` again, and
+        then `caught_up`. The server sends a response at least once a second, if only an empty one.
+
+        Fails as `Run` does, and with FORBIDDEN for an end user.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CancelRun(self, request, context):
         """Stops the live run, keeping its text, and returns once its ending is stored. If instead a
         queued item is about to run, holds the queue. Fails with NO_LIVE_RUN.
@@ -105,6 +125,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.Run,
                     request_deserializer=threadkeep_dot_v1_dot_run__service__pb2.RunRequest.FromString,
                     response_serializer=threadkeep_dot_v1_dot_run__service__pb2.RunResponse.SerializeToString,
+            ),
+            'RecordRun': grpc.stream_stream_rpc_method_handler(
+                    servicer.RecordRun,
+                    request_deserializer=threadkeep_dot_v1_dot_run__service__pb2.RecordRunRequest.FromString,
+                    response_serializer=threadkeep_dot_v1_dot_run__service__pb2.RecordRunResponse.SerializeToString,
             ),
             'CancelRun': grpc.unary_unary_rpc_method_handler(
                     servicer.CancelRun,
@@ -150,6 +175,33 @@ class RunService:
             '/threadkeep.v1.RunService/Run',
             threadkeep_dot_v1_dot_run__service__pb2.RunRequest.SerializeToString,
             threadkeep_dot_v1_dot_run__service__pb2.RunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecordRun(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/threadkeep.v1.RunService/RecordRun',
+            threadkeep_dot_v1_dot_run__service__pb2.RecordRunRequest.SerializeToString,
+            threadkeep_dot_v1_dot_run__service__pb2.RecordRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

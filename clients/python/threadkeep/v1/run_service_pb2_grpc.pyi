@@ -43,6 +43,17 @@ class RunServiceStub:
     Fails with THREAD_BUSY, RUN_ID_REUSED, STALE_REQUEST, NOT_WAITING, ANSWER_REQUIRED or
     APP_NOT_FOUND, and while queued with ITEM_HELD or ITEM_REMOVED.
     """
+    RecordRun: _grpc.StreamStreamMultiCallable[_run_service_pb2.RecordRunRequest, _run_service_pb2.RecordRunResponse]
+    """Stores a run whose events the caller makes itself, as a backend that calls a model does. Viewers,
+    stops and history work as for any run. It is for trusted callers, and over gRPC only.
+
+    Send `start`, wait for `started`, send the answer, and then `end`. If the call breaks off before
+    `ended`, call any instance within `--reattach-timeout`, with the ticket in the metadata
+    `threadkeep-ticket`, which needs no other credential. Send all that followed `start` again, and
+    then `caught_up`. The server sends a response at least once a second, if only an empty one.
+
+    Fails as `Run` does, and with FORBIDDEN for an end user.
+    """
     CancelRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.CancelRunRequest, _run_service_pb2.CancelRunResponse]
     """Stops the live run, keeping its text, and returns once its ending is stored. If instead a
     queued item is about to run, holds the queue. Fails with NO_LIVE_RUN.
@@ -68,6 +79,17 @@ class RunServiceAsyncStub(RunServiceStub):
 
     Fails with THREAD_BUSY, RUN_ID_REUSED, STALE_REQUEST, NOT_WAITING, ANSWER_REQUIRED or
     APP_NOT_FOUND, and while queued with ITEM_HELD or ITEM_REMOVED.
+    """
+    RecordRun: _aio.StreamStreamMultiCallable[_run_service_pb2.RecordRunRequest, _run_service_pb2.RecordRunResponse]  # type: ignore[assignment]
+    """Stores a run whose events the caller makes itself, as a backend that calls a model does. Viewers,
+    stops and history work as for any run. It is for trusted callers, and over gRPC only.
+
+    Send `start`, wait for `started`, send the answer, and then `end`. If the call breaks off before
+    `ended`, call any instance within `--reattach-timeout`, with the ticket in the metadata
+    `threadkeep-ticket`, which needs no other credential. Send all that followed `start` again, and
+    then `caught_up`. The server sends a response at least once a second, if only an empty one.
+
+    Fails as `Run` does, and with FORBIDDEN for an end user.
     """
     CancelRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.CancelRunRequest, _run_service_pb2.CancelRunResponse]  # type: ignore[assignment]
     """Stops the live run, keeping its text, and returns once its ending is stored. If instead a
@@ -97,6 +119,23 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
 
         Fails with THREAD_BUSY, RUN_ID_REUSED, STALE_REQUEST, NOT_WAITING, ANSWER_REQUIRED or
         APP_NOT_FOUND, and while queued with ITEM_HELD or ITEM_REMOVED.
+        """
+
+    @_abc_1.abstractmethod
+    def RecordRun(
+        self,
+        request_iterator: _MaybeAsyncIterator[_run_service_pb2.RecordRunRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_run_service_pb2.RecordRunResponse], _abc.AsyncIterator[_run_service_pb2.RecordRunResponse]]:
+        """Stores a run whose events the caller makes itself, as a backend that calls a model does. Viewers,
+        stops and history work as for any run. It is for trusted callers, and over gRPC only.
+
+        Send `start`, wait for `started`, send the answer, and then `end`. If the call breaks off before
+        `ended`, call any instance within `--reattach-timeout`, with the ticket in the metadata
+        `threadkeep-ticket`, which needs no other credential. Send all that followed `start` again, and
+        then `caught_up`. The server sends a response at least once a second, if only an empty one.
+
+        Fails as `Run` does, and with FORBIDDEN for an end user.
         """
 
     @_abc_1.abstractmethod

@@ -76,6 +76,7 @@ class Thread(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
     DAMAGED_FIELD_NUMBER: _builtins.int
+    QUEUE_HELD_REASON_FIELD_NUMBER: _builtins.int
     thread_id: _builtins.str
     title: _builtins.str
     """The start of the first user message, unless one was set."""
@@ -94,6 +95,8 @@ class Thread(_message.Message):
     """Set by `ListThreads` if the thread's stored record cannot be read. It then has only its id and
     `update_time`, and every call on it but `DeleteThread` fails with `HISTORY_DAMAGED`.
     """
+    queue_held_reason: _builtins.str
+    """Why the server could not send the queue's next item, if that is why the queue is held."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -114,10 +117,11 @@ class Thread(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
         damaged: _builtins.bool = ...,
+        queue_held_reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "create_time", b"create_time", "metadata_json", b"metadata_json", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "can_cancel_rollback", b"can_cancel_rollback", "create_time", b"create_time", "damaged", b"damaged", "head_run_id", b"head_run_id", "metadata_json", b"metadata_json", "queue_held", b"queue_held", "queue_length", b"queue_length", "status", b"status", "thread_id", b"thread_id", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "can_cancel_rollback", b"can_cancel_rollback", "create_time", b"create_time", "damaged", b"damaged", "head_run_id", b"head_run_id", "metadata_json", b"metadata_json", "queue_held", b"queue_held", "queue_held_reason", b"queue_held_reason", "queue_length", b"queue_length", "status", b"status", "thread_id", b"thread_id", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__metadata_json: _TypeAlias = _typing.Literal["metadata_json"]  # noqa: Y015
     _WhichOneofArgType__metadata_json: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json"]  # noqa: Y015

@@ -195,8 +195,7 @@ def _own_fields(descriptor: Descriptor) -> list[FieldDescriptor]:
 
 
 def _is_list(field: FieldDescriptor) -> bool:
-    # `label` and `is_repeated` each exist in only some of the supported protobuf versions.
-    return isinstance(field.default_value, list)
+    return field.is_repeated
 
 
 def _key(field: FieldDescriptor) -> str:

@@ -1,4 +1,4 @@
-"""Every RPC, found from the descriptors and tied to the handler of its name."""
+"""Every RPC with one request, found from the descriptors and tied to the handler of its name."""
 
 import re
 from collections.abc import AsyncGenerator, Mapping
@@ -92,6 +92,7 @@ METHODS = [
     )
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
+    if not method.client_streaming  # That is `RecordRun`, which only gRPC serves.
 ]
 SERVICE_NAMES = list(dict.fromkeys(method.service_name for method in METHODS))
 

@@ -12,7 +12,9 @@ async def enqueue(call: Call) -> Fields:
 
 async def list_queue(call: Call) -> Fields:
     thread, queued = await call.service.list_queue(call.caller, call.key)
-    return {"items": call.items(queued), "held": thread.phase == "held"}
+    is_held = thread.phase == "held"
+    reason = thread.queue.obstacle if is_held else ""
+    return {"items": call.items(queued), "held": is_held, "held_reason": reason}
 
 
 async def edit_item(call: Call) -> Fields:

@@ -9,7 +9,7 @@ from threadkeep.api.handlers.call import Call
 from threadkeep.api.handlers.mapping import Fields
 from threadkeep.errors import invalid
 from threadkeep.model.cursor import Cursor
-from threadkeep.service import IfBusy
+from threadkeep.service import IfBusy, RunRequest
 from threadkeep.v1 import run_service_pb2 as proto
 
 _IF_BUSY: dict[int, IfBusy] = {
@@ -25,11 +25,15 @@ _BEHIND: dict[int, str] = {
 }
 
 
-async def run(call: Call) -> AsyncGenerator[Fields]:
+async def request_of(call: Call) -> RunRequest:
     if call.request.if_busy not in _IF_BUSY:
         raise invalid("if_busy", "not a value of IfBusy")
     request = await call.run_request(_IF_BUSY[call.request.if_busy], call.request.request_id)
-    request = request.when_behind(_BEHIND.get(call.request.behind, ""))
+    return request.when_behind(_BEHIND.get(call.request.behind, ""))
+
+
+async def run(call: Call) -> AsyncGenerator[Fields]:
+    request = await request_of(call)
     cursor = Cursor.parse(call.request.cursor)
     view = call.view(follow=True, lifecycle=False, metadata=False)
     async with aclosing(await call.service.run(request, view, cursor)) as frames:

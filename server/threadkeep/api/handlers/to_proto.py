@@ -64,10 +64,11 @@ def thread(thread_id: str, record: Thread) -> Fields:
         "thread_id": thread_id,
         "title": record.title,
         "metadata_json": _json(record.metadata),
-        "status": standing and _status(standing.status),
+        "status": standing and status_name(standing.status),
         "head_run_id": standing and standing.run_id,
         "queue_length": len(record.queue.items),
         "queue_held": record.phase == "held",
+        "queue_held_reason": record.queue.obstacle if record.phase == "held" else "",
         "can_cancel_rollback": bool(record.undo),
         "create_time": _time(record.created_at),
         "update_time": _time(record.updated_at),
@@ -84,7 +85,7 @@ def run(listed: ListedRun) -> Fields:
     summary, ending = listed.summary, listed.summary.ending or {}
     fields = {
         "run_id": summary.standing.run_id,
-        "status": _status(summary.standing.status),
+        "status": status_name(summary.standing.status),
         "parent_run_id": listed.parent_id,
         "sibling_run_ids": listed.siblings.ids,
         "sibling_count": listed.siblings.total,
@@ -151,7 +152,7 @@ def _fits(value: Json) -> bool:
     return len(codec.encode(value)) <= PAGE_BYTES
 
 
-def _status(status: str) -> str:
+def status_name(status: str) -> str:
     return f"RUN_STATUS_{status.upper()}"
 
 

@@ -60,6 +60,7 @@ def route_table(service: Service) -> list[Route]:
     ]
     table += [Route(base + m.path, ConnectRoute(m, service), methods=["POST"]) for m in METHODS]
     table += [Route(f"{base}/healthz", routes.health), Route(f"{base}/metrics", routes.metrics)]
+    table += [Route(f"{base}/livez", routes.liveness)]
     copilot = CopilotKit(service, routes)
     table += [
         Route(base + path, _Answering(service, endpoint), methods=[method])

@@ -118,6 +118,10 @@ class Routes:
         is_ready = self._service.is_ready
         return JSONResponse({"ready": is_ready}, 200 if is_ready else 503)
 
+    async def liveness(self, request: Request) -> Response:
+        """Restarting an instance that drains, or has lost its database, would cost its runs."""
+        return JSONResponse({"alive": True})
+
     async def metrics(self, request: Request) -> Response:
         text = self._service.metrics_text()
         return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -101,6 +101,8 @@ const (
 	ErrorReason_ERROR_REASON_REQUEST_TIMEOUT ErrorReason = 40
 	// UNAVAILABLE. The `--auth-resolver` raised an error, so the credential could not be checked.
 	ErrorReason_ERROR_REASON_RESOLVER_FAILED ErrorReason = 41
+	// FAILED_PRECONDITION. The app's `--agent` is `none`, so only `RecordRun` can start its runs.
+	ErrorReason_ERROR_REASON_NO_AGENT ErrorReason = 42
 	// No connection to the agent could be made.
 	ErrorReason_ERROR_REASON_AGENT_UNREACHABLE ErrorReason = 100
 	// The agent answered with an HTTP status other than success.
@@ -158,6 +160,7 @@ var (
 		31:  "ERROR_REASON_WORKSPACE_UNAVAILABLE",
 		40:  "ERROR_REASON_REQUEST_TIMEOUT",
 		41:  "ERROR_REASON_RESOLVER_FAILED",
+		42:  "ERROR_REASON_NO_AGENT",
 		100: "ERROR_REASON_AGENT_UNREACHABLE",
 		101: "ERROR_REASON_AGENT_HTTP_ERROR",
 		102: "ERROR_REASON_AGENT_NOT_SSE",
@@ -203,6 +206,7 @@ var (
 		"ERROR_REASON_WORKSPACE_UNAVAILABLE":  31,
 		"ERROR_REASON_REQUEST_TIMEOUT":        40,
 		"ERROR_REASON_RESOLVER_FAILED":        41,
+		"ERROR_REASON_NO_AGENT":               42,
 		"ERROR_REASON_AGENT_UNREACHABLE":      100,
 		"ERROR_REASON_AGENT_HTTP_ERROR":       101,
 		"ERROR_REASON_AGENT_NOT_SSE":          102,
@@ -246,7 +250,7 @@ var File_threadkeep_v1_errors_proto protoreflect.FileDescriptor
 
 const file_threadkeep_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x1athreadkeep/v1/errors.proto\x12\rthreadkeep.v1*\x80\v\n" +
+	"\x1athreadkeep/v1/errors.proto\x12\rthreadkeep.v1*\x9b\v\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dERROR_REASON_INVALID_ARGUMENT\x10\x01\x12\x1f\n" +
@@ -282,7 +286,8 @@ const file_threadkeep_v1_errors_proto_rawDesc = "" +
 	"\x1bERROR_REASON_FILE_NOT_FOUND\x10\x1e\x12&\n" +
 	"\"ERROR_REASON_WORKSPACE_UNAVAILABLE\x10\x1f\x12 \n" +
 	"\x1cERROR_REASON_REQUEST_TIMEOUT\x10(\x12 \n" +
-	"\x1cERROR_REASON_RESOLVER_FAILED\x10)\x12\"\n" +
+	"\x1cERROR_REASON_RESOLVER_FAILED\x10)\x12\x19\n" +
+	"\x15ERROR_REASON_NO_AGENT\x10*\x12\"\n" +
 	"\x1eERROR_REASON_AGENT_UNREACHABLE\x10d\x12!\n" +
 	"\x1dERROR_REASON_AGENT_HTTP_ERROR\x10e\x12\x1e\n" +
 	"\x1aERROR_REASON_AGENT_NOT_SSE\x10f\x12\x1d\n" +

@@ -234,7 +234,9 @@ type ListQueueResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Items []*QueueItem           `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
 	// Whether there are items that will not run until the user acts.
-	Held          bool `protobuf:"varint,2,opt,name=held,proto3" json:"held,omitempty"`
+	Held bool `protobuf:"varint,2,opt,name=held,proto3" json:"held,omitempty"`
+	// Why the server could not send the next item, if that is why the queue is held.
+	HeldReason    string `protobuf:"bytes,3,opt,name=held_reason,json=heldReason,proto3" json:"held_reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -281,6 +283,13 @@ func (x *ListQueueResponse) GetHeld() bool {
 		return x.Held
 	}
 	return false
+}
+
+func (x *ListQueueResponse) GetHeldReason() string {
+	if x != nil {
+		return x.HeldReason
+	}
+	return ""
 }
 
 // Says how an item changes.
@@ -836,10 +845,12 @@ const file_threadkeep_v1_queue_service_proto_rawDesc = "" +
 	"\x10ListQueueRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
-	"\auser_id\x18\x03 \x01(\tR\x06userId\"W\n" +
+	"\auser_id\x18\x03 \x01(\tR\x06userId\"x\n" +
 	"\x11ListQueueResponse\x12.\n" +
 	"\x05items\x18\x01 \x03(\v2\x18.threadkeep.v1.QueueItemR\x05items\x12\x12\n" +
-	"\x04held\x18\x02 \x01(\bR\x04held\"\xe7\x01\n" +
+	"\x04held\x18\x02 \x01(\bR\x04held\x12\x1f\n" +
+	"\vheld_reason\x18\x03 \x01(\tR\n" +
+	"heldReason\"\xe7\x01\n" +
 	"\x0fEditItemRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +

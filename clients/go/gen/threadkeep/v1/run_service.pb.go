@@ -340,6 +340,485 @@ func (x *RunResponse) GetItemId() string {
 	return ""
 }
 
+// The next part of a run. The fields that are set count in the order of their numbers.
+type RecordRunRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Opens the run. It is in the first request of a call that has no ticket, and in no other.
+	Start *RecordStart `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
+	// More text of the assistant's answer.
+	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// Any AG-UI events. RUN_STARTED and RUN_FINISHED may be left out.
+	Events []*Event `protobuf:"bytes,3,rep,name=events,proto3" json:"events,omitempty"`
+	// Events as an agent sends them over HTTP: Server-Sent Events, cut anywhere.
+	Sse []byte `protobuf:"bytes,4,opt,name=sse,proto3" json:"sse,omitempty"`
+	// After a ticket: all that was sent before the call broke off has now been sent again.
+	CaughtUp bool `protobuf:"varint,5,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
+	// Nothing more follows. It stands for `caught_up` too.
+	End           *RecordEnd `protobuf:"bytes,6,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordRunRequest) Reset() {
+	*x = RecordRunRequest{}
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordRunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordRunRequest) ProtoMessage() {}
+
+func (x *RecordRunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordRunRequest.ProtoReflect.Descriptor instead.
+func (*RecordRunRequest) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RecordRunRequest) GetStart() *RecordStart {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *RecordRunRequest) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *RecordRunRequest) GetEvents() []*Event {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *RecordRunRequest) GetSse() []byte {
+	if x != nil {
+		return x.Sse
+	}
+	return nil
+}
+
+func (x *RecordRunRequest) GetCaughtUp() bool {
+	if x != nil {
+		return x.CaughtUp
+	}
+	return false
+}
+
+func (x *RecordRunRequest) GetEnd() *RecordEnd {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+// What the run answers. Needs `text`, `input` or both, or else `item_id`.
+type RecordStart struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	// Defaults to the server's `--app`.
+	App string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	// Defaults to "anonymous".
+	UserId string `protobuf:"bytes,3,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// Shorthand for one user message, after any in `input`.
+	Text  string         `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
+	Input *RunAgentInput `protobuf:"bytes,5,opt,name=input,proto3" json:"input,omitempty"`
+	// IF_BUSY_ENQUEUE is not allowed.
+	IfBusy IfBusy `protobuf:"varint,6,opt,name=if_busy,json=ifBusy,proto3,enum=threadkeep.v1.IfBusy" json:"if_busy,omitempty"`
+	// The run's id, unless `input` has one. A request that was made before fails with RUN_ID_REUSED.
+	RequestId string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// A random value. A start that is repeated with the same one, because `started` never came, gets
+	// its run after all.
+	RecorderId string `protobuf:"bytes,8,opt,name=recorder_id,json=recorderId,proto3" json:"recorder_id,omitempty"`
+	Behind     Behind `protobuf:"varint,9,opt,name=behind,proto3,enum=threadkeep.v1.Behind" json:"behind,omitempty"`
+	// An item of the thread's queue to answer. Fails with ITEM_NOT_FOUND or ITEM_SENT.
+	ItemId        string `protobuf:"bytes,10,opt,name=item_id,json=itemId,proto3" json:"item_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordStart) Reset() {
+	*x = RecordStart{}
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordStart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordStart) ProtoMessage() {}
+
+func (x *RecordStart) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordStart.ProtoReflect.Descriptor instead.
+func (*RecordStart) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RecordStart) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *RecordStart) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *RecordStart) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *RecordStart) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *RecordStart) GetInput() *RunAgentInput {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+func (x *RecordStart) GetIfBusy() IfBusy {
+	if x != nil {
+		return x.IfBusy
+	}
+	return IfBusy_IF_BUSY_UNSPECIFIED
+}
+
+func (x *RecordStart) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *RecordStart) GetRecorderId() string {
+	if x != nil {
+		return x.RecorderId
+	}
+	return ""
+}
+
+func (x *RecordStart) GetBehind() Behind {
+	if x != nil {
+		return x.Behind
+	}
+	return Behind_BEHIND_UNSPECIFIED
+}
+
+func (x *RecordStart) GetItemId() string {
+	if x != nil {
+		return x.ItemId
+	}
+	return ""
+}
+
+// How the recorder's work ended. With no field set, it went well.
+type RecordEnd struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Fails the run with this message and the code AGENT_CRASHED.
+	Error string `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	// The recorder was told to stop, and did.
+	Stopped       bool `protobuf:"varint,2,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordEnd) Reset() {
+	*x = RecordEnd{}
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordEnd) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordEnd) ProtoMessage() {}
+
+func (x *RecordEnd) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordEnd.ProtoReflect.Descriptor instead.
+func (*RecordEnd) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RecordEnd) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *RecordEnd) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
+// What the server has to say. With no field set, it only shows that the server is alive.
+type RecordRunResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Answers `start`, once the message is stored.
+	Started *RecordStarted `protobuf:"bytes,1,opt,name=started,proto3" json:"started,omitempty"`
+	// Comes before `started`, if its `input` is too large for one response: a part of that.
+	Fragment *Fragment `protobuf:"bytes,2,opt,name=fragment,proto3" json:"fragment,omitempty"`
+	// The run was stopped, or has failed. Halt the model. `ended` follows.
+	Stop bool `protobuf:"varint,3,opt,name=stop,proto3" json:"stop,omitempty"`
+	// The run's ending is stored. It is the last response.
+	Ended *RecordEnded `protobuf:"bytes,4,opt,name=ended,proto3" json:"ended,omitempty"`
+	// Answers `caught_up`: this instance now has the run.
+	Resumed       bool `protobuf:"varint,5,opt,name=resumed,proto3" json:"resumed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordRunResponse) Reset() {
+	*x = RecordRunResponse{}
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordRunResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordRunResponse) ProtoMessage() {}
+
+func (x *RecordRunResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordRunResponse.ProtoReflect.Descriptor instead.
+func (*RecordRunResponse) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RecordRunResponse) GetStarted() *RecordStarted {
+	if x != nil {
+		return x.Started
+	}
+	return nil
+}
+
+func (x *RecordRunResponse) GetFragment() *Fragment {
+	if x != nil {
+		return x.Fragment
+	}
+	return nil
+}
+
+func (x *RecordRunResponse) GetStop() bool {
+	if x != nil {
+		return x.Stop
+	}
+	return false
+}
+
+func (x *RecordRunResponse) GetEnded() *RecordEnded {
+	if x != nil {
+		return x.Ended
+	}
+	return nil
+}
+
+func (x *RecordRunResponse) GetResumed() bool {
+	if x != nil {
+		return x.Resumed
+	}
+	return false
+}
+
+// A run has begun.
+type RecordStarted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Lets its holder go on with this run, and nothing else. Keep it secret.
+	Ticket string `protobuf:"bytes,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	RunId  string `protobuf:"bytes,2,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// What an agent would have been sent. Its `messages` are the conversation.
+	Input         *RunAgentInput `protobuf:"bytes,3,opt,name=input,proto3" json:"input,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordStarted) Reset() {
+	*x = RecordStarted{}
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordStarted) ProtoMessage() {}
+
+func (x *RecordStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordStarted.ProtoReflect.Descriptor instead.
+func (*RecordStarted) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RecordStarted) GetTicket() string {
+	if x != nil {
+		return x.Ticket
+	}
+	return ""
+}
+
+func (x *RecordStarted) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *RecordStarted) GetInput() *RunAgentInput {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+// A run is over.
+type RecordEnded struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unspecified if the thread has been deleted.
+	Status RunStatus `protobuf:"varint,1,opt,name=status,proto3,enum=threadkeep.v1.RunStatus" json:"status,omitempty"`
+	// Set if it failed during this call.
+	ErrorCode     string `protobuf:"bytes,2,opt,name=error_code,json=errorCode,proto3" json:"error_code,omitempty"`
+	ErrorMessage  string `protobuf:"bytes,3,opt,name=error_message,json=errorMessage,proto3" json:"error_message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordEnded) Reset() {
+	*x = RecordEnded{}
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordEnded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordEnded) ProtoMessage() {}
+
+func (x *RecordEnded) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordEnded.ProtoReflect.Descriptor instead.
+func (*RecordEnded) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RecordEnded) GetStatus() RunStatus {
+	if x != nil {
+		return x.Status
+	}
+	return RunStatus_RUN_STATUS_UNSPECIFIED
+}
+
+func (x *RecordEnded) GetErrorCode() string {
+	if x != nil {
+		return x.ErrorCode
+	}
+	return ""
+}
+
+func (x *RecordEnded) GetErrorMessage() string {
+	if x != nil {
+		return x.ErrorMessage
+	}
+	return ""
+}
+
 // Names the thread to stop.
 type CancelRunRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -358,7 +837,7 @@ type CancelRunRequest struct {
 
 func (x *CancelRunRequest) Reset() {
 	*x = CancelRunRequest{}
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[2]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +849,7 @@ func (x *CancelRunRequest) String() string {
 func (*CancelRunRequest) ProtoMessage() {}
 
 func (x *CancelRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[2]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +862,7 @@ func (x *CancelRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRunRequest.ProtoReflect.Descriptor instead.
 func (*CancelRunRequest) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{2}
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CancelRunRequest) GetThreadId() string {
@@ -432,7 +911,7 @@ type CancelRunResponse struct {
 
 func (x *CancelRunResponse) Reset() {
 	*x = CancelRunResponse{}
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[3]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -444,7 +923,7 @@ func (x *CancelRunResponse) String() string {
 func (*CancelRunResponse) ProtoMessage() {}
 
 func (x *CancelRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[3]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -457,7 +936,7 @@ func (x *CancelRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRunResponse.ProtoReflect.Descriptor instead.
 func (*CancelRunResponse) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{3}
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CancelRunResponse) GetRunId() string {
@@ -484,7 +963,7 @@ type ListRunsRequest struct {
 
 func (x *ListRunsRequest) Reset() {
 	*x = ListRunsRequest{}
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[4]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -496,7 +975,7 @@ func (x *ListRunsRequest) String() string {
 func (*ListRunsRequest) ProtoMessage() {}
 
 func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[4]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -509,7 +988,7 @@ func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunsRequest) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{4}
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListRunsRequest) GetThreadId() string {
@@ -559,7 +1038,7 @@ type ListRunsResponse struct {
 
 func (x *ListRunsResponse) Reset() {
 	*x = ListRunsResponse{}
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[5]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -571,7 +1050,7 @@ func (x *ListRunsResponse) String() string {
 func (*ListRunsResponse) ProtoMessage() {}
 
 func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[5]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -584,7 +1063,7 @@ func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunsResponse) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{5}
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListRunsResponse) GetRuns() []*Run {
@@ -619,7 +1098,7 @@ type ListRunEventsRequest struct {
 
 func (x *ListRunEventsRequest) Reset() {
 	*x = ListRunEventsRequest{}
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[6]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +1110,7 @@ func (x *ListRunEventsRequest) String() string {
 func (*ListRunEventsRequest) ProtoMessage() {}
 
 func (x *ListRunEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[6]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +1123,7 @@ func (x *ListRunEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunEventsRequest) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{6}
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListRunEventsRequest) GetThreadId() string {
@@ -701,7 +1180,7 @@ type ListRunEventsResponse struct {
 
 func (x *ListRunEventsResponse) Reset() {
 	*x = ListRunEventsResponse{}
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[7]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -713,7 +1192,7 @@ func (x *ListRunEventsResponse) String() string {
 func (*ListRunEventsResponse) ProtoMessage() {}
 
 func (x *ListRunEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[7]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -726,7 +1205,7 @@ func (x *ListRunEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunEventsResponse) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{7}
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListRunEventsResponse) GetEntries() []*LogEntry {
@@ -759,7 +1238,7 @@ type LogEntry struct {
 
 func (x *LogEntry) Reset() {
 	*x = LogEntry{}
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[8]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +1250,7 @@ func (x *LogEntry) String() string {
 func (*LogEntry) ProtoMessage() {}
 
 func (x *LogEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[8]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +1263,7 @@ func (x *LogEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogEntry.ProtoReflect.Descriptor instead.
 func (*LogEntry) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{8}
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LogEntry) GetPosition() int64 {
@@ -839,7 +1318,46 @@ const file_threadkeep_v1_run_service_proto_rawDesc = "" +
 	"\bfragment\x18\x03 \x01(\v2\x17.threadkeep.v1.FragmentR\bfragment\x12\x14\n" +
 	"\x05fresh\x18\x04 \x01(\bR\x05fresh\x12\x17\n" +
 	"\aitem_id\x18\x05 \x01(\tR\x06itemIdB\t\n" +
-	"\a_cursor\"\x90\x01\n" +
+	"\a_cursor\"\xe1\x01\n" +
+	"\x10RecordRunRequest\x120\n" +
+	"\x05start\x18\x01 \x01(\v2\x1a.threadkeep.v1.RecordStartR\x05start\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\x12,\n" +
+	"\x06events\x18\x03 \x03(\v2\x14.threadkeep.v1.EventR\x06events\x12\x10\n" +
+	"\x03sse\x18\x04 \x01(\fR\x03sse\x12\x1b\n" +
+	"\tcaught_up\x18\x05 \x01(\bR\bcaughtUp\x12*\n" +
+	"\x03end\x18\x06 \x01(\v2\x18.threadkeep.v1.RecordEndR\x03end\"\xd5\x02\n" +
+	"\vRecordStart\x12\x1b\n" +
+	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
+	"\auser_id\x18\x03 \x01(\tR\x06userId\x12\x12\n" +
+	"\x04text\x18\x04 \x01(\tR\x04text\x122\n" +
+	"\x05input\x18\x05 \x01(\v2\x1c.threadkeep.v1.RunAgentInputR\x05input\x12.\n" +
+	"\aif_busy\x18\x06 \x01(\x0e2\x15.threadkeep.v1.IfBusyR\x06ifBusy\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\a \x01(\tR\trequestId\x12\x1f\n" +
+	"\vrecorder_id\x18\b \x01(\tR\n" +
+	"recorderId\x12-\n" +
+	"\x06behind\x18\t \x01(\x0e2\x15.threadkeep.v1.BehindR\x06behind\x12\x17\n" +
+	"\aitem_id\x18\n" +
+	" \x01(\tR\x06itemId\";\n" +
+	"\tRecordEnd\x12\x14\n" +
+	"\x05error\x18\x01 \x01(\tR\x05error\x12\x18\n" +
+	"\astopped\x18\x02 \x01(\bR\astopped\"\xe0\x01\n" +
+	"\x11RecordRunResponse\x126\n" +
+	"\astarted\x18\x01 \x01(\v2\x1c.threadkeep.v1.RecordStartedR\astarted\x123\n" +
+	"\bfragment\x18\x02 \x01(\v2\x17.threadkeep.v1.FragmentR\bfragment\x12\x12\n" +
+	"\x04stop\x18\x03 \x01(\bR\x04stop\x120\n" +
+	"\x05ended\x18\x04 \x01(\v2\x1a.threadkeep.v1.RecordEndedR\x05ended\x12\x18\n" +
+	"\aresumed\x18\x05 \x01(\bR\aresumed\"r\n" +
+	"\rRecordStarted\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\tR\x06ticket\x12\x15\n" +
+	"\x06run_id\x18\x02 \x01(\tR\x05runId\x122\n" +
+	"\x05input\x18\x03 \x01(\v2\x1c.threadkeep.v1.RunAgentInputR\x05input\"\x83\x01\n" +
+	"\vRecordEnded\x120\n" +
+	"\x06status\x18\x01 \x01(\x0e2\x18.threadkeep.v1.RunStatusR\x06status\x12\x1d\n" +
+	"\n" +
+	"error_code\x18\x02 \x01(\tR\terrorCode\x12#\n" +
+	"\rerror_message\x18\x03 \x01(\tR\ferrorMessage\"\x90\x01\n" +
 	"\x10CancelRunRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
@@ -883,10 +1401,11 @@ const file_threadkeep_v1_run_service_proto_rawDesc = "" +
 	"\x06Behind\x12\x16\n" +
 	"\x12BEHIND_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rBEHIND_APPEND\x10\x01\x12\x11\n" +
-	"\rBEHIND_BRANCH\x10\x022\xc5\x02\n" +
+	"\rBEHIND_BRANCH\x10\x022\x99\x03\n" +
 	"\n" +
 	"RunService\x12>\n" +
-	"\x03Run\x12\x19.threadkeep.v1.RunRequest\x1a\x1a.threadkeep.v1.RunResponse0\x01\x12N\n" +
+	"\x03Run\x12\x19.threadkeep.v1.RunRequest\x1a\x1a.threadkeep.v1.RunResponse0\x01\x12R\n" +
+	"\tRecordRun\x12\x1f.threadkeep.v1.RecordRunRequest\x1a .threadkeep.v1.RecordRunResponse(\x010\x01\x12N\n" +
 	"\tCancelRun\x12\x1f.threadkeep.v1.CancelRunRequest\x1a .threadkeep.v1.CancelRunResponse\x12K\n" +
 	"\bListRuns\x12\x1e.threadkeep.v1.ListRunsRequest\x1a\x1f.threadkeep.v1.ListRunsResponse\x12Z\n" +
 	"\rListRunEvents\x12#.threadkeep.v1.ListRunEventsRequest\x1a$.threadkeep.v1.ListRunEventsResponseB\xa4\x01\n" +
@@ -905,48 +1424,68 @@ func file_threadkeep_v1_run_service_proto_rawDescGZIP() []byte {
 }
 
 var file_threadkeep_v1_run_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_threadkeep_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_threadkeep_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_threadkeep_v1_run_service_proto_goTypes = []any{
 	(IfBusy)(0),                   // 0: threadkeep.v1.IfBusy
 	(Behind)(0),                   // 1: threadkeep.v1.Behind
 	(*RunRequest)(nil),            // 2: threadkeep.v1.RunRequest
 	(*RunResponse)(nil),           // 3: threadkeep.v1.RunResponse
-	(*CancelRunRequest)(nil),      // 4: threadkeep.v1.CancelRunRequest
-	(*CancelRunResponse)(nil),     // 5: threadkeep.v1.CancelRunResponse
-	(*ListRunsRequest)(nil),       // 6: threadkeep.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),      // 7: threadkeep.v1.ListRunsResponse
-	(*ListRunEventsRequest)(nil),  // 8: threadkeep.v1.ListRunEventsRequest
-	(*ListRunEventsResponse)(nil), // 9: threadkeep.v1.ListRunEventsResponse
-	(*LogEntry)(nil),              // 10: threadkeep.v1.LogEntry
-	(*RunAgentInput)(nil),         // 11: threadkeep.v1.RunAgentInput
-	(*Event)(nil),                 // 12: threadkeep.v1.Event
-	(*Fragment)(nil),              // 13: threadkeep.v1.Fragment
-	(*Run)(nil),                   // 14: threadkeep.v1.Run
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*RecordRunRequest)(nil),      // 4: threadkeep.v1.RecordRunRequest
+	(*RecordStart)(nil),           // 5: threadkeep.v1.RecordStart
+	(*RecordEnd)(nil),             // 6: threadkeep.v1.RecordEnd
+	(*RecordRunResponse)(nil),     // 7: threadkeep.v1.RecordRunResponse
+	(*RecordStarted)(nil),         // 8: threadkeep.v1.RecordStarted
+	(*RecordEnded)(nil),           // 9: threadkeep.v1.RecordEnded
+	(*CancelRunRequest)(nil),      // 10: threadkeep.v1.CancelRunRequest
+	(*CancelRunResponse)(nil),     // 11: threadkeep.v1.CancelRunResponse
+	(*ListRunsRequest)(nil),       // 12: threadkeep.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),      // 13: threadkeep.v1.ListRunsResponse
+	(*ListRunEventsRequest)(nil),  // 14: threadkeep.v1.ListRunEventsRequest
+	(*ListRunEventsResponse)(nil), // 15: threadkeep.v1.ListRunEventsResponse
+	(*LogEntry)(nil),              // 16: threadkeep.v1.LogEntry
+	(*RunAgentInput)(nil),         // 17: threadkeep.v1.RunAgentInput
+	(*Event)(nil),                 // 18: threadkeep.v1.Event
+	(*Fragment)(nil),              // 19: threadkeep.v1.Fragment
+	(RunStatus)(0),                // 20: threadkeep.v1.RunStatus
+	(*Run)(nil),                   // 21: threadkeep.v1.Run
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
 }
 var file_threadkeep_v1_run_service_proto_depIdxs = []int32{
-	11, // 0: threadkeep.v1.RunRequest.input:type_name -> threadkeep.v1.RunAgentInput
+	17, // 0: threadkeep.v1.RunRequest.input:type_name -> threadkeep.v1.RunAgentInput
 	0,  // 1: threadkeep.v1.RunRequest.if_busy:type_name -> threadkeep.v1.IfBusy
 	1,  // 2: threadkeep.v1.RunRequest.behind:type_name -> threadkeep.v1.Behind
-	12, // 3: threadkeep.v1.RunResponse.events:type_name -> threadkeep.v1.Event
-	13, // 4: threadkeep.v1.RunResponse.fragment:type_name -> threadkeep.v1.Fragment
-	14, // 5: threadkeep.v1.ListRunsResponse.runs:type_name -> threadkeep.v1.Run
-	10, // 6: threadkeep.v1.ListRunEventsResponse.entries:type_name -> threadkeep.v1.LogEntry
-	15, // 7: threadkeep.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
-	12, // 8: threadkeep.v1.LogEntry.event:type_name -> threadkeep.v1.Event
-	2,  // 9: threadkeep.v1.RunService.Run:input_type -> threadkeep.v1.RunRequest
-	4,  // 10: threadkeep.v1.RunService.CancelRun:input_type -> threadkeep.v1.CancelRunRequest
-	6,  // 11: threadkeep.v1.RunService.ListRuns:input_type -> threadkeep.v1.ListRunsRequest
-	8,  // 12: threadkeep.v1.RunService.ListRunEvents:input_type -> threadkeep.v1.ListRunEventsRequest
-	3,  // 13: threadkeep.v1.RunService.Run:output_type -> threadkeep.v1.RunResponse
-	5,  // 14: threadkeep.v1.RunService.CancelRun:output_type -> threadkeep.v1.CancelRunResponse
-	7,  // 15: threadkeep.v1.RunService.ListRuns:output_type -> threadkeep.v1.ListRunsResponse
-	9,  // 16: threadkeep.v1.RunService.ListRunEvents:output_type -> threadkeep.v1.ListRunEventsResponse
-	13, // [13:17] is the sub-list for method output_type
-	9,  // [9:13] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	18, // 3: threadkeep.v1.RunResponse.events:type_name -> threadkeep.v1.Event
+	19, // 4: threadkeep.v1.RunResponse.fragment:type_name -> threadkeep.v1.Fragment
+	5,  // 5: threadkeep.v1.RecordRunRequest.start:type_name -> threadkeep.v1.RecordStart
+	18, // 6: threadkeep.v1.RecordRunRequest.events:type_name -> threadkeep.v1.Event
+	6,  // 7: threadkeep.v1.RecordRunRequest.end:type_name -> threadkeep.v1.RecordEnd
+	17, // 8: threadkeep.v1.RecordStart.input:type_name -> threadkeep.v1.RunAgentInput
+	0,  // 9: threadkeep.v1.RecordStart.if_busy:type_name -> threadkeep.v1.IfBusy
+	1,  // 10: threadkeep.v1.RecordStart.behind:type_name -> threadkeep.v1.Behind
+	8,  // 11: threadkeep.v1.RecordRunResponse.started:type_name -> threadkeep.v1.RecordStarted
+	19, // 12: threadkeep.v1.RecordRunResponse.fragment:type_name -> threadkeep.v1.Fragment
+	9,  // 13: threadkeep.v1.RecordRunResponse.ended:type_name -> threadkeep.v1.RecordEnded
+	17, // 14: threadkeep.v1.RecordStarted.input:type_name -> threadkeep.v1.RunAgentInput
+	20, // 15: threadkeep.v1.RecordEnded.status:type_name -> threadkeep.v1.RunStatus
+	21, // 16: threadkeep.v1.ListRunsResponse.runs:type_name -> threadkeep.v1.Run
+	16, // 17: threadkeep.v1.ListRunEventsResponse.entries:type_name -> threadkeep.v1.LogEntry
+	22, // 18: threadkeep.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
+	18, // 19: threadkeep.v1.LogEntry.event:type_name -> threadkeep.v1.Event
+	2,  // 20: threadkeep.v1.RunService.Run:input_type -> threadkeep.v1.RunRequest
+	4,  // 21: threadkeep.v1.RunService.RecordRun:input_type -> threadkeep.v1.RecordRunRequest
+	10, // 22: threadkeep.v1.RunService.CancelRun:input_type -> threadkeep.v1.CancelRunRequest
+	12, // 23: threadkeep.v1.RunService.ListRuns:input_type -> threadkeep.v1.ListRunsRequest
+	14, // 24: threadkeep.v1.RunService.ListRunEvents:input_type -> threadkeep.v1.ListRunEventsRequest
+	3,  // 25: threadkeep.v1.RunService.Run:output_type -> threadkeep.v1.RunResponse
+	7,  // 26: threadkeep.v1.RunService.RecordRun:output_type -> threadkeep.v1.RecordRunResponse
+	11, // 27: threadkeep.v1.RunService.CancelRun:output_type -> threadkeep.v1.CancelRunResponse
+	13, // 28: threadkeep.v1.RunService.ListRuns:output_type -> threadkeep.v1.ListRunsResponse
+	15, // 29: threadkeep.v1.RunService.ListRunEvents:output_type -> threadkeep.v1.ListRunEventsResponse
+	25, // [25:30] is the sub-list for method output_type
+	20, // [20:25] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_threadkeep_v1_run_service_proto_init() }
@@ -964,7 +1503,7 @@ func file_threadkeep_v1_run_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadkeep_v1_run_service_proto_rawDesc), len(file_threadkeep_v1_run_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   9,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

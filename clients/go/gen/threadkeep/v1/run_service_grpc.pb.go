@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	RunService_Run_FullMethodName           = "/threadkeep.v1.RunService/Run"
+	RunService_RecordRun_FullMethodName     = "/threadkeep.v1.RunService/RecordRun"
 	RunService_CancelRun_FullMethodName     = "/threadkeep.v1.RunService/CancelRun"
 	RunService_ListRuns_FullMethodName      = "/threadkeep.v1.RunService/ListRuns"
 	RunService_ListRunEvents_FullMethodName = "/threadkeep.v1.RunService/ListRunEvents"
@@ -40,6 +41,16 @@ type RunServiceClient interface {
 	// Fails with THREAD_BUSY, RUN_ID_REUSED, STALE_REQUEST, NOT_WAITING, ANSWER_REQUIRED or
 	// APP_NOT_FOUND, and while queued with ITEM_HELD or ITEM_REMOVED.
 	Run(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunResponse], error)
+	// Stores a run whose events the caller makes itself, as a backend that calls a model does. Viewers,
+	// stops and history work as for any run. It is for trusted callers, and over gRPC only.
+	//
+	// Send `start`, wait for `started`, send the answer, and then `end`. If the call breaks off before
+	// `ended`, call any instance within `--reattach-timeout`, with the ticket in the metadata
+	// `threadkeep-ticket`, which needs no other credential. Send all that followed `start` again, and
+	// then `caught_up`. The server sends a response at least once a second, if only an empty one.
+	//
+	// Fails as `Run` does, and with FORBIDDEN for an end user.
+	RecordRun(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RecordRunRequest, RecordRunResponse], error)
 	// Stops the live run, keeping its text, and returns once its ending is stored. If instead a
 	// queued item is about to run, holds the queue. Fails with NO_LIVE_RUN.
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
@@ -76,6 +87,19 @@ func (c *runServiceClient) Run(ctx context.Context, in *RunRequest, opts ...grpc
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type RunService_RunClient = grpc.ServerStreamingClient[RunResponse]
+
+func (c *runServiceClient) RecordRun(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RecordRunRequest, RecordRunResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &RunService_ServiceDesc.Streams[1], RunService_RecordRun_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RecordRunRequest, RecordRunResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RunService_RecordRunClient = grpc.BidiStreamingClient[RecordRunRequest, RecordRunResponse]
 
 func (c *runServiceClient) CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -122,6 +146,16 @@ type RunServiceServer interface {
 	// Fails with THREAD_BUSY, RUN_ID_REUSED, STALE_REQUEST, NOT_WAITING, ANSWER_REQUIRED or
 	// APP_NOT_FOUND, and while queued with ITEM_HELD or ITEM_REMOVED.
 	Run(*RunRequest, grpc.ServerStreamingServer[RunResponse]) error
+	// Stores a run whose events the caller makes itself, as a backend that calls a model does. Viewers,
+	// stops and history work as for any run. It is for trusted callers, and over gRPC only.
+	//
+	// Send `start`, wait for `started`, send the answer, and then `end`. If the call breaks off before
+	// `ended`, call any instance within `--reattach-timeout`, with the ticket in the metadata
+	// `threadkeep-ticket`, which needs no other credential. Send all that followed `start` again, and
+	// then `caught_up`. The server sends a response at least once a second, if only an empty one.
+	//
+	// Fails as `Run` does, and with FORBIDDEN for an end user.
+	RecordRun(grpc.BidiStreamingServer[RecordRunRequest, RecordRunResponse]) error
 	// Stops the live run, keeping its text, and returns once its ending is stored. If instead a
 	// queued item is about to run, holds the queue. Fails with NO_LIVE_RUN.
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
@@ -142,6 +176,9 @@ type UnimplementedRunServiceServer struct{}
 
 func (UnimplementedRunServiceServer) Run(*RunRequest, grpc.ServerStreamingServer[RunResponse]) error {
 	return status.Error(codes.Unimplemented, "method Run not implemented")
+}
+func (UnimplementedRunServiceServer) RecordRun(grpc.BidiStreamingServer[RecordRunRequest, RecordRunResponse]) error {
+	return status.Error(codes.Unimplemented, "method RecordRun not implemented")
 }
 func (UnimplementedRunServiceServer) CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelRun not implemented")
@@ -183,6 +220,13 @@ func _RunService_Run_Handler(srv interface{}, stream grpc.ServerStream) error {
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type RunService_RunServer = grpc.ServerStreamingServer[RunResponse]
+
+func _RunService_RecordRun_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(RunServiceServer).RecordRun(&grpc.GenericServerStream[RecordRunRequest, RecordRunResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RunService_RecordRunServer = grpc.BidiStreamingServer[RecordRunRequest, RecordRunResponse]
 
 func _RunService_CancelRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CancelRunRequest)
@@ -263,6 +307,12 @@ var RunService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Run",
 			Handler:       _RunService_Run_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "RecordRun",
+			Handler:       _RunService_RecordRun_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "threadkeep/v1/run_service.proto",

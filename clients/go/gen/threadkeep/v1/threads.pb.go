@@ -110,9 +110,11 @@ type Thread struct {
 	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
 	// Set by `ListThreads` if the thread's stored record cannot be read. It then has only its id and
 	// `update_time`, and every call on it but `DeleteThread` fails with `HISTORY_DAMAGED`.
-	Damaged       bool `protobuf:"varint,11,opt,name=damaged,proto3" json:"damaged,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Damaged bool `protobuf:"varint,11,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	// Why the server could not send the queue's next item, if that is why the queue is held.
+	QueueHeldReason string `protobuf:"bytes,12,opt,name=queue_held_reason,json=queueHeldReason,proto3" json:"queue_held_reason,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Thread) Reset() {
@@ -220,6 +222,13 @@ func (x *Thread) GetDamaged() bool {
 		return x.Damaged
 	}
 	return false
+}
+
+func (x *Thread) GetQueueHeldReason() string {
+	if x != nil {
+		return x.QueueHeldReason
+	}
+	return ""
 }
 
 // One call of the agent, and its place in the thread's tree.
@@ -532,7 +541,7 @@ var File_threadkeep_v1_threads_proto protoreflect.FileDescriptor
 
 const file_threadkeep_v1_threads_proto_rawDesc = "" +
 	"\n" +
-	"\x1bthreadkeep/v1/threads.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cthreadkeep/v1/messages.proto\"\xcf\x03\n" +
+	"\x1bthreadkeep/v1/threads.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cthreadkeep/v1/messages.proto\"\xfb\x03\n" +
 	"\x06Thread\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12(\n" +
@@ -548,7 +557,8 @@ const file_threadkeep_v1_threads_proto_rawDesc = "" +
 	"\vupdate_time\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"updateTime\x12\x18\n" +
-	"\adamaged\x18\v \x01(\bR\adamagedB\x10\n" +
+	"\adamaged\x18\v \x01(\bR\adamaged\x12*\n" +
+	"\x11queue_held_reason\x18\f \x01(\tR\x0fqueueHeldReasonB\x10\n" +
 	"\x0e_metadata_json\"\xe9\x04\n" +
 	"\x03Run\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x120\n" +

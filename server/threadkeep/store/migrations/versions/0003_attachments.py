@@ -22,7 +22,9 @@ def upgrade() -> None:
     version = sa.Column("version", sa.BigInteger, primary_key=True, autoincrement=False)
     _create("deletions", _key("user_key", 16), _key("thread_key", 16), version)
     _add_schema_version()
-    _add_stored_bytes()
+    # What is stored already is not counted, as that would take reading all of it.
+    _add_counter("stored_bytes", sa.BigInteger())
+    _add_counter("handovers", sa.Integer())
     _finish_earlier_deletions()
 
 
@@ -66,11 +68,9 @@ def _add_schema_version() -> None:
         )
 
 
-def _add_stored_bytes() -> None:
-    """What is there already is not counted, as that would take reading all of it."""
-    if "stored_bytes" not in {c["name"] for c in sa.inspect(op.get_bind()).get_columns("threads")}:
-        column = sa.Column("stored_bytes", sa.BigInteger, nullable=False, server_default="0")
-        op.add_column("threads", column)
+def _add_counter(name: str, kind: sa.Integer) -> None:
+    if name not in {c["name"] for c in sa.inspect(op.get_bind()).get_columns("threads")}:
+        op.add_column("threads", sa.Column(name, kind, nullable=False, server_default="0"))
 
 
 def _create(name: str, *columns: sa.Column[Any]) -> None:

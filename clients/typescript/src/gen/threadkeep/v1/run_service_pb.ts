@@ -10,7 +10,7 @@ import type { Event, Fragment } from "./events_pb.js";
 import { file_threadkeep_v1_events } from "./events_pb.js";
 import type { RunAgentInput } from "./messages_pb.js";
 import { file_threadkeep_v1_messages } from "./messages_pb.js";
-import type { Run } from "./threads_pb.js";
+import type { Run, RunStatus } from "./threads_pb.js";
 import { file_threadkeep_v1_threads } from "./threads_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file threadkeep/v1/run_service.proto.
  */
 export const file_threadkeep_v1_run_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch90aHJlYWRrZWVwL3YxL3J1bl9zZXJ2aWNlLnByb3RvEg10aHJlYWRrZWVwLnYxIoACCgpSdW5SZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRIMCgR0ZXh0GAQgASgJEisKBWlucHV0GAUgASgLMhwudGhyZWFka2VlcC52MS5SdW5BZ2VudElucHV0EiYKB2lmX2J1c3kYBiABKA4yFS50aHJlYWRrZWVwLnYxLklmQnVzeRISCgpyZXF1ZXN0X2lkGAcgASgJEg4KBmN1cnNvchgIIAEoCRIlCgZiZWhpbmQYCSABKA4yFS50aHJlYWRrZWVwLnYxLkJlaGluZBITCgthdHRhY2htZW50cxgUIAEoCSKeAQoLUnVuUmVzcG9uc2USJAoGZXZlbnRzGAEgAygLMhQudGhyZWFka2VlcC52MS5FdmVudBITCgZjdXJzb3IYAiABKAlIAIgBARIpCghmcmFnbWVudBgDIAEoCzIXLnRocmVhZGtlZXAudjEuRnJhZ21lbnQSDQoFZnJlc2gYBCABKAgSDwoHaXRlbV9pZBgFIAEoCUIJCgdfY3Vyc29yImcKEENhbmNlbFJ1blJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEg4KBnJ1bl9pZBgEIAEoCRISCgpyZXF1ZXN0X2lkGAUgASgJIiMKEUNhbmNlbFJ1blJlc3BvbnNlEg4KBnJ1bl9pZBgBIAEoCSJpCg9MaXN0UnVuc1JlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEhEKCXBhZ2Vfc2l6ZRgEIAEoBRISCgpwYWdlX3Rva2VuGAUgASgJIk0KEExpc3RSdW5zUmVzcG9uc2USIAoEcnVucxgBIAMoCzISLnRocmVhZGtlZXAudjEuUnVuEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJ+ChRMaXN0UnVuRXZlbnRzUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSCwoDYXBwGAIgASgJEg8KB3VzZXJfaWQYAyABKAkSDgoGcnVuX2lkGAQgASgJEhEKCXBhZ2Vfc2l6ZRgFIAEoBRISCgpwYWdlX3Rva2VuGAYgASgJIloKFUxpc3RSdW5FdmVudHNSZXNwb25zZRIoCgdlbnRyaWVzGAEgAygLMhcudGhyZWFka2VlcC52MS5Mb2dFbnRyeRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkifgoITG9nRW50cnkSEAoIcG9zaXRpb24YASABKAMSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASIwoFZXZlbnQYAyABKAsyFC50aHJlYWRrZWVwLnYxLkV2ZW50EhEKCXRydW5jYXRlZBgEIAEoCCphCgZJZkJ1c3kSFwoTSUZfQlVTWV9VTlNQRUNJRklFRBAAEhIKDklGX0JVU1lfUkVKRUNUEAESEwoPSUZfQlVTWV9FTlFVRVVFEAISFQoRSUZfQlVTWV9JTlRFUlJVUFQQAypGCgZCZWhpbmQSFgoSQkVISU5EX1VOU1BFQ0lGSUVEEAASEQoNQkVISU5EX0FQUEVORBABEhEKDUJFSElORF9CUkFOQ0gQAjLFAgoKUnVuU2VydmljZRI+CgNSdW4SGS50aHJlYWRrZWVwLnYxLlJ1blJlcXVlc3QaGi50aHJlYWRrZWVwLnYxLlJ1blJlc3BvbnNlMAESTgoJQ2FuY2VsUnVuEh8udGhyZWFka2VlcC52MS5DYW5jZWxSdW5SZXF1ZXN0GiAudGhyZWFka2VlcC52MS5DYW5jZWxSdW5SZXNwb25zZRJLCghMaXN0UnVucxIeLnRocmVhZGtlZXAudjEuTGlzdFJ1bnNSZXF1ZXN0Gh8udGhyZWFka2VlcC52MS5MaXN0UnVuc1Jlc3BvbnNlEloKDUxpc3RSdW5FdmVudHMSIy50aHJlYWRrZWVwLnYxLkxpc3RSdW5FdmVudHNSZXF1ZXN0GiQudGhyZWFka2VlcC52MS5MaXN0UnVuRXZlbnRzUmVzcG9uc2VCpAEKEWNvbS50aHJlYWRrZWVwLnYxQg9SdW5TZXJ2aWNlUHJvdG9QAVopdGhyZWFka2VlcC9nZW4vdGhyZWFka2VlcC92MTt0aHJlYWRrZWVwdjGiAgNUWFiqAg1UaHJlYWRrZWVwLlYxygINVGhyZWFka2VlcFxWMeICGVRocmVhZGtlZXBcVjFcR1BCTWV0YWRhdGHqAg5UaHJlYWRrZWVwOjpWMWIGcHJvdG8z", [file_google_protobuf_timestamp, file_threadkeep_v1_events, file_threadkeep_v1_messages, file_threadkeep_v1_threads]);
+  fileDesc("Ch90aHJlYWRrZWVwL3YxL3J1bl9zZXJ2aWNlLnByb3RvEg10aHJlYWRrZWVwLnYxIoACCgpSdW5SZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRIMCgR0ZXh0GAQgASgJEisKBWlucHV0GAUgASgLMhwudGhyZWFka2VlcC52MS5SdW5BZ2VudElucHV0EiYKB2lmX2J1c3kYBiABKA4yFS50aHJlYWRrZWVwLnYxLklmQnVzeRISCgpyZXF1ZXN0X2lkGAcgASgJEg4KBmN1cnNvchgIIAEoCRIlCgZiZWhpbmQYCSABKA4yFS50aHJlYWRrZWVwLnYxLkJlaGluZBITCgthdHRhY2htZW50cxgUIAEoCSKeAQoLUnVuUmVzcG9uc2USJAoGZXZlbnRzGAEgAygLMhQudGhyZWFka2VlcC52MS5FdmVudBITCgZjdXJzb3IYAiABKAlIAIgBARIpCghmcmFnbWVudBgDIAEoCzIXLnRocmVhZGtlZXAudjEuRnJhZ21lbnQSDQoFZnJlc2gYBCABKAgSDwoHaXRlbV9pZBgFIAEoCUIJCgdfY3Vyc29yIrgBChBSZWNvcmRSdW5SZXF1ZXN0EikKBXN0YXJ0GAEgASgLMhoudGhyZWFka2VlcC52MS5SZWNvcmRTdGFydBIMCgR0ZXh0GAIgASgJEiQKBmV2ZW50cxgDIAMoCzIULnRocmVhZGtlZXAudjEuRXZlbnQSCwoDc3NlGAQgASgMEhEKCWNhdWdodF91cBgFIAEoCBIlCgNlbmQYBiABKAsyGC50aHJlYWRrZWVwLnYxLlJlY29yZEVuZCKCAgoLUmVjb3JkU3RhcnQSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEgwKBHRleHQYBCABKAkSKwoFaW5wdXQYBSABKAsyHC50aHJlYWRrZWVwLnYxLlJ1bkFnZW50SW5wdXQSJgoHaWZfYnVzeRgGIAEoDjIVLnRocmVhZGtlZXAudjEuSWZCdXN5EhIKCnJlcXVlc3RfaWQYByABKAkSEwoLcmVjb3JkZXJfaWQYCCABKAkSJQoGYmVoaW5kGAkgASgOMhUudGhyZWFka2VlcC52MS5CZWhpbmQSDwoHaXRlbV9pZBgKIAEoCSIrCglSZWNvcmRFbmQSDQoFZXJyb3IYASABKAkSDwoHc3RvcHBlZBgCIAEoCCK3AQoRUmVjb3JkUnVuUmVzcG9uc2USLQoHc3RhcnRlZBgBIAEoCzIcLnRocmVhZGtlZXAudjEuUmVjb3JkU3RhcnRlZBIpCghmcmFnbWVudBgCIAEoCzIXLnRocmVhZGtlZXAudjEuRnJhZ21lbnQSDAoEc3RvcBgDIAEoCBIpCgVlbmRlZBgEIAEoCzIaLnRocmVhZGtlZXAudjEuUmVjb3JkRW5kZWQSDwoHcmVzdW1lZBgFIAEoCCJcCg1SZWNvcmRTdGFydGVkEg4KBnRpY2tldBgBIAEoCRIOCgZydW5faWQYAiABKAkSKwoFaW5wdXQYAyABKAsyHC50aHJlYWRrZWVwLnYxLlJ1bkFnZW50SW5wdXQiYgoLUmVjb3JkRW5kZWQSKAoGc3RhdHVzGAEgASgOMhgudGhyZWFka2VlcC52MS5SdW5TdGF0dXMSEgoKZXJyb3JfY29kZRgCIAEoCRIVCg1lcnJvcl9tZXNzYWdlGAMgASgJImcKEENhbmNlbFJ1blJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEg4KBnJ1bl9pZBgEIAEoCRISCgpyZXF1ZXN0X2lkGAUgASgJIiMKEUNhbmNlbFJ1blJlc3BvbnNlEg4KBnJ1bl9pZBgBIAEoCSJpCg9MaXN0UnVuc1JlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEhEKCXBhZ2Vfc2l6ZRgEIAEoBRISCgpwYWdlX3Rva2VuGAUgASgJIk0KEExpc3RSdW5zUmVzcG9uc2USIAoEcnVucxgBIAMoCzISLnRocmVhZGtlZXAudjEuUnVuEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJ+ChRMaXN0UnVuRXZlbnRzUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSCwoDYXBwGAIgASgJEg8KB3VzZXJfaWQYAyABKAkSDgoGcnVuX2lkGAQgASgJEhEKCXBhZ2Vfc2l6ZRgFIAEoBRISCgpwYWdlX3Rva2VuGAYgASgJIloKFUxpc3RSdW5FdmVudHNSZXNwb25zZRIoCgdlbnRyaWVzGAEgAygLMhcudGhyZWFka2VlcC52MS5Mb2dFbnRyeRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkifgoITG9nRW50cnkSEAoIcG9zaXRpb24YASABKAMSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASIwoFZXZlbnQYAyABKAsyFC50aHJlYWRrZWVwLnYxLkV2ZW50EhEKCXRydW5jYXRlZBgEIAEoCCphCgZJZkJ1c3kSFwoTSUZfQlVTWV9VTlNQRUNJRklFRBAAEhIKDklGX0JVU1lfUkVKRUNUEAESEwoPSUZfQlVTWV9FTlFVRVVFEAISFQoRSUZfQlVTWV9JTlRFUlJVUFQQAypGCgZCZWhpbmQSFgoSQkVISU5EX1VOU1BFQ0lGSUVEEAASEQoNQkVISU5EX0FQUEVORBABEhEKDUJFSElORF9CUkFOQ0gQAjKZAwoKUnVuU2VydmljZRI+CgNSdW4SGS50aHJlYWRrZWVwLnYxLlJ1blJlcXVlc3QaGi50aHJlYWRrZWVwLnYxLlJ1blJlc3BvbnNlMAESUgoJUmVjb3JkUnVuEh8udGhyZWFka2VlcC52MS5SZWNvcmRSdW5SZXF1ZXN0GiAudGhyZWFka2VlcC52MS5SZWNvcmRSdW5SZXNwb25zZSgBMAESTgoJQ2FuY2VsUnVuEh8udGhyZWFka2VlcC52MS5DYW5jZWxSdW5SZXF1ZXN0GiAudGhyZWFka2VlcC52MS5DYW5jZWxSdW5SZXNwb25zZRJLCghMaXN0UnVucxIeLnRocmVhZGtlZXAudjEuTGlzdFJ1bnNSZXF1ZXN0Gh8udGhyZWFka2VlcC52MS5MaXN0UnVuc1Jlc3BvbnNlEloKDUxpc3RSdW5FdmVudHMSIy50aHJlYWRrZWVwLnYxLkxpc3RSdW5FdmVudHNSZXF1ZXN0GiQudGhyZWFka2VlcC52MS5MaXN0UnVuRXZlbnRzUmVzcG9uc2VCpAEKEWNvbS50aHJlYWRrZWVwLnYxQg9SdW5TZXJ2aWNlUHJvdG9QAVopdGhyZWFka2VlcC9nZW4vdGhyZWFka2VlcC92MTt0aHJlYWRrZWVwdjGiAgNUWFiqAg1UaHJlYWRrZWVwLlYxygINVGhyZWFka2VlcFxWMeICGVRocmVhZGtlZXBcVjFcR1BCTWV0YWRhdGHqAg5UaHJlYWRrZWVwOjpWMWIGcHJvdG8z", [file_google_protobuf_timestamp, file_threadkeep_v1_events, file_threadkeep_v1_messages, file_threadkeep_v1_threads]);
 
 /**
  * Needs `text`, `input` or both.
@@ -146,6 +146,284 @@ export const RunResponseSchema: GenMessage<RunResponse> = /*@__PURE__*/
   messageDesc(file_threadkeep_v1_run_service, 1);
 
 /**
+ * The next part of a run. The fields that are set count in the order of their numbers.
+ *
+ * @generated from message threadkeep.v1.RecordRunRequest
+ */
+export type RecordRunRequest = Message<"threadkeep.v1.RecordRunRequest"> & {
+  /**
+   * Opens the run. It is in the first request of a call that has no ticket, and in no other.
+   *
+   * @generated from field: threadkeep.v1.RecordStart start = 1;
+   */
+  start?: RecordStart | undefined;
+
+  /**
+   * More text of the assistant's answer.
+   *
+   * @generated from field: string text = 2;
+   */
+  text: string;
+
+  /**
+   * Any AG-UI events. RUN_STARTED and RUN_FINISHED may be left out.
+   *
+   * @generated from field: repeated threadkeep.v1.Event events = 3;
+   */
+  events: Event[];
+
+  /**
+   * Events as an agent sends them over HTTP: Server-Sent Events, cut anywhere.
+   *
+   * @generated from field: bytes sse = 4;
+   */
+  sse: Uint8Array;
+
+  /**
+   * After a ticket: all that was sent before the call broke off has now been sent again.
+   *
+   * @generated from field: bool caught_up = 5;
+   */
+  caughtUp: boolean;
+
+  /**
+   * Nothing more follows. It stands for `caught_up` too.
+   *
+   * @generated from field: threadkeep.v1.RecordEnd end = 6;
+   */
+  end?: RecordEnd | undefined;
+};
+
+/**
+ * Describes the message threadkeep.v1.RecordRunRequest.
+ * Use `create(RecordRunRequestSchema)` to create a new message.
+ */
+export const RecordRunRequestSchema: GenMessage<RecordRunRequest> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_run_service, 2);
+
+/**
+ * What the run answers. Needs `text`, `input` or both, or else `item_id`.
+ *
+ * @generated from message threadkeep.v1.RecordStart
+ */
+export type RecordStart = Message<"threadkeep.v1.RecordStart"> & {
+  /**
+   * @generated from field: string thread_id = 1;
+   */
+  threadId: string;
+
+  /**
+   * Defaults to the server's `--app`.
+   *
+   * @generated from field: string app = 2;
+   */
+  app: string;
+
+  /**
+   * Defaults to "anonymous".
+   *
+   * @generated from field: string user_id = 3;
+   */
+  userId: string;
+
+  /**
+   * Shorthand for one user message, after any in `input`.
+   *
+   * @generated from field: string text = 4;
+   */
+  text: string;
+
+  /**
+   * @generated from field: threadkeep.v1.RunAgentInput input = 5;
+   */
+  input?: RunAgentInput | undefined;
+
+  /**
+   * IF_BUSY_ENQUEUE is not allowed.
+   *
+   * @generated from field: threadkeep.v1.IfBusy if_busy = 6;
+   */
+  ifBusy: IfBusy;
+
+  /**
+   * The run's id, unless `input` has one. A request that was made before fails with RUN_ID_REUSED.
+   *
+   * @generated from field: string request_id = 7;
+   */
+  requestId: string;
+
+  /**
+   * A random value. A start that is repeated with the same one, because `started` never came, gets
+   * its run after all.
+   *
+   * @generated from field: string recorder_id = 8;
+   */
+  recorderId: string;
+
+  /**
+   * @generated from field: threadkeep.v1.Behind behind = 9;
+   */
+  behind: Behind;
+
+  /**
+   * An item of the thread's queue to answer. Fails with ITEM_NOT_FOUND or ITEM_SENT.
+   *
+   * @generated from field: string item_id = 10;
+   */
+  itemId: string;
+};
+
+/**
+ * Describes the message threadkeep.v1.RecordStart.
+ * Use `create(RecordStartSchema)` to create a new message.
+ */
+export const RecordStartSchema: GenMessage<RecordStart> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_run_service, 3);
+
+/**
+ * How the recorder's work ended. With no field set, it went well.
+ *
+ * @generated from message threadkeep.v1.RecordEnd
+ */
+export type RecordEnd = Message<"threadkeep.v1.RecordEnd"> & {
+  /**
+   * Fails the run with this message and the code AGENT_CRASHED.
+   *
+   * @generated from field: string error = 1;
+   */
+  error: string;
+
+  /**
+   * The recorder was told to stop, and did.
+   *
+   * @generated from field: bool stopped = 2;
+   */
+  stopped: boolean;
+};
+
+/**
+ * Describes the message threadkeep.v1.RecordEnd.
+ * Use `create(RecordEndSchema)` to create a new message.
+ */
+export const RecordEndSchema: GenMessage<RecordEnd> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_run_service, 4);
+
+/**
+ * What the server has to say. With no field set, it only shows that the server is alive.
+ *
+ * @generated from message threadkeep.v1.RecordRunResponse
+ */
+export type RecordRunResponse = Message<"threadkeep.v1.RecordRunResponse"> & {
+  /**
+   * Answers `start`, once the message is stored.
+   *
+   * @generated from field: threadkeep.v1.RecordStarted started = 1;
+   */
+  started?: RecordStarted | undefined;
+
+  /**
+   * Comes before `started`, if its `input` is too large for one response: a part of that.
+   *
+   * @generated from field: threadkeep.v1.Fragment fragment = 2;
+   */
+  fragment?: Fragment | undefined;
+
+  /**
+   * The run was stopped, or has failed. Halt the model. `ended` follows.
+   *
+   * @generated from field: bool stop = 3;
+   */
+  stop: boolean;
+
+  /**
+   * The run's ending is stored. It is the last response.
+   *
+   * @generated from field: threadkeep.v1.RecordEnded ended = 4;
+   */
+  ended?: RecordEnded | undefined;
+
+  /**
+   * Answers `caught_up`: this instance now has the run.
+   *
+   * @generated from field: bool resumed = 5;
+   */
+  resumed: boolean;
+};
+
+/**
+ * Describes the message threadkeep.v1.RecordRunResponse.
+ * Use `create(RecordRunResponseSchema)` to create a new message.
+ */
+export const RecordRunResponseSchema: GenMessage<RecordRunResponse> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_run_service, 5);
+
+/**
+ * A run has begun.
+ *
+ * @generated from message threadkeep.v1.RecordStarted
+ */
+export type RecordStarted = Message<"threadkeep.v1.RecordStarted"> & {
+  /**
+   * Lets its holder go on with this run, and nothing else. Keep it secret.
+   *
+   * @generated from field: string ticket = 1;
+   */
+  ticket: string;
+
+  /**
+   * @generated from field: string run_id = 2;
+   */
+  runId: string;
+
+  /**
+   * What an agent would have been sent. Its `messages` are the conversation.
+   *
+   * @generated from field: threadkeep.v1.RunAgentInput input = 3;
+   */
+  input?: RunAgentInput | undefined;
+};
+
+/**
+ * Describes the message threadkeep.v1.RecordStarted.
+ * Use `create(RecordStartedSchema)` to create a new message.
+ */
+export const RecordStartedSchema: GenMessage<RecordStarted> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_run_service, 6);
+
+/**
+ * A run is over.
+ *
+ * @generated from message threadkeep.v1.RecordEnded
+ */
+export type RecordEnded = Message<"threadkeep.v1.RecordEnded"> & {
+  /**
+   * Unspecified if the thread has been deleted.
+   *
+   * @generated from field: threadkeep.v1.RunStatus status = 1;
+   */
+  status: RunStatus;
+
+  /**
+   * Set if it failed during this call.
+   *
+   * @generated from field: string error_code = 2;
+   */
+  errorCode: string;
+
+  /**
+   * @generated from field: string error_message = 3;
+   */
+  errorMessage: string;
+};
+
+/**
+ * Describes the message threadkeep.v1.RecordEnded.
+ * Use `create(RecordEndedSchema)` to create a new message.
+ */
+export const RecordEndedSchema: GenMessage<RecordEnded> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_run_service, 7);
+
+/**
  * Names the thread to stop.
  *
  * @generated from message threadkeep.v1.CancelRunRequest
@@ -190,7 +468,7 @@ export type CancelRunRequest = Message<"threadkeep.v1.CancelRunRequest"> & {
  * Use `create(CancelRunRequestSchema)` to create a new message.
  */
 export const CancelRunRequestSchema: GenMessage<CancelRunRequest> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_run_service, 2);
+  messageDesc(file_threadkeep_v1_run_service, 8);
 
 /**
  * Says what was stopped.
@@ -211,7 +489,7 @@ export type CancelRunResponse = Message<"threadkeep.v1.CancelRunResponse"> & {
  * Use `create(CancelRunResponseSchema)` to create a new message.
  */
 export const CancelRunResponseSchema: GenMessage<CancelRunResponse> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_run_service, 3);
+  messageDesc(file_threadkeep_v1_run_service, 9);
 
 /**
  * Asks for a page of runs.
@@ -256,7 +534,7 @@ export type ListRunsRequest = Message<"threadkeep.v1.ListRunsRequest"> & {
  * Use `create(ListRunsRequestSchema)` to create a new message.
  */
 export const ListRunsRequestSchema: GenMessage<ListRunsRequest> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_run_service, 4);
+  messageDesc(file_threadkeep_v1_run_service, 10);
 
 /**
  * A page of runs, newest first.
@@ -282,7 +560,7 @@ export type ListRunsResponse = Message<"threadkeep.v1.ListRunsResponse"> & {
  * Use `create(ListRunsResponseSchema)` to create a new message.
  */
 export const ListRunsResponseSchema: GenMessage<ListRunsResponse> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_run_service, 5);
+  messageDesc(file_threadkeep_v1_run_service, 11);
 
 /**
  * Asks for a page of a run's log.
@@ -332,7 +610,7 @@ export type ListRunEventsRequest = Message<"threadkeep.v1.ListRunEventsRequest">
  * Use `create(ListRunEventsRequestSchema)` to create a new message.
  */
 export const ListRunEventsRequestSchema: GenMessage<ListRunEventsRequest> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_run_service, 6);
+  messageDesc(file_threadkeep_v1_run_service, 12);
 
 /**
  * A page of a run's log, oldest first.
@@ -358,7 +636,7 @@ export type ListRunEventsResponse = Message<"threadkeep.v1.ListRunEventsResponse
  * Use `create(ListRunEventsResponseSchema)` to create a new message.
  */
 export const ListRunEventsResponseSchema: GenMessage<ListRunEventsResponse> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_run_service, 7);
+  messageDesc(file_threadkeep_v1_run_service, 13);
 
 /**
  * One stored event.
@@ -398,7 +676,7 @@ export type LogEntry = Message<"threadkeep.v1.LogEntry"> & {
  * Use `create(LogEntrySchema)` to create a new message.
  */
 export const LogEntrySchema: GenMessage<LogEntry> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_run_service, 8);
+  messageDesc(file_threadkeep_v1_run_service, 14);
 
 /**
  * What to do with a message if a run is live, or a queued item is about to run.
@@ -499,6 +777,24 @@ export const RunService: GenService<{
     methodKind: "server_streaming";
     input: typeof RunRequestSchema;
     output: typeof RunResponseSchema;
+  },
+  /**
+   * Stores a run whose events the caller makes itself, as a backend that calls a model does. Viewers,
+   * stops and history work as for any run. It is for trusted callers, and over gRPC only.
+   *
+   * Send `start`, wait for `started`, send the answer, and then `end`. If the call breaks off before
+   * `ended`, call any instance within `--reattach-timeout`, with the ticket in the metadata
+   * `threadkeep-ticket`, which needs no other credential. Send all that followed `start` again, and
+   * then `caught_up`. The server sends a response at least once a second, if only an empty one.
+   *
+   * Fails as `Run` does, and with FORBIDDEN for an end user.
+   *
+   * @generated from rpc threadkeep.v1.RunService.RecordRun
+   */
+  recordRun: {
+    methodKind: "bidi_streaming";
+    input: typeof RecordRunRequestSchema;
+    output: typeof RecordRunResponseSchema;
   },
   /**
    * Stops the live run, keeping its text, and returns once its ending is stored. If instead a
