@@ -9,6 +9,7 @@ from aiohttp import web
 
 from tests.support import events as ev
 from tests.support.agent import serving, sse
+from tests.support.completions import chunk
 from tests.support.programs import ROOT, free_port, is_listening
 from tests.support.waiting import until
 
@@ -16,17 +17,6 @@ from tests.support.waiting import until
 @pytest.fixture
 def database_url(mysql_url):
     return mysql_url
-
-
-def chunk(finish_reason=None, **delta):
-    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-    return {
-        "id": "c",
-        "object": "chat.completion.chunk",
-        "created": 1,
-        "model": "m",
-        "choices": [choice],
-    }
 
 
 @pytest.mark.parametrize("script", ["pydantic_ai_agent.py", "langgraph_agent.py"])
