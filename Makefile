@@ -35,7 +35,7 @@ test: .venv/.dev $(ORACLE) $(if $(NPM),$(TYPESCRIPT) $(CHAT)) tools  ## Run the 
 test-vitess: .venv/.dev $(ORACLE) tools $(VITESS)  ## Run the store's and instances' tests on two shards.
 	THREADKEEP_TEST_VITESS=1 $(BIN)/pytest tests/integration/test_store.py \
 		tests/integration/test_links.py tests/integration/test_files.py \
-		tests/faults/test_instances.py tests/vitess $(ARGS)
+		tests/integration/test_record_run.py tests/faults/test_instances.py tests/vitess $(ARGS)
 
 test-frameworks: .venv/.dev $(ORACLE) $(FRAMEWORKS)  ## Run real agent frameworks behind the server.
 	$(BIN)/pytest tests/frameworks $(ARGS)
@@ -83,7 +83,7 @@ check-generated: generate
 check-breaking: .venv/.dev  ## Fail if the API would break a client of the last release.
 	git archive $(RELEASED) buf.yaml proto | $(BIN)/buf breaking --against '-#format=tar'
 
-tools:  ## Install MySQL, MinIO and grpcurl into .tools, unless they are on the path.
+tools:  ## Install MySQL, MinIO, grpcurl and Helm into .tools, unless they are on the path.
 	@.ci/install-tools
 
 wheel: .venv/.dev

@@ -14,6 +14,7 @@ from tests.bench import (
     comparison,
     files,
     growth,
+    handover,
     instances,
     neighbours,
     rows,
@@ -26,6 +27,7 @@ from tests.bench.lab import open_lab
 PARTS = {
     "comparison": comparison.measure,
     "instances": instances.measure,
+    "handover": handover.measure,
     "files": files.measure,
     "attachments": attachments.measure,
     "neighbours": neighbours.measure,

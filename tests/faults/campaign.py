@@ -9,28 +9,36 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import AsyncExitStack
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 from tests.faults.checkers import MOST_MIB, violations
 from tests.faults.record import Fault, Record
-from tests.faults.workload import User, agent_for
+from tests.faults.workload import RecordingUser, User, agent_for
 from tests.support import events as ev
 from tests.support import greed
 from tests.support.agent import ScriptedAgent, serving
 from tests.support.caps import capped
 from tests.support.mysql import own_mysql
 from tests.support.process import Process
-from tests.support.proxy import database_proxy
+from tests.support.programs import free_port
+from tests.support.proxy import database_proxy, proxy_to
+from tests.support.sidecar import sidecar_for
 from tests.support.tokens import SECRET, SERVICE_KEY, bearer, signed
+from threadkeep.client import AsyncClient
 
-USERS, TABS = 6, 4
-KINDS = ["kill", "terminate", "freeze", "cut", "mysql", "greed"]
+# The app of each user, which says where its runs come from.
+APPS, TABS = ["sidecar"] * 3 + ["plain"] * 2 + ["recorded"], 4
+KINDS = ["kill", "terminate", "freeze", "cut", "mysql", "greed", "blackout", "kill_in_outage"]
 # The greedy user has an app and an agent of its own, so that the record holds only the others.
 GREEDY_APP = "greedy"
 
 
 class Cluster:
-    def __init__(self, record, mysql, links, agents, folder, chance):
+    def __init__(self, record, mysql, links, ports, agents, folder, chance, module):
+        self.ports, self.command = ports, (sys.executable, "-m", module)
+        self.blackouts = cycle([0, 20, 1, 0])
         self.record, self.mysql, self.links, self.chance = record, mysql, links, chance
         self.flags = ["--shutdown-grace", "500ms", "--log-level", "error"]
         self.flags += ["--jwt-secret", SECRET, "--service-key", SERVICE_KEY]
@@ -41,7 +49,9 @@ class Cluster:
 
     async def start(self, n):
         own = ["--database", self.links[n].url, "--data-dir", self.folder / str(n)]
-        before, self.instances[n] = self.instances[n], await Process.launch(*self.flags, *own)
+        own += ["--grpc", f"127.0.0.1:{self.ports[n]}"]
+        started = await Process.launch(*self.flags, *own, command=self.command)
+        before, self.instances[n] = self.instances[n], started
         self.instances[n].headers = bearer(SERVICE_KEY)
         if before:
             await self.retire(before)
@@ -56,6 +66,18 @@ class Cluster:
 
     async def kill(self, n):
         await self.instances[n].kill()
+        await self.start(n)
+
+    async def blackout(self, _):
+        await asyncio.gather(*(each.kill() for each in self.instances))
+        await asyncio.sleep(next(self.blackouts))
+        await asyncio.gather(*map(self.start, range(len(self.instances))))
+
+    async def kill_in_outage(self, n):
+        await asyncio.to_thread(self.mysql.kill)
+        await asyncio.sleep(self.chance.choice([0, 0.5]))
+        await self.instances[n].kill()
+        await asyncio.to_thread(self.mysql.start)
         await self.start(n)
 
     async def terminate(self, n):
@@ -89,7 +111,7 @@ class Cluster:
         await asyncio.to_thread(self.mysql.start)
 
 
-async def campaign(seed, faults, runs):
+async def campaign(seed, faults, runs, kinds=KINDS, module="threadkeep"):
     """Go on until there have been this many faults and agent runs. Gives the record and logs."""
     record, chance = Record(), random.Random(seed)
     async with AsyncExitStack() as stack:
@@ -102,18 +124,34 @@ async def campaign(seed, faults, runs):
         silent = ScriptedAgent()
         silent.plays(*ev.run())
         silent_url = await stack.enter_async_context(serving(silent.handle))
-        agents = agent_url, f"{GREEDY_APP}={silent_url}"
+        ports = [free_port() for _ in links]
+        servers = [f"127.0.0.1:{port}" for port in ports]
+        sidecar = await stack.enter_async_context(
+            sidecar_for(agent_url, servers, "--log-level", "error")
+        )
+        agents = [f"plain={agent_url}", f"sidecar={sidecar.url}", "recorded=none"]
+        agents += [f"{GREEDY_APP}={silent_url}"]
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        cluster = Cluster(record, mysql, links, agents, folder, chance)
+        cluster = Cluster(record, mysql, links, ports, agents, folder, chance, module)
         stack.push_async_callback(cluster.close)
         await asyncio.gather(*map(cluster.start, range(3)))
-        async with cluster.greedy_client(0) as greedy:
-            await greed.store_images(greedy)
+        if "greed" in kinds:
+            async with cluster.greedy_client(0) as greedy:
+                await greed.store_images(greedy)
+        balancer = await stack.enter_async_context(proxy_to(*(("127.0.0.1", p) for p in ports)))
+        backend = await stack.enter_async_context(
+            AsyncClient(
+                f"127.0.0.1:{balancer.port}", token=SERVICE_KEY, app="recorded", timeout=120
+            )
+        )
         users = [
-            User(record, cluster.instances, f"u{n}", tab, seed)
-            for n in range(USERS)
+            (partial(RecordingUser, backend) if app == "recorded" else User)(
+                record, cluster.instances, app, f"u{n}", tab, seed
+            )
+            for n, app in enumerate(APPS)
             for tab in range(TABS)
         ]
+        record.outliving = {each.user for each in users if each.app != "plain"}
         is_over = asyncio.Event()
 
         async def work(user):
@@ -124,7 +162,7 @@ async def campaign(seed, faults, runs):
             for user in users:
                 group.create_task(work(user))
             while len(record.faults) < faults or len(record.calls) < runs:
-                for kind in chance.sample(KINDS, len(KINDS)):
+                for kind in chance.sample(kinds, len(kinds)):
                     await asyncio.sleep(chance.uniform(0.2, 1.2))
                     began = time.time()
                     await getattr(cluster, kind.replace("mysql", "mysql_restart"))(
@@ -136,6 +174,7 @@ async def campaign(seed, faults, runs):
             await asyncio.gather(
                 *(u.inspect() for u in {(u.user, u.thread): u for u in users}.values())
             )
+        cluster.logs.append(sidecar.log)
     return record, "".join(cluster.logs)
 
 
@@ -149,6 +188,9 @@ def main():
     print(f"{len(record.faults)} faults: {dict(Counter(fault.kind for fault in record.faults))}")
     endings = Counter(run.code or run.status for run in record.runs.values())
     print(f"{len(record.calls)} agent runs, {len(record.runs)} stored: {dict(endings)}")
+    outliving = [run for name, run in record.runs.items() if name.split("-")[0] in record.outliving]
+    endings = Counter(run.code or run.status for run in outliving)
+    print(f"{len(outliving)} of them through the sidecar or RecordRun: {dict(endings)}")
     print(f"{len(record.acks)} acknowledgements, {len(record.sightings)} sightings")
     print(f"{record.peak_mib:.0f} MiB at most beside the greedy caller")
     print(f"{len(found)} violations")

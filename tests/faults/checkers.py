@@ -11,7 +11,8 @@ RECOVERY_SECONDS = 15
 # After the database returns, this is the longest that a batch waits for its retry.
 RETRY_SECONDS = 4
 MOST_MIB = 600
-KILLS, OUTAGES = ("kill", "freeze"), ("mysql", "cut")
+KILLS = ("kill", "freeze", "blackout", "kill_in_outage")
+OUTAGES = ("mysql", "cut", "blackout", "kill_in_outage")
 
 
 def acknowledged_is_durable(record):
@@ -151,6 +152,23 @@ def no_noisy_neighbour(record):
         yield f"a greedy caller took an instance to {record.peak_mib:.0f} MiB"
 
 
+def runs_outlive_instances(record):
+    runs = {n: run for n, run in record.runs.items() if n.partition("-")[0] in record.outliving}
+    for name, run in runs.items():
+        calls = record.calls.get(name, [])
+        if len(calls) > 1:
+            yield f"the agent was called {len(calls)} times for {name}"
+        is_bad = run.code == "AGENT_VIOLATION" and any(c.breaks_the_protocol for c in calls)
+        if run.status == "failed" and not is_bad:
+            yield f"{name} failed with {run.code}"
+        sent = record.agent_text(name)
+        if not sent.startswith(run.text) or (run.status != "stopped" and run.text != sent):
+            yield f"{name} lost a token"
+    for seen in record.sightings:
+        if seen.run_id in runs and not runs[seen.run_id].text.startswith(seen.text):
+            yield f"{seen.run_id} lost a token that was shown"
+
+
 CHECKERS = [
     acknowledged_is_durable,
     bounded_loss,
@@ -160,6 +178,7 @@ CHECKERS = [
     no_poisoned_thread,
     isolation,
     no_noisy_neighbour,
+    runs_outlive_instances,
 ]
 
 

@@ -75,6 +75,8 @@ class Record:
     acks: list[Ack] = field(default_factory=list)
     # Removals that were asked for, whether or not the answer came back.
     removals: set[str] = field(default_factory=set)
+    # The users whose runs come through the sidecar or `RecordRun`.
+    outliving: set[str] = field(default_factory=set)
     # The most memory that an instance had beside a greedy caller.
     peak_mib: float = 0
     threads: dict[tuple[str, str], StoredThread] = field(default_factory=dict)

@@ -11,7 +11,7 @@ from tests.faults.record import Fault
 
 @pytest.fixture(scope="module")
 async def outcome():
-    return await campaign(seed=2, faults=10, runs=200)
+    return await campaign(seed=2, faults=len(KINDS), runs=200)
 
 
 def test_no_guarantee_is_broken(outcome):
@@ -19,6 +19,11 @@ def test_no_guarantee_is_broken(outcome):
     assert (checkers.violations(record), errors) == ([], "")
     assert {fault.kind for fault in record.faults} == set(KINDS)
     assert checkers.LOST in {run.code for run in record.runs.values()}
+
+
+async def test_a_checker_catches_a_fault_in_the_server():
+    record, _ = await campaign(1, faults=3, runs=1, kinds=["kill"], module="tests.faults.planted")
+    assert any("lost a token" in found for found in checkers.runs_outlive_instances(record))
 
 
 def a_watched_run(record):
@@ -84,6 +89,11 @@ def fail_a_run_beside_greed(record):
     record.faults = [Fault("greed", run.start, run.end)]
 
 
+def fail_a_run_behind_the_sidecar(record):
+    run = next(r for n, r in record.runs.items() if n.startswith(tuple(record.outliving)))
+    run.status, run.code = "failed", checkers.LOST
+
+
 def outgrow_the_memory(record):
     record.peak_mib += checkers.MOST_MIB
 
@@ -103,6 +113,7 @@ def outgrow_the_memory(record):
         (checkers.isolation, leak_to_the_agent),
         (checkers.no_noisy_neighbour, fail_a_run_beside_greed),
         (checkers.no_noisy_neighbour, outgrow_the_memory),
+        (checkers.runs_outlive_instances, fail_a_run_behind_the_sidecar),
     ],
     ids=lambda function: function.__name__,
 )

@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from itertools import count
 
 import grpc
@@ -16,6 +16,9 @@ from tests.support.client import reason_of
 from tests.support.waiting import until
 from threadkeep.agui.events import NOTE, Violation
 from threadkeep.agui.fold import Fold
+from threadkeep.api.handlers import mapping
+from threadkeep.client import Conflict, RunFailed
+from threadkeep.v1.messages_pb2 import RunAgentInput
 from threadkeep.v1.threads_pb2 import RunStatus
 
 PATIENCE = 3
@@ -28,30 +31,35 @@ EXPECTED = (
     "ITEM_REMOVED",
     "ITEM_NOT_FOUND",
 )
-EXPECTED += ("MESSAGE_NOT_FOUND", "THREAD_NOT_FOUND", "QUEUE_FULL")
+EXPECTED += ("MESSAGE_NOT_FOUND", "THREAD_NOT_FOUND", "QUEUE_FULL", "NO_AGENT")
 POISON = [ev.delta("never opened", "x"), ev.start("a"), {"type": "STATE_DELTA", "delta": 1}]
+
+
+async def answer(record, run_input):
+    """Yields the events of a run, some at a time."""
+    name, who = run_input["runId"], run_input["forwardedProps"]["threadkeep"]
+    shown = [message["content"] for message in run_input["messages"]]
+    call = AgentCall(who["userId"], who["threadId"], run_input["threadId"], shown)
+    record.calls.setdefault(name, []).append(call)
+    chance, message = random.Random(name), f"answer {name}"
+    await asyncio.sleep(chance.choice([0, 0, 0, 0.3]))
+    yield ev.STARTED, ev.start(message)
+    for number in range(chance.choice([1, 3, 10, 10, 30, 150])):
+        call.tokens.append((f"{name}/{number} ", time.time()))
+        yield (ev.delta(message, call.tokens[-1][0]),)
+        await asyncio.sleep(0.02)
+    call.breaks_the_protocol = is_bad = chance.random() < 0.05 and "last" not in name
+    yield *[chance.choice(POISON)] * is_bad, ev.end(message), ev.FINISHED
 
 
 def agent_for(record):
     async def agent(request):
-        run_input = await request.json()
-        name, who = run_input["runId"], run_input["forwardedProps"]["threadkeep"]
-        shown = [message["content"] for message in run_input["messages"]]
-        call = AgentCall(who["userId"], who["threadId"], run_input["threadId"], shown)
-        record.calls.setdefault(name, []).append(call)
-        chance, message = random.Random(name), f"answer {name}"
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         with suppress(ConnectionError):
-            await response.prepare(request)
-            await response.write(sse(ev.STARTED, ev.start(message)))
-            for number in range(chance.choice([1, 3, 10, 10, 30, 150])):
-                call.tokens.append((f"{name}/{number} ", time.time()))
-                await response.write(sse(ev.delta(message, call.tokens[-1][0])))
-                await asyncio.sleep(0.02)
-            call.breaks_the_protocol = is_bad = chance.random() < 0.05 and "last" not in name
-            await response.write_eof(
-                sse(*[chance.choice(POISON)] * is_bad, ev.end(message), ev.FINISHED)
-            )
+            async with aclosing(answer(record, await request.json())) as batches:
+                async for events in batches:
+                    await response.prepare(request)
+                    await response.write(sse(*events))
         return response
 
     return agent
@@ -60,7 +68,8 @@ def agent_for(record):
 class User:
     """One tab of a user. Several share each thread, and all users have the same thread ids."""
 
-    def __init__(self, record, instances, user, tab, seed):
+    def __init__(self, record, instances, app, user, tab, seed):
+        self.app = app
         self.record, self.instances, self.user = record, instances, user
         self.chance = random.Random(f"{seed} {user} {tab}")
         self.names = (f"{user}-{tab}-{number}" for number in count())
@@ -70,7 +79,9 @@ class User:
 
     def call(self, method, **fields):
         instance = self.chance.choice(self.instances)
-        return getattr(instance, method)(user_id=self.user, thread_id=self.thread, **fields)
+        return getattr(instance, method)(
+            app=self.app, user_id=self.user, thread_id=self.thread, **fields
+        )
 
     def ack(self, kind, name):
         self.record.acks.append(Ack(kind, self.user, self.thread, name))
@@ -200,6 +211,28 @@ class User:
         thread = response.thread
         is_live = thread.status == RunStatus.RUN_STATUS_LIVE
         return not is_live and (thread.queue_held or not thread.queue_length)
+
+
+class RecordingUser(User):
+    """One whose answers a backend writes, with the Python SDK."""
+
+    def __init__(self, client, *arguments):
+        super().__init__(*arguments)
+        self._thread = client.thread(self.thread, user_id=self.user)
+
+    async def send(self, name, if_busy):
+        run_input = RunAgentInput(run_id=name, messages=[ev.user(name)])
+        if_busy = "interrupt" if if_busy == "INTERRUPT" else "reject"
+        with suppress(Conflict, RunFailed):
+            async with self._thread.record(input=run_input, if_busy=if_busy) as run:
+                self.ack("message", name)
+                self.sent.append(name)
+                async with aclosing(answer(self.record, mapping.to_json(run.input))) as batches:
+                    async for events in batches:
+                        for event in events:
+                            run.emit(event)
+            return [ev.FINISHED]
+        return []
 
 
 def _stored(run, text):

@@ -29,11 +29,11 @@ class Recorder:
 
     async def until(self, name):
         async with asyncio.timeout(20):
-            while name not in {
-                f.name for f, _ in (response := await self.call.read()).ListFields()
-            }:
+            while True:
+                response = await self.call.read()
                 self.fragments += response.fragment.data
-        return getattr(response, name)
+                if name in {field.name for field, _ in response.ListFields()}:
+                    return getattr(response, name)
 
     async def end(self, **how):
         await self.send(end=how)

@@ -27,6 +27,8 @@ from threadkeep.v1 import (
 )
 
 _REQUEST_TYPES = {method.name: method.request_type for method in METHODS}
+# Or the client of a restarted instance would inherit the backoff of its forerunner's.
+_ALONE = [("grpc.use_local_subchannel_pool", 1)]
 
 
 class Refused(Exception):
@@ -143,9 +145,9 @@ class Client:
         tls = ssl.create_default_context(cadata=ca.decode()) if ca else True
         self.session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, ssl=tls))
         self.channel = (
-            grpc.aio.secure_channel(self.grpc_address, grpc.ssl_channel_credentials(ca))
+            grpc.aio.secure_channel(self.grpc_address, grpc.ssl_channel_credentials(ca), _ALONE)
             if ca
-            else grpc.aio.insecure_channel(self.grpc_address)
+            else grpc.aio.insecure_channel(self.grpc_address, _ALONE)
         )
         self._responses = []
         self.stubs = [
