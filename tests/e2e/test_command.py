@@ -84,10 +84,11 @@ async def test_a_bad_option_is_named_without_a_traceback_or_a_secret(tmp_path, f
     assert "hunter2" not in str(failure.value)
 
 
-def test_the_manual_lists_every_option_with_its_default():
-    manual = (ROOT / "docs/options.md").read_text()
+@pytest.mark.parametrize(("part", "command"), [(0, cli.serve), (1, cli.sidecar)])
+def test_the_manual_lists_every_option_with_its_default(part, command):
+    manual = (ROOT / "docs/options.md").read_text().split("## The sidecar")[part]
     assert "--flush-interval" in CliRunner().invoke(cli.main, ["serve", "--help"]).output
-    for option in cli.serve.params:
+    for option in command.params:
         [row] = [line for line in manual.splitlines() if line.startswith(f"| `{option.opts[0]}`")]
         assert not isinstance(option.default, str) or f"`{option.default}`" in row
 

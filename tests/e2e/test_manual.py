@@ -118,3 +118,9 @@ async def test_mounted_under_a_prefix_it_flushes_dispatches_and_drains(host, tmp
         if server.returncode is None:
             server.kill()
             await server.wait()
+
+
+async def test_recording(keep):
+    [sample] = samples(DOCS / "recording.md", "python")
+    await output(sys.executable, "-c", aimed_at(keep, sample))
+    assert await keep.contents() == ["hi", "re: hi"]

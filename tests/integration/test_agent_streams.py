@@ -106,7 +106,7 @@ async def test_a_burst_is_spread_over_turns_of_the_loop():
             time.sleep(0.005)  # As folding them would take, while the socket fills again.
 
         agent = HttpAgent(URL(f"http://127.0.0.1:{port}/"), {}, Pacer())
-        await agent.run(b"{}", {}, hear)
+        await agent.run(b"{}", {}, hear, None)
         await agent.close()
         return turns
 

@@ -113,7 +113,7 @@ async def test_it_resumes_on_another_instance_and_its_ticket_ends_with_the_run(h
     resumed = await Recorder(second, ticket).send(text="one ")
     await resumed.send(text="two", caught_up=True)
     await resumed.until("resumed")
-    await recorder.send(text="from the old connection")
+    await recorder.send(text="two")  # As if it had been under way on the old connection.
     with refused("SHUTTING_DOWN"):
         await recorder.until("ended")
     assert await resumed.end() == "SUCCEEDED"

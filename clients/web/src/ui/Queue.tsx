@@ -35,6 +35,9 @@ export function Queue() {
   const { target } = useConversation();
   const queue = useView((view) => view.queue);
   const isHeld = useView(({ thread }) => thread?.queueHeld);
+  const heldNote = useView(
+    ({ thread }) => thread?.queueHeldReason || "Resumes after the next answer",
+  );
   // A dropped item shows in its new place at once, until the server next tells of the queue.
   const [guess, setGuess] = useState({ from: queue, items: queue });
   const items = guess.from === queue ? guess.items : queue;
@@ -61,7 +64,7 @@ export function Queue() {
       <h2 aria-live="polite">
         {isHeld ? <CirclePause /> : <ListOrdered />}
         {isHeld ? "Queue held" : `${items.length} queued`}
-        <span>{isHeld ? "Resumes after the next answer" : "Sent in turn, even if you leave"}</span>
+        <span>{isHeld ? heldNote : "Sent in turn, even if you leave"}</span>
       </h2>
       <DndContext
         sensors={sensors}
