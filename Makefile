@@ -5,6 +5,9 @@ RELEASED := 7c37d0db55391eafab56d421c4bf4bc68ce1593b
 BIN := .venv/bin
 # The chat has a rule of its own, which knows when it is out of date.
 PIP := THREADKEEP_BUILD_CHAT=never $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# Tests spend much of their time waiting, so even two cores are worth three workers.
+WORKERS ?= 3
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile
 BIOME := clients/typescript/node_modules/.bin/biome
 GO_PROGRAMS := $(wildcard tests/*/programs/*/main.go)
 PROTOC := PATH="$(CURDIR)/$(BIN):$$PATH" python -m grpc_tools.protoc -Iproto
@@ -23,14 +26,17 @@ NPM := $(shell command -v npm)
 ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
 
 .PHONY: run test test-vitess campaign bench lint format generate check-generated check-breaking
-.PHONY: test-frameworks tools wheel constraints framework-pins
+.PHONY: test-faults test-frameworks tools wheel constraints framework-pins
 
 run: .venv/.run  ## Serve the demo agent and the web chat. Pass flags in ARGS.
 	$(if $(NPM),-@$(MAKE) --silent $(CHAT),@echo 'Without npm there is no web chat.') >&2
 	THREADKEEP_WORKSPACE="$${THREADKEEP_WORKSPACE:-.threadkeep/workspace}" $(BIN)/threadkeep serve $(ARGS)
 
 test: .venv/.dev $(ORACLE) $(if $(NPM),$(TYPESCRIPT) $(CHAT)) tools  ## Run the tests. Pass pytest's flags in ARGS.
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-faults: .venv/.dev $(ORACLE) tools  ## Kill, freeze and overload real processes.
+	$(PYTEST) tests/faults tests/handover $(ARGS)
 
 test-vitess: .venv/.dev $(ORACLE) tools $(VITESS)  ## Run the store's and instances' tests on two shards.
 	THREADKEEP_TEST_VITESS=1 $(BIN)/pytest tests/integration/test_store.py \

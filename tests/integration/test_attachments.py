@@ -313,7 +313,8 @@ async def test_references_cannot_make_a_small_request_huge(keep, agent):
     source = await upload(keep, bytes(4 * MIB))
     failure = (await keep.say(showing("U1", *[source] * 100)))[-1]
     assert (failure["code"], agent.inputs) == ("LIMIT_EXCEEDED", [])
-    assert (await keep.history(attachments="inline"))[-1]["code"] == "LIMIT_EXCEEDED"
+    with refused("LIMIT_EXCEEDED", 413):
+        await keep.history(attachments="inline")
     assert len(sources_in(await keep.messages())) == 100
 
 
