@@ -26,19 +26,19 @@ NPM := $(shell command -v npm)
 ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
 
 .PHONY: run test test-vitess campaign bench lint format generate check-generated check-breaking
-.PHONY: test-faults test-frameworks tools wheel constraints framework-pins
+.PHONY: bytecode test-faults test-frameworks tools wheel constraints framework-pins
 
 run: .venv/.run  ## Serve the demo agent and the web chat. Pass flags in ARGS.
 	$(if $(NPM),-@$(MAKE) --silent $(CHAT),@echo 'Without npm there is no web chat.') >&2
 	THREADKEEP_WORKSPACE="$${THREADKEEP_WORKSPACE:-.threadkeep/workspace}" $(BIN)/threadkeep serve $(ARGS)
 
-test: .venv/.dev $(ORACLE) $(if $(NPM),$(TYPESCRIPT) $(CHAT)) tools  ## Run the tests. Pass pytest's flags in ARGS.
+test: bytecode $(ORACLE) $(if $(NPM),$(TYPESCRIPT) $(CHAT)) tools  ## Run the tests. Pass pytest's flags in ARGS.
 	$(PYTEST) $(ARGS)
 
-test-faults: .venv/.dev $(ORACLE) tools  ## Kill, freeze and overload real processes.
+test-faults: bytecode $(ORACLE) tools  ## Kill, freeze and overload real processes.
 	$(PYTEST) tests/faults tests/handover $(ARGS)
 
-test-vitess: .venv/.dev $(ORACLE) tools $(VITESS)  ## Run the store's and instances' tests on two shards.
+test-vitess: bytecode $(ORACLE) tools $(VITESS)  ## Run the store's and instances' tests on two shards.
 	THREADKEEP_TEST_VITESS=1 $(BIN)/pytest tests/integration/test_store.py \
 		tests/integration/test_links.py tests/integration/test_files.py \
 		tests/integration/test_record_run.py tests/faults/test_instances.py tests/vitess $(ARGS)
@@ -46,7 +46,7 @@ test-vitess: .venv/.dev $(ORACLE) tools $(VITESS)  ## Run the store's and instan
 test-frameworks: .venv/.dev $(ORACLE) $(FRAMEWORKS)  ## Run real agent frameworks behind the server.
 	$(BIN)/pytest tests/frameworks $(ARGS)
 
-campaign: .venv/.dev tools  ## Run the long form of the fault campaign.
+campaign: bytecode tools  ## Run the long form of the fault campaign.
 	$(BIN)/python -m tests.faults.campaign $(ARGS)
 
 bench: .venv/.dev $(TYPESCRIPT) $(CHAT) tools  ## Measure against a bare relay and any peers.
@@ -88,6 +88,10 @@ check-generated: generate
 
 check-breaking: .venv/.dev  ## Fail if the API would break a client of the last release.
 	git archive $(RELEASED) buf.yaml proto | $(BIN)/buf breaking --against '-#format=tar'
+
+# Tests start hundreds of servers. Where Python writes no bytecode, each would compile it all again.
+bytecode: .venv/.dev
+	@$(BIN)/python -m compileall -q server clients/python
 
 tools:  ## Install MySQL, MinIO, grpcurl and Helm into .tools, unless they are on the path.
 	@.ci/install-tools

@@ -17,7 +17,7 @@ from threadkeep.api.handlers.methods import METHODS
 from threadkeep.api.http.app import route_table
 from threadkeep.service import Service
 
-PUBLIC = {("GET", path) for path in ("/", "/assets/{name}", "/healthz", "/metrics")}
+PUBLIC = {("GET", path) for path in ("/", "/assets/{name}", "/healthz", "/livez", "/metrics")}
 # Its credential is the signature in its URL.
 SIGNED = ("GET", "/attachments/{thread}/{hash}")
 STRANGERS = [

@@ -116,7 +116,8 @@ class User:
                     async with asyncio.timeout(PATIENCE):
                         if not await stream.read():
                             return True
-                    if stream.responses[-1].fresh or not (cursor or stream.responses[-1].item_id):
+                    is_queued = getattr(stream.responses[-1], "item_id", "")
+                    if stream.responses[-1].fresh or not (cursor or is_queued):
                         self.note(events)
                         events.clear()
                     events.extend(stream.events)

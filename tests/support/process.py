@@ -21,7 +21,12 @@ class Process(Client):
         child = await asyncio.create_subprocess_exec(
             *command, "serve", *ports, *map(str, flags), stdout=-1, stderr=log, **options
         )
-        line = (await child.stdout.readline()).decode()
+        try:
+            line = (await child.stdout.readline()).decode()
+        except asyncio.CancelledError:
+            child.kill()
+            log.close()
+            raise
         if not (ready := re.search(r"https?://([^/]+)/.* gRPC at (\S+)", line)):
             await child.wait()
             with log:

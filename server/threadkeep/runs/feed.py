@@ -39,15 +39,24 @@ class Feed:
         self.error: Error | None = None
         # The taps that have something new, in the order in which they came to.
         self.due: deque[Tap] = deque()
-        self._is_telling = False
+        self._is_telling = self._has_unseen = False
         self._settled = asyncio.Event()
         if run.has_ended:
             self.ended.set()
             self._settled.set()
 
     def add(self, event: Event, time: int) -> None:
+        if self._has_unseen:
+            self._has_unseen = False
+            for tap in self.taps:
+                tap.fall_behind()
         self.record(event, time)
         self.tell()
+
+    def add_unseen(self, event: Event, time: int) -> None:
+        """Viewers get it with the next event that is added."""
+        self.run.record(event, time)
+        self._has_unseen = True
 
     def record(
         self, event: Event, time: int, encoded: bytes | None = None, parts: Sequence[Part] = ()
@@ -152,6 +161,11 @@ class Tap:
             self.feed.due.append(self)
         self._backlog += deliveries
         self._bytes += size
+
+    def fall_behind(self) -> None:
+        """What follows its backlog is to be read from the log."""
+        self._is_behind = True
+        self.feed.due.append(self)
 
     def serve(self) -> None:
         backlog, waiter = self._backlog, self._waiter

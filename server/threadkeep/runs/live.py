@@ -197,9 +197,10 @@ class LiveRun:
     def _close_streams(self, ending: Event, time: int) -> None:
         closers = reopen.cut_short(self.run.fold) if ending["type"] == "RUN_FINISHED" else []
         for closer in closers:
-            # Until the ending is stored, the next owner may put other events in their place.
-            self.run.is_exact &= not self.tether.can_resume
-            self.feed.add(closer, time)
+            if self.tether.can_resume:  # A next owner may yet put other events in their place.
+                self.feed.add_unseen(closer, time)
+            else:
+                self.feed.add(closer, time)
 
     async def _store(self, ending: Event, time: int) -> None:
         """Commit the ending, however long that takes, and only then tell the viewers."""
@@ -255,7 +256,7 @@ class LiveRun:
         return status
 
     def _tell_ending(self, ending: Event, time: int, status: Status) -> None:
-        self.status, self.run.is_exact = status, True
+        self.status = status
         self.feed.add(ending, time)
 
     def _tell_failure(self, failure: Event, time: int) -> None:
