@@ -26,7 +26,8 @@ async def link(database_url):
 class Site:
     """A sidecar before the agent, and instances that come back at the same gRPC ports."""
 
-    def __init__(self, spawn, agent, stack):
+    def __init__(self, spawn, agent, stack, folder):
+        self.folder = folder
         self._spawn, self.agent, self._stack = spawn, agent, stack
         self.instances, self.sidecar = [], None
 
@@ -62,8 +63,8 @@ class Site:
 
 
 @pytest.fixture
-async def site(spawn, agent):
+async def site(spawn, agent, tmp_path):
     async with AsyncExitStack() as stack:
-        yield (opened := Site(spawn, agent, stack))
+        yield (opened := Site(spawn, agent, stack, tmp_path))
         for each in [*opened.instances, opened.sidecar]:
             assert "Traceback" not in each.log

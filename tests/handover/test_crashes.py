@@ -13,6 +13,9 @@ from tests.support.files import change, tree, workspace_of
 from tests.support.proxy import proxy_to
 from tests.support.sidecar import Resuming
 from tests.support.waiting import until
+from threadkeep.client import AsyncClient
+from threadkeep.runs import handover
+from threadkeep.settings import address
 from threadkeep.v1.threads_pb2 import RUN_STATUS_STOPPED
 
 A = "a-U1"
@@ -61,6 +64,23 @@ async def test_the_only_instance_is_killed_and_started_again(site):
     await call.send(ev.delta(A, "alone "))
     await site.start(0)
     await ends_whole(site, viewer, call, "one alone two")
+
+
+async def test_the_sdk_resumes_by_itself(site, agent):
+    [keep] = await site.open(1, *UNFLUSHED)
+    agent.by_hand()
+    async with AsyncClient(site.servers[0]) as client:
+        events = client.thread("t").send("U1")
+        await anext(events)
+        await (call := await agent.next_call()).send(ev.STARTED, ev.start(A), ev.delta(A, "one "))
+        assert [await anext(events) for _ in range(2)][-1].text_message_content.delta == "one "
+        await keep.kill()
+        await call.finish(ev.delta(A, "two"), ev.end(A))
+        await site.start(0)
+        rest = [event async for event in events]
+    kinds = ["text_message_content", "text_message_end", "run_finished"]
+    assert [event.WhichOneof("kind") for event in rest] == kinds
+    assert rest[0].text_message_content.delta == "two"
 
 
 async def test_a_kill_before_the_first_event(site, agent):
@@ -132,6 +152,24 @@ async def test_a_kill_between_the_last_event_and_its_commit(site, link):
     events = await viewer.rest()
     assert (ev.said(events), events[-1]["type"]) == ("one two", "RUN_FINISHED")
     assert (await second.contents(), len(site.agent.inputs)) == (["U1", "one two"], 1)
+
+
+async def test_a_run_that_the_sidecar_has_whole_is_handed_to_whoever_sends_it_again(
+    site, host, agent, monkeypatch
+):
+    """Nothing of it was stored, and its next owner is quicker than the sidecar's patience."""
+    monkeypatch.setattr(handover, "_RESEND_SECONDS", 0)
+    [keep] = await site.open(1, *UNFLUSHED)
+    agent.by_hand()
+    viewer, call = await keep.start("U1"), await agent.next_call()
+    keep.signal(signal.SIGSTOP)
+    await call.finish(ev.STARTED, *ev.text(A, "whole"))
+    await asyncio.sleep(0.2)  # For the sidecar to pass it on, which nothing shows.
+    await keep.kill()
+    viewer.drop()
+    data_dir, grpc = site.folder / "0", address(site.servers[0])
+    await shows(await host(agent=[site.sidecar.url], data_dir=data_dir, grpc=grpc), "U1", "whole")
+    assert len(agent.inputs) == 1
 
 
 async def test_a_kill_during_an_outage_that_outlasts_the_timeout(site, link):

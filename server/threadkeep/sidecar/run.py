@@ -56,7 +56,10 @@ class Run:
     def relay_dropped(self) -> None:
         """After a halt that is expected, and the owner is about to store the ending."""
         if not (self._calling and self._calling.cancelling()):
-            self._needs_no_wait.set()
+            self.disown()
+
+    def disown(self) -> None:
+        self._needs_no_wait.set()
 
     async def await_loss_of_owner(self) -> None:
         """Or the owner's word that the run is stored."""

@@ -41,6 +41,11 @@ class Runs:
         self._held[name] = run, task
         return run
 
+    def disown(self, ticket: str) -> None:
+        """Hand a run over now, if it is still held."""
+        if held := self._held.get(name_of(ticket)):
+            held[0].disown()
+
     def obey(self, orders: Orders) -> list[str]:
         """Returns the names that it does not know."""
         for name, order in orders.items():

@@ -96,6 +96,8 @@ class _Routes:
             owned.callback((body := Tape()).close)
             await _read(request, body)
             if ticket and self._runs.knows(ticket):
+                # Only a new owner sends it again, and its pings must not pass for the old one's.
+                self._runs.disown(ticket)
                 raise web.HTTPConflict(text="This run has been sent before.")
             if not self._runs.has_room:
                 raise _later("The sidecar is full, or is shutting down.")
