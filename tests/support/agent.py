@@ -71,6 +71,8 @@ class ScriptedAgent:
         return without_tags(self.inputs[-1])
 
     async def handle(self, request):
+        if request.method == "OPTIONS":  # A takeover asks whether this is a sidecar.
+            raise web.HTTPMethodNotAllowed(request.method, ["POST"])
         run_input = await request.json()
         self.inputs.append(run_input)
         self.headers.append(request.headers)
