@@ -10,7 +10,7 @@ from pathlib import Path
 
 import grpc
 
-from tests.support.client import Stream
+from tests.support.client import Stream, reason_of
 
 
 class Sidecar:
@@ -65,7 +65,9 @@ class Resuming(Stream):
                     return False
                 break
             except grpc.RpcError as error:
-                if error.code() is not grpc.StatusCode.UNAVAILABLE:
+                # As the SDKs do. Through a proxy, a cut connection has either of the other codes.
+                is_cut = reason_of(error) in ("UNKNOWN", "INTERNAL")
+                if not (is_cut or error.code() is grpc.StatusCode.UNAVAILABLE):
                     raise
                 await asyncio.sleep(0.02)
                 self._open()
