@@ -3,6 +3,7 @@ package threadkeep
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	mathrand "math/rand/v2"
 	"time"
 
@@ -56,7 +57,9 @@ func withRequestID[M proto.Message](request M) M {
 
 func mayPass(err error) bool {
 	code, reason := status.Code(err), Reason(err)
-	isCut := reason == "" && (code == codes.Internal || code == codes.Unknown)
+	// A server cancels the calls that reach it as it stops. If the caller did, pause says so.
+	isCancelled := code == codes.Canceled && !errors.Is(err, grpc.ErrClientConnClosing)
+	isCut := reason == "" && (isCancelled || code == codes.Internal || code == codes.Unknown)
 	return isCut || code == codes.Unavailable || reason == "THREAD_CHANGED"
 }
 

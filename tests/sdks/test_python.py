@@ -82,3 +82,11 @@ def test_a_server_that_is_not_there_ends_in_an_error():
         for call in (client.thread("t").get, lambda: list(client.thread("t").follow())):
             with pytest.raises(Unavailable):
                 call()
+
+
+def test_a_call_that_a_stopping_server_cancels_is_retried(channel, pool):
+    call = pool.submit(Client(channel).thread("t").enqueue, "hi")
+    for code in (StatusCode.CANCELLED, StatusCode.OK):
+        _, _, rpc = channel.take_unary_unary(QUEUE.methods_by_name["Enqueue"])
+        rpc.terminate(queue_service_pb2.EnqueueResponse(sent=True), (), code, "")
+    assert call.result().sent

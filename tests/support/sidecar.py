@@ -65,8 +65,8 @@ class Resuming(Stream):
                     return False
                 break
             except grpc.RpcError as error:
-                # As the SDKs do. Through a proxy, a cut connection has either of the other codes.
-                is_cut = reason_of(error) in ("UNKNOWN", "INTERNAL")
+                # As the SDKs do. A connection that is cut may have any of these codes.
+                is_cut = reason_of(error) in ("UNKNOWN", "INTERNAL", "CANCELLED")
                 if not (is_cut or error.code() is grpc.StatusCode.UNAVAILABLE):
                     raise
                 await asyncio.sleep(0.02)

@@ -1,5 +1,5 @@
 import { fromBinary, type MessageInitShape } from "@bufbuild/protobuf";
-import { type Client, createClient } from "@connectrpc/connect";
+import { type Client, Code, ConnectError, createClient } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
 import { newId } from "./client.js";
 import { mayPass } from "./errors.js";
@@ -98,7 +98,9 @@ class Session {
         try {
           return await this.connect();
         } catch (error) {
-          if (!this.ticket && !mayPass(error)) throw error;
+          // A server cancels the calls that reach it as it stops.
+          const isCancelled = ConnectError.from(error).code === Code.Canceled;
+          if (!(this.ticket || isCancelled || mayPass(error))) throw error;
           await this.retries.pauseAfter(error);
         }
       }

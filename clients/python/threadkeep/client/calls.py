@@ -12,8 +12,11 @@ from threadkeep.client.errors import typed
 from threadkeep.v1.events_pb2 import Event
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
-# What a cut connection looks like, when the server has given no reason.
-_CUT = (StatusCode.INTERNAL, StatusCode.UNKNOWN)
+# What a cut connection looks like, when the server has given no reason. A server cancels the
+# calls that reach it as it stops.
+_CUT = (StatusCode.INTERNAL, StatusCode.UNKNOWN, StatusCode.CANCELLED)
+# How grpcio tells of a call that closing its own channel has cancelled.
+_CLOSED = "Channel closed!"
 
 
 class Retries:
@@ -37,7 +40,7 @@ class Retries:
         may_pass = error.code is StatusCode.UNAVAILABLE or error.reason == "THREAD_CHANGED"
         may_pass |= of_any_kind or (error.code in _CUT and not error.reason)
         pause = self._pause * random.uniform(0.5, 1)
-        if not may_pass or pause >= self.left:
+        if not may_pass or pause >= self.left or str(error) == _CLOSED:
             raise error from None
         self._pause = min(self._pause * 2, _LONGEST_PAUSE)
         return pause
