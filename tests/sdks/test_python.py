@@ -88,5 +88,5 @@ def test_a_call_that_a_stopping_server_cancels_is_retried(channel, pool):
     call = pool.submit(Client(channel).thread("t").enqueue, "hi")
     for code in (StatusCode.CANCELLED, StatusCode.OK):
         _, _, rpc = channel.take_unary_unary(QUEUE.methods_by_name["Enqueue"])
-        rpc.terminate(queue_service_pb2.EnqueueResponse(sent=True), (), code, "")
-    assert call.result().sent
+        rpc.terminate(queue_service_pb2.EnqueueResponse(item={"id": "i"}), (), code, "")
+    assert call.result().id == "i"
