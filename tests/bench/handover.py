@@ -3,17 +3,21 @@
 import asyncio
 import re
 import time
+from contextlib import suppress
 from statistics import median
 from uuid import uuid4
+
+import aiohttp
 
 from tests.bench import report
 from tests.support import events as ev
 from tests.support.process import Process
 from tests.support.programs import free_port
-from tests.support.sidecar import Resuming, sidecar_for
+from tests.support.sidecar import sidecar_for
 
 # Each token has its number, and the time at which it was sent.
 _TOKEN = re.compile(r"\((\d+)@(\d+)\)")
+_CURSOR = re.compile(r"^id: (.*)\n\n", re.MULTILINE)
 
 
 async def measure(lab, options):
@@ -57,19 +61,34 @@ async def _token_delay(keep):
     return median(delays)
 
 
+async def _resuming(instances, text):
+    """Yields the text of each read, over SSE. Parsing more would take the servers' CPU."""
+    body = {"threadId": str(uuid4()), "runId": "r", "messages": [ev.user("U", text)]}
+    cursor = ""
+    for keep in instances:
+        with suppress(aiohttp.ClientError):
+            async with keep.session.post(
+                keep.url, json=body, params={"cursor": cursor}
+            ) as response:
+                pending = ""
+                async for data in response.content.iter_any():
+                    pending += data.decode()
+                    if ends := list(_CURSOR.finditer(pending)):
+                        yield pending[: ends[-1].end()]
+                        cursor, pending = ends[-1][1], pending[ends[-1].end() :]
+
+
 async def _gaps(instances, count):
     """For each viewer, the time until it has a token that was sent after the kill."""
     tokens, killed_at = 160, float("inf")
 
     async def view():
-        fields = {"thread_id": str(uuid4()), "text": f"live {tokens} 20", "request_id": "r"}
-        viewer, numbers, gap = Resuming(instances, **fields), [], None
-        while await viewer.read():
-            for number, sent in _TOKEN.findall(ev.said(viewer.events)):
+        numbers, gap = [], None
+        async for text in _resuming(instances, f"live {tokens} 20"):
+            for number, sent in _TOKEN.findall(text):
                 numbers.append(int(number))
                 if gap is None and int(sent) > killed_at:
                     gap = (time.monotonic_ns() - killed_at) / 1e6
-            viewer.events.clear()
         assert numbers == list(range(tokens)), "a viewer had a gap or a repeat"
         return gap
 
