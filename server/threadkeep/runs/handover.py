@@ -26,6 +26,7 @@ from threadkeep.runs.inflow import Inflow
 from threadkeep.runs.live import LiveRun
 from threadkeep.runs.opening import Opened, reopen_run
 from threadkeep.runs.registry import Registry
+from threadkeep.runs.remote_runs import RemoteRuns
 from threadkeep.runs.succession import Succession
 from threadkeep.settings import Settings
 from threadkeep.store.records import Change
@@ -50,12 +51,14 @@ class Handovers:
         access: Access,
         calling: Calling,
         succession: Succession,
+        remote_runs: RemoteRuns,
         settings: Settings,
         metrics: Metrics,
     ) -> None:
         self._threads, self._registry, self._writer = threads, registry, writer
         self._agents, self._access, self._calling = agents, access, calling
         self._succession, self._settings, self._metrics = succession, settings, metrics
+        self._remote_runs = remote_runs
 
     async def hand_over(self, ticket: Ticket, inflow: Inflow) -> LiveRun | None:
         """Rebuild the run from its source, and only then take it. None if it is over."""
@@ -194,6 +197,7 @@ class Handovers:
         live.take_ownership(thread)
         self._registry.put(live)
         self._registry.see_out(live, listening)
+        self._remote_runs.move_viewers(live.key, live.run.number)
 
 
 def _is_open(ticket: Ticket, thread: Thread) -> bool:

@@ -33,7 +33,7 @@ _LOGS_AT_ONCE = 4
 class _RemoteRun:
     feed: Feed
     replay: Replay
-    # The thread's count, as of the last look at the whole log.
+    # The thread's count, as of the last look at the run's opening.
     handovers: int
     can_move: bool
     viewers: int = 0
@@ -82,6 +82,12 @@ class RemoteRuns:
             if not remote.viewers and self._followed.get(name) is remote:
                 del self._followed[name]
 
+    def move_viewers(self, key: ThreadKey, number: int) -> None:
+        """Have a run's viewers look for its feed again."""
+        for best_effort in (False, True):
+            if remote := self._followed.pop((key, number, best_effort), None):
+                remote.feed.dismiss(Moved())
+
     def dismiss_viewers(self) -> None:
         for remote in self._followed.values():
             remote.feed.dismiss(shutting_down())
@@ -122,12 +128,10 @@ class RemoteRuns:
     ) -> None:
         async def follow(remote: _RemoteRun) -> None:
             key, feed = remote.replay.key, remote.feed
-            rows = await self._queries.log(key, feed.run.number)
+            rows = await self._queries.log(key, feed.run.number, most=1)
             remote.handovers = versions[key.thread_key].handovers
             if remote.is_rewritten_in(rows):
-                feed.dismiss(Moved())
-                self._followed = {n: r for n, r in self._followed.items() if r is not remote}
-            self._pass_on(remote, rows)
+                self.move_viewers(key, feed.run.number)
 
         moved = [
             remote

@@ -104,7 +104,7 @@ class Core:
         calling = Calling(threads, access, restores, succession, tickets, settings)
         owning = threads, registry, writer, agents, access
         starter = Starter(*owning, restores, calling, succession, settings)
-        handovers = Handovers(*owning, calling, succession, settings, metrics)
+        handovers = Handovers(*owning, calling, succession, remote_runs, settings, metrics)
         recovery = Recovery(threads, registry, handovers, queries, access)
         self.stopper = stopper = Stopper(threads, registry, feeds, recovery)
 

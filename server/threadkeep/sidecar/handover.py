@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack
 from time import monotonic
 from typing import Any
 
@@ -22,6 +23,8 @@ _FIRST_ANSWER_SECONDS = 2
 _PAUSE_SECONDS = 0.1, 0.3
 # The events outlast the agent's connection, as an instance that starts later still wants them.
 _KEPT_TIMES = 10
+# While more runs than this await an owner, the others send in batches, which costs far less.
+_RUSH, _RUSH_SECONDS = 10, 0.4
 
 
 class Handover:
@@ -64,14 +67,18 @@ class Handover:
 
     async def _hear(self, call: Any) -> bool:
         patience = _FIRST_ANSWER_SECONDS
-        while response := await asyncio.wait_for(call.read(), patience):
-            # An instance that has no database answers too, and the run waits for as long as that.
-            self._answered_at, patience = monotonic(), SILENCE_SECONDS
-            self._run.has_moved |= response.resumed
-            if response.stop:
-                self._run.halt(is_stop=True)
-            if response.HasField("ended"):
-                return True
+        with ExitStack() as offer:
+            offer.enter_context(self._instances.offering())
+            while response := await asyncio.wait_for(call.read(), patience):
+                # An instance with no database answers too, and the run waits for as long as that.
+                self._answered_at, patience = monotonic(), SILENCE_SECONDS
+                if response.resumed:
+                    self._run.has_moved = True
+                    offer.close()
+                if response.stop:
+                    self._run.halt(is_stop=True)
+                if response.HasField("ended"):
+                    return True
         return False
 
     async def _requests(self) -> AsyncIterator[RecordRunRequest]:
@@ -84,4 +91,6 @@ class Handover:
             yield RecordRunRequest(caught_up=True)
         async for chunk in events.chunks(known):
             yield RecordRunRequest(sse=chunk)
+            if self._instances.offers > _RUSH:
+                await asyncio.sleep(_RUSH_SECONDS)
         yield RecordRunRequest(end=RecordEnd(stopped=run.is_stopped))

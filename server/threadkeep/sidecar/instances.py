@@ -1,7 +1,7 @@
 """The instances that a run can be handed to."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from itertools import count
 from time import monotonic
@@ -28,6 +28,8 @@ class _Connection:
 
 class Instances:
     def __init__(self, settings: SidecarSettings) -> None:
+        # How many calls have yet to make their instance a run's owner.
+        self.offers = 0
         self._addresses: Sequence[Address] = settings.server
         self._tls = _credentials(settings)
         self._turns = count()
@@ -39,6 +41,14 @@ class Instances:
         at, long_ago = next(self._turns) % len(self._addresses), monotonic() - _SHUNNED_SECONDS
         rotated = [*self._addresses[at:], *self._addresses[:at]]
         return sorted(rotated, key=lambda each: max(self._failed_at.get(each, 0), long_ago))
+
+    @contextmanager
+    def offering(self) -> Iterator[None]:
+        self.offers += 1
+        try:
+            yield
+        finally:
+            self.offers -= 1
 
     @asynccontextmanager
     async def stub(self, address: Address) -> AsyncIterator[Any]:
