@@ -111,7 +111,7 @@ async def test_a_fixture(host, agent, oracle, caplog, path):
     keep, expect = await host(keep_raw=True), expect | DIFFERENCES.get(path.stem, {})
     result = await run(keep.url)
     assert "error" not in result  # Whatever the agent does, the server's own stream is valid.
-    check(expect, result, agent.inputs[-1])
+    check(expect, result, agent.inputs[-1] | {"messages": agent.shown})
     if expect.get("noWarnings"):
         assert [record for record in caplog.records if record.levelname == "WARNING"] == []
     check_held(expect, await oracle.client().run(f"{keep.url}/history"))

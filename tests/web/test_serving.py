@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from unittest.mock import AsyncMock
 
 import uvicorn
 from playwright.async_api import expect
@@ -14,6 +15,7 @@ from tests.support.waiting import until
 from threadkeep.agents import demo
 from threadkeep.asgi import Threadkeep
 from threadkeep.settings import Settings
+from threadkeep.store.database import Unavailable
 
 
 async def sign_in(chat, headers):
@@ -28,7 +30,7 @@ async def sign_out(chat):
         await chat.click("Sign out")
 
 
-async def test_a_token_is_asked_for_and_each_user_keeps_their_own(host, agent, visit):
+async def test_a_token_is_asked_for_and_each_user_keeps_their_own(host, agent, visit, monkeypatch):
     keep = await host(**AUTH)
     chat = await visit(f"{keep.url}/#thread=t", connects=False)
     await expect(chat.dialog).to_contain_text("needs a token")
@@ -37,14 +39,15 @@ async def test_a_token_is_asked_for_and_each_user_keeps_their_own(host, agent, v
     await sign_in(chat, signed("ann"))
     await chat.send("from ann")
     await chat.shows("from ann", "re: from ann")
-    await chat.page.route("**/Enqueue", lambda route: route.abort())
+    # Refused by the server, since a request can slip past the browser's routes as a page unloads.
+    monkeypatch.setattr(keep.core.sending, "send", AsyncMock(side_effect=Unavailable))
     await chat.send("unsent")
     await chat.shows("from ann", "re: from ann", "unsent")
 
     await sign_out(chat)
     await expect(chat.dialog).to_be_visible()
-    await chat.page.unroute_all()
     await sign_in(chat, signed("bob"))
+    monkeypatch.undo()
     await chat.send("from bob")
     await chat.shows("from bob", "re: from bob")
     await sign_out(chat)
