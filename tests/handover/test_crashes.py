@@ -308,7 +308,9 @@ async def test_a_run_that_loses_both_is_failed_and_not_sent_again(site, agent, m
 
 
 async def test_an_owner_that_is_cut_off_from_the_database_lets_go(site, link):
-    _, second = await site.open(2, first=["--database", link.url, "--reattach-timeout", "2s"])
+    first, second = await site.open(2)
+    await first.kill()  # The owner starts last, so that it knows of its peer.
+    await site.start(0, "--database", link.url, "--reattach-timeout", "2s")
     viewer, call = await site.mid_text()
     link.go_down()
     await until(lambda: handovers(second), 40, pause=0.1)
