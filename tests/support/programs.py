@@ -5,11 +5,16 @@ import os
 import shutil
 import socket
 import subprocess
+from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
+# Processes that run side by side have ids close together, and so get ranges apart.
+_FIRST_PORT = 12_000 + os.getpid() % 100 * 200
+_PORTS = cycle(range(_FIRST_PORT, _FIRST_PORT + 200))
 
 
 def find(name):
@@ -42,5 +47,7 @@ def is_listening(port):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Below those that the system hands out, so that no connection takes it while it is unused."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
