@@ -11,6 +11,7 @@ from tests.support.remains import tables_with
 from tests.support.tokens import AUTH, SERVICE_KEY, bearer, signed
 from tests.support.waiting import until
 from threadkeep.api.handlers import mapping
+from threadkeep.store.queries import Queries
 from threadkeep.v1.messages_pb2 import RunAgentInput
 from threadkeep.v1.run_service_pb2 import RecordRunRequest
 from threadkeep.v1.threads_pb2 import RunStatus
@@ -126,6 +127,27 @@ async def test_it_resumes_on_another_instance_and_its_ticket_ends_with_the_run(h
     assert await second.contents() == ["U1", "one two", "U2"]
     with refused("UNAUTHENTICATED"):
         await Recorder(second, ticket[:-1] + "x").until("ended")
+
+
+async def test_a_reader_who_is_loading_a_run_as_it_is_handed_over_gets_it(host, monkeypatch):
+    first, second = await host(agent=["none"]), await host(agent=["none"])
+    recorder = await (await record(first)).send(text="one")
+    await until(lambda: _has(second, "one"))
+    is_loading, may_load, log = asyncio.Event(), asyncio.Event(), Queries.log
+
+    async def hold_the_first(*arguments, **options):
+        if not is_loading.is_set():
+            is_loading.set()
+            await may_load.wait()
+        return await log(*arguments, **options)
+
+    monkeypatch.setattr(Queries, "log", hold_the_first)
+    reading = asyncio.create_task(second.contents())
+    await is_loading.wait()
+    resumed = await Recorder(second, recorder.started.ticket).send(text="one", caught_up=True)
+    await resumed.until("resumed")
+    may_load.set()
+    assert await reading == ["U1", "one"]
 
 
 async def test_a_resumption_that_breaks_off_changes_nothing(keep):

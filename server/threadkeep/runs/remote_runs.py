@@ -45,7 +45,7 @@ class _RemoteRun:
 
     def take(self, rows: list[LogRow]) -> None:
         feed = self.feed
-        if not (feed.ended.is_set() or isinstance(feed.error, Moved)):
+        if not feed.ended.is_set():
             self.replay.take(rows)
             feed.tell()
             if self.replay.is_stopped and feed.run.damage:
@@ -156,6 +156,8 @@ class RemoteRuns:
             self._signals.announce(key, versions.get(key.thread_key, Progress()).version)
 
     def _pass_on(self, remote: _RemoteRun, rows: list[LogRow]) -> None:
+        if isinstance(remote.feed.error, Moved):  # These may be of a log that has replaced its own.
+            return
         with self._supervisor.containing("remote runs", remote.replay.key):
             remote.take(rows)
             return
