@@ -1,5 +1,6 @@
 """The blocking client's retrying and resuming, on gRPC's test channel."""
 
+import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
@@ -11,7 +12,7 @@ from google.rpc.status_pb2 import Status
 from grpc import StatusCode
 
 from tests.support.programs import free_port
-from threadkeep.client import Client, Conflict, Unavailable
+from threadkeep.client import Client, Conflict, ThreadkeepError, Unavailable
 from threadkeep.v1 import queue_service_pb2, run_service_pb2
 from threadkeep.v1.events_pb2 import Event
 
@@ -90,3 +91,13 @@ def test_a_call_that_a_stopping_server_cancels_is_retried(channel, pool):
         _, _, rpc = channel.take_unary_unary(QUEUE.methods_by_name["Enqueue"])
         rpc.terminate(queue_service_pb2.EnqueueResponse(item={"id": "i"}), (), code, "")
     assert call.result().id == "i"
+
+
+async def test_closing_the_client_ends_its_stream_at_once(keep, pool):
+    client = Client(keep.grpc_address)
+    updates = client.thread("t").watch()
+    await asyncio.wrap_future(pool.submit(next, updates))
+    client.close()
+    with pytest.raises(ThreadkeepError) as caught:
+        await asyncio.wrap_future(pool.submit(list, updates))
+    assert caught.value.code is StatusCode.CANCELLED

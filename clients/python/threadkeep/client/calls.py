@@ -40,7 +40,7 @@ class Retries:
         may_pass = error.code is StatusCode.UNAVAILABLE or error.reason == "THREAD_CHANGED"
         may_pass |= of_any_kind or (error.code in _CUT and not error.reason)
         pause = self._pause * random.uniform(0.5, 1)
-        if not may_pass or pause >= self.left or str(error) == _CLOSED:
+        if not may_pass or pause >= self.left or _CLOSED in str(error):
             raise error from None
         self._pause = min(self._pause * 2, _LONGEST_PAUSE)
         return pause
