@@ -54,8 +54,6 @@ async def answer(record, run_input):
 
 def agent_for(record):
     async def agent(request):
-        if request.method != "POST":  # A takeover asks whether this is a sidecar.
-            raise web.HTTPMethodNotAllowed(request.method, ["POST"])
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         with suppress(ConnectionError):
             async with aclosing(answer(record, await request.json())) as batches:

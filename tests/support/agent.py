@@ -71,8 +71,6 @@ class ScriptedAgent:
         return without_tags(self.inputs[-1])
 
     async def handle(self, request):
-        if request.method == "OPTIONS":  # A takeover asks whether this is a sidecar.
-            raise web.HTTPMethodNotAllowed(request.method, ["POST"])
         run_input = await request.json()
         self.inputs.append(run_input)
         self.headers.append(request.headers)
@@ -93,10 +91,16 @@ class ScriptedAgent:
         return call.response
 
 
+async def _not_allowed(request):
+    """A takeover asks an agent with OPTIONS whether it is a sidecar."""
+    raise web.HTTPMethodNotAllowed(request.method, ["POST"])
+
+
 @asynccontextmanager
 async def serving(handler, port=0):
     """Serve one handler on every path, and give the URL."""
     app = web.Application(client_max_size=2**28)
+    app.router.add_route("OPTIONS", "/{path:.*}", _not_allowed)
     app.router.add_route("*", "/{path:.*}", handler)
     runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None)
     await runner.setup()
