@@ -13,7 +13,8 @@ GO_PROGRAMS := $(wildcard tests/*/programs/*/main.go)
 PROTOC := PATH="$(CURDIR)/$(BIN):$$PATH" python -m grpc_tools.protoc -Iproto
 STUBS := clients/python/threadkeep/v1
 PROTOS := $(wildcard proto/threadkeep/v1/*.proto)
-GENERATED := $(STUBS) clients/go/gen clients/typescript/src/gen docs/api.md
+BLOCKING := clients/python/threadkeep/client/blocking
+GENERATED := $(STUBS) $(BLOCKING) clients/go/gen clients/typescript/src/gen docs/api.md
 TYPESCRIPT := clients/typescript/node_modules/.package-lock.json
 WEB := clients/web/node_modules/.package-lock.json
 CHAT := server/threadkeep/api/http/chat/index.html
@@ -74,13 +75,16 @@ format: .venv/.dev $(TYPESCRIPT) $(WEB)
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 
-generate: .venv/.dev $(TYPESCRIPT) $(GO_PLUGINS)  ## Write all stubs anew.
+generate: .venv/.dev $(TYPESCRIPT) $(GO_PLUGINS)  ## Write all stubs anew, and the blocking client.
 	$(BIN)/buf generate
 	$(BIN)/buf build -o - | $(BIN)/python proto/reference.py > docs/api.md
 	rm -f $(STUBS)/*_pb2*
 	$(PROTOC) --python_out=clients/python --mypy_out=quiet:clients/python $(PROTOS)
 	$(PROTOC) --grpc_python_out=clients/python --mypy_grpc_out=quiet:clients/python \
 		$(filter %_service.proto,$(PROTOS))
+	$(BIN)/python clients/python/make_blocking.py
+	$(BIN)/ruff check --quiet --fix --unsafe-fixes $(BLOCKING)
+	$(BIN)/ruff format --quiet $(BLOCKING)
 
 check-generated: generate
 	@test -z "$$(git status --porcelain $(GENERATED) | tee /dev/stderr)" \

@@ -52,7 +52,23 @@ def _flag(field: dataclasses.Field[Any], prefix: str = "THREADKEEP") -> click.Op
     return click.Option([f"--{name}"], type=kind, multiple=option.repeats, **shared)
 
 
-@click.group()
+class _Commands(click.Group):
+    """Those that talk to a server need libraries which a server itself need not wait for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        from threadkeep.console import COMMANDS
+
+        return [*self.commands, *map(str, COMMANDS)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
+        from threadkeep.console import COMMANDS
+
+        return COMMANDS.get(cmd_name)
+
+
+@click.group(cls=_Commands)
 @click.version_option(package_name="threadkeep")
 def main() -> None:
     """Durable conversations for any AG-UI agent."""

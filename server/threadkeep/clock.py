@@ -1,5 +1,7 @@
 import time
 
+DAY = 86_400_000
+
 
 def now() -> int:
     """Milliseconds since the Unix epoch. Runs and events are ordered by number, not by this."""

@@ -44,6 +44,7 @@ class Reason(Enum):
     REQUEST_TIMEOUT = auto()
     RESOLVER_FAILED = auto()
     NO_AGENT = auto()
+    THREAD_EXISTS = auto()
     INTERNAL = auto()
 
     AGENT_UNREACHABLE = auto()
@@ -80,6 +81,7 @@ _STATUSES = {
     Reason.THREAD_BUSY: ("FAILED_PRECONDITION", 409),
     Reason.THREAD_CHANGED: ("ABORTED", 409),
     Reason.RUN_ID_REUSED: ("ALREADY_EXISTS", 409),
+    Reason.THREAD_EXISTS: ("ALREADY_EXISTS", 409),
     Reason.STALE_REQUEST: ("FAILED_PRECONDITION", 409),
     Reason.NOT_WAITING: ("FAILED_PRECONDITION", 409),
     Reason.ANSWER_REQUIRED: ("FAILED_PRECONDITION", 409),
@@ -133,6 +135,14 @@ def too_slow(message: str) -> Error:
 
 def shutting_down() -> Error:
     return Error(Reason.SHUTTING_DOWN, "This instance is shutting down. Try again.")
+
+
+def lapsed() -> Error:
+    return Error(Reason.UNAUTHENTICATED, "The credential has expired.")
+
+
+def only_for_backends(what: str) -> Error:
+    return Error(Reason.FORBIDDEN, f"{what} is for backends, and needs a service key.")
 
 
 def unknown_thread(thread_id: str) -> Error:

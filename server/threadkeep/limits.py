@@ -29,6 +29,8 @@ INLINE_EVENT_BYTES = 64 * MIB
 ID_BYTES = 512
 TITLE_BYTES = 1024
 METADATA_BYTES = 16 * 1024
+COMMENT_BYTES = 8 * 1024
+QUERY_BYTES, QUERY_WORDS = 1024, 32
 QUEUE_ITEMS = 100
 # The ids of all queued messages. They are in the thread's record, which each change rewrites.
 QUEUE_ID_BYTES = MIB

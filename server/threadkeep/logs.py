@@ -10,10 +10,10 @@ from threadkeep.model.keys import ThreadKey
 _subject: ContextVar[dict[str, str] | None] = ContextVar("subject", default=None)
 
 
-def about(key: ThreadKey, run_id: str = "") -> dict[str, dict[str, str]]:
+def about(key: ThreadKey, run_id: str = "", **more: str) -> dict[str, dict[str, str]]:
     """The `extra` of one line, for a task that works on many threads."""
     ids = {"app": key.app, "user_id": key.user_id, "thread_id": key.thread_id}
-    return {"subject": ids | {"run_id": run_id} if run_id else ids}
+    return {"subject": ids | {name: v for name, v in ({"run_id": run_id} | more).items() if v}}
 
 
 def bind(key: ThreadKey, run_id: str = "") -> None:

@@ -1,6 +1,7 @@
 """Every option, declared once. `cli` makes a flag and an environment variable of each."""
 
 import re
+from base64 import b64decode
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -25,6 +26,12 @@ class Header(NamedTuple):
     name: str
     value: str
     # The one app whose agent gets it, if not all do.
+    app: str | None = None
+
+
+class Target(NamedTuple):
+    url: str
+    # The one app that it hears of, if not all.
     app: str | None = None
 
 
@@ -110,6 +117,25 @@ def public_url(text: str) -> str:
     return url.geturl().rstrip("/")
 
 
+def target(text: str) -> Target:
+    named = re.fullmatch(r"([^=:/]+?) *= *(.+)", text)
+    app, url = named.groups() if named else (None, text)
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("expected a URL, such as https://example.com/hook, or app=URL")
+    return Target(url, app)
+
+
+def signing_secret(text: str) -> bytes:
+    try:
+        key = b64decode(text.removeprefix("whsec_").rstrip("=") + "==")
+    except ValueError:
+        key = b""
+    if len(key) < 24 or not re.fullmatch(r"(whsec_)?[A-Za-z0-9+/]+=*", text):
+        raise ValueError("expected whsec_ and the base64 of at least 24 random bytes")
+    return key
+
+
 def bucket_url(text: str) -> str:
     if not re.fullmatch(r"s3://[a-z0-9][a-z0-9.-]+(/[\w./-]*)?", text, re.ASCII):
         raise ValueError("expected s3://bucket or s3://bucket/prefix")
@@ -174,6 +200,14 @@ class Settings:
     pool_size: int = option("Database connections for reading.", "8", positive(count))
     spool_mib: int = option("The most that the spool may hold during an outage.", "1024", count)
     retention: float = option("Delete threads that are idle for longer. 0 is never.", "0", duration)
+    search: bool = option("Keep an index by which threads can be searched.", True)
+    webhook: Sequence[Target] = repeated(
+        "A URL to tell of ended runs, held queues, votes and deletions. app=URL is for one app.",
+        target,
+    )
+    webhook_secret: Sequence[bytes] = repeated(
+        "whsec_..., which webhooks are signed with. With several, each signs.", signing_secret
+    )
 
     agent: Sequence[Any] = repeated(
         "An AG-UI URL, or module:attribute of an async generator function. "

@@ -104,11 +104,11 @@ async def breathe() -> None:
 class Stint:
     """Long work whose steps may each be tiny or large."""
 
-    def __init__(self) -> None:
-        self._began = monotonic()
+    def __init__(self, seconds: float = _STINT_SECONDS) -> None:
+        self._began, self._seconds = monotonic(), seconds
 
     async def pause_if_long(self) -> None:
-        if monotonic() - self._began > _STINT_SECONDS:
+        if monotonic() - self._began > self._seconds:
             await breathe()
             self._began = monotonic()
 

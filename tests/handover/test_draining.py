@@ -39,7 +39,7 @@ async def test_with_peers_it_keeps_its_runs_and_viewers_and_leaves_them_the_queu
     await first.finish(ev.end("a"))
     assert (await queued.rest())[-1]["type"] == "RUN_FINISHED"
     await shows(keep, "U1", "partial", "Q1", "re: Q1")
-    assert await other.metric('threadkeep_endings_total{status="succeeded"}') == 1
+    assert await other.metric('threadkeep_endings_total{app="default",status="succeeded"}') == 1
 
     keep.signal(signal.SIGTERM)
     assert (await last.rest())[-1]["code"] == "SHUTTING_DOWN"

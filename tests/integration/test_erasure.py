@@ -13,13 +13,16 @@ from sqlalchemy import select
 from tests.formats.write import FOLDER
 from tests.integration.test_upgrades import restore
 from tests.support import events as ev
+from tests.support import webhooks
 from tests.support.agent import echo, mid_text
+from tests.support.attachments import photo, rows, showing
+from tests.support.client import refused
 from tests.support.files import change, declaring, edit, tree
 from tests.support.programs import output
 from tests.support.remains import files_with, tables_with
 from tests.support.waiting import until
 from threadkeep.cluster import copies
-from threadkeep.model.keys import ThreadKey
+from threadkeep.model.keys import ThreadKey, digest
 from threadkeep.store import scrubbing, tables
 from threadkeep.store.blobs import Blobs, BlobStore, hash_of
 from threadkeep.store.database import Database
@@ -252,3 +255,42 @@ async def test_what_was_deleted_before_the_upgrade_goes_too(host, database_url, 
     names = [name for (name,) in await keep.core.database.execute(select(tables.threads.c.app))]
     assert names.count(b"") == 1
     assert await keep.read("a/b.txt", thread_id="files") == b"kept"
+
+
+async def test_nothing_is_left_of_an_erased_user(host, agent, remains, workspace):
+    user = f"{SECRET}@example.com"
+    as_user = {"forwardedProps": {"userId": user}}
+    given = {"workspace": str(workspace)} | webhooks.options("http://127.0.0.1:1/")
+    keep, other = await host(**given), await host(**given)
+    await edit(keep, agent, "bobs", {"kept": b"bob's"}, forwardedProps={"userId": "bob"})
+    await edit(keep, agent, showing(SECRET, photo(1)), {".env": MARKER, "a": MARKER}, **as_user)
+    await keep.SetFeedback(user_id=user, message_id=SECRET, rating=1, comment=SECRET)
+    await keep.UpdateThread(user_id=user, private_metadata_json=json.dumps({"k": SECRET}))
+    long = [{"message": ev.user(f"U{n}", SECRET)} for n in range(600)]
+    await keep.AddMessages(user_id=user, thread_id="long", messages=long)
+    await keep.say(SECRET, threadId="deleted", **as_user)
+    await keep.DeleteThread(user_id=user, thread_id="deleted")
+    await mid_text(other, agent, SECRET, threadId="live", **as_user)
+    await keep.Enqueue(user_id=user, thread_id="live", text=SECRET)
+    assert {"usage_totals.user_id", "webhook_deliveries.webhook"} <= await remains(keep)
+
+    with refused("INVALID_ARGUMENT", naming="user_id"):
+        await keep.EraseUser()
+    erased = await keep.EraseUser(user_id=user)
+    assert not await tables_with(MARKER, keep.core.database) | files_with(MARKER, workspace)
+    key = digest("default", user)
+    holding = {
+        t.name for t in tables.metadata.sorted_tables for r in await rows(keep, t) if key in r
+    }
+    assert holding <= {"threads", "search_threads", "search_backlog", "deletions"}
+
+    async def is_gone():
+        return not await remains(keep)
+
+    await until(is_gone)
+    memories = sorted(each["threadId"] for each in agent.inputs[1:])
+    assert (erased.thread_count, list(erased.agent_thread_ids)) == (3, memories)
+    assert list((await other.EraseUser(user_id=user)).agent_thread_ids) == memories
+    usage = (await keep.GetUsage(group_by=["USAGE_GROUP_USER"])).rows
+    assert [(each.user_id, each.runs) for each in usage] == [("", 3), ("bob", 1)]
+    assert await keep.files(user_id="bob") == {"kept": b"bob's"}

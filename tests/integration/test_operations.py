@@ -34,7 +34,9 @@ async def test_metrics(keep, agent):
     await keep.cancel()
     await stream.rest()
     for status in ("succeeded", "stopped"):
-        assert await keep.metric(f'threadkeep_endings_total{{status="{status}"}}') == 1
+        assert (
+            await keep.metric(f'threadkeep_endings_total{{app="default",status="{status}"}}') == 1
+        )
     for method in ("Run", "http_run", "http_cancel"):
         name = f'threadkeep_rpc_latency_seconds_count{{code="OK",method="{method}"}}'
         assert await keep.metric(name) == 1
@@ -43,7 +45,8 @@ async def test_metrics(keep, agent):
 
 async def test_log_lines_carry_ids_and_cannot_be_forged(spawn, agent):
     agent.plays(ev.STARTED, ev.event("RUN_ERROR", message="No.\nERROR forged", code="E"))
-    as_json, as_text = await spawn("--log-format", "json"), await spawn()
+    as_json = await spawn("--log-format", "json", "--log-level", "debug")
+    as_text = await spawn("--log-level", "debug")
     for number, keep in enumerate((as_json, as_text)):
         await keep.say(f"U{number}", threadId="t\nERROR forged", runId=f"r{number}")
     [line] = map(json.loads, as_json.log.splitlines())
@@ -52,7 +55,7 @@ async def test_log_lines_carry_ids_and_cannot_be_forged(spawn, agent):
         "r0",
         "anonymous",
     )
-    assert line["message"].startswith("run failed: E No.")
+    assert line["message"].startswith("run failed: No.")
     [line] = as_text.log.splitlines()
     assert "run_id='r1'" in line
 

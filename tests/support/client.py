@@ -18,6 +18,7 @@ from tests.support.waiting import until
 from threadkeep.api.handlers import mapping
 from threadkeep.api.handlers.methods import METHODS
 from threadkeep.v1 import (
+    admin_service_pb2_grpc,
     events_pb2,
     file_service_pb2_grpc,
     history_service_pb2_grpc,
@@ -155,6 +156,7 @@ class Client:
             history_service_pb2_grpc.HistoryServiceStub(self.channel),
             queue_service_pb2_grpc.QueueServiceStub(self.channel),
             file_service_pb2_grpc.FileServiceStub(self.channel),
+            admin_service_pb2_grpc.AdminServiceStub(self.channel),
         ]
 
     async def close(self):
@@ -169,7 +171,7 @@ class Client:
         method = next(getattr(stub, name) for stub in self.stubs if hasattr(stub, name))
 
         def call(**fields):
-            if name != "ListThreads":
+            if "thread_id" in _REQUEST_TYPES[name].DESCRIPTOR.fields_by_name:
                 fields.setdefault("thread_id", "t")
             if isinstance(fields.get("input"), dict):
                 descriptor = messages_pb2.RunAgentInput.DESCRIPTOR

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from threadkeep.agui.events import Json
 from threadkeep.auth.policy import Policy
-from threadkeep.model.keys import ThreadKey, check_id
+from threadkeep.model.keys import ThreadKey, check_id, digest
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,10 @@ class Caller:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     # When the credential lapses, in seconds since the Unix epoch.
     expires_at: float | None = None
+
+    @property
+    def user_key(self) -> bytes:
+        return digest(self.app, self.user_id)
 
     def key(self, thread_id: Json, field: str = "thread_id") -> ThreadKey:
         return ThreadKey.of(self.app, self.user_id, check_id(thread_id, field))

@@ -19,6 +19,7 @@ from threadkeep.loading import load_object
 from threadkeep.metrics import Metrics
 from threadkeep.model.keys import check_id
 from threadkeep.settings import Settings
+from threadkeep.tracing import Tracer
 
 logger = logging.getLogger(__name__)
 
@@ -35,10 +36,10 @@ class Request:
 
 
 class Gate:
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, settings: Settings, metrics: Metrics, tracer: Tracer) -> None:
         if settings.auth and settings.authenticates:
             raise SetupError("--auth none contradicts the other options of authentication")
-        self._settings = settings
+        self._settings, self._tracer = settings, tracer
         self._verifier = (
             Verifier(settings) if settings.jwt_secret or settings.jwt_jwks_url else None
         )
@@ -101,7 +102,7 @@ class Gate:
             check_id(app, "app"),
             check_id(user.user_id if user else user_id, "user_id"),
             Policy.of("end user" if user else "backend", self._settings.private_state),
-            {name: headers[name] for name in names if name in headers},
+            self._tracer.onward({name: headers[name] for name in names if name in headers}),
             expires_at=user.expires_at if user else None,
         )
 

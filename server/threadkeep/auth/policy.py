@@ -33,7 +33,7 @@ from threadkeep.agui.events import (
 )
 from threadkeep.model.run import Run
 from threadkeep.model.summary import Opening, Summary
-from threadkeep.model.thread import Sender
+from threadkeep.model.thread import Sender, Thread
 
 _MESSAGE_EVENTS = frozenset(
     {*OPENERS, *DELTAS, *CLOSERS}
@@ -131,6 +131,9 @@ class Policy(msgspec.Struct, frozen=True):
         )
         resume = self._open_json(summary.resume) if is_entries else None
         return replace(summary, forwarded_props=None, resume=resume)
+
+    def private_metadata(self, thread: Thread) -> Json:
+        return thread.private_metadata if self.is_trusted else None
 
     def queued(self, request: dict[str, Json]) -> dict[str, Json]:
         """A request in the queue."""

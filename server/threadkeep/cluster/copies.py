@@ -40,6 +40,14 @@ class Copies:
             with self._supervisor.containing("scrubbing"):
                 await self._look()
 
+    async def drop_now(self, user_key: bytes) -> None:
+        await self._shadows.forget(user_key)
+        await self._shadows.await_removals()
+        if self._sqlite_file:
+            self._is_scrubbed = False  # If a reader is in the way, the next round tries again.
+            with self._supervisor.containing("scrubbing"):
+                await asyncio.to_thread(scrubbing.scrub, self._sqlite_file)
+
     async def _look(self) -> None:
         asked = monotonic()
         try:

@@ -9,7 +9,7 @@ from threadkeep.errors import Error, Reason
 from threadkeep.limits import MIB
 from threadkeep.model.keys import ThreadKey
 from threadkeep.store.database import Database
-from threadkeep.store.usage import stored_bytes
+from threadkeep.store.stored_bytes import stored_bytes
 
 # More than one user can store in a second. So long as their room lasts at that, nothing is read.
 _FASTEST = 100 * MIB

@@ -9,6 +9,7 @@ from threadkeep.commands.attaching import Attaching
 from threadkeep.commands.dispatch import Dispatcher
 from threadkeep.commands.queue import Queues
 from threadkeep.commands.quota import Quota
+from threadkeep.commands.verdicts import with_answers
 from threadkeep.errors import Error, Reason
 from threadkeep.runs.feed import Tap
 from threadkeep.runs.feeds import Feeds
@@ -57,14 +58,15 @@ class Sending:
         self._queues, self._dispatcher, self._agents = queues, dispatcher, agents
         self._attaching, self._pace, self._quota = attaching, pace, quota
 
-    async def send(self, request: RunRequest) -> Sent:
+    async def send(self, asked: RunRequest) -> Sent:
         """Returns once the request is stored. The run goes on whether or not it is streamed."""
-        key = request.key
+        key = asked.key
         # An app with no agent only queues, for a backend to answer.
         has_agent = self._agents.find(key.app) is not None
 
         async def act(reading: Reading) -> Sent:
             thread, live = reading.thread, await self._feeds.peek(reading)
+            request = await with_answers(reading, asked)
             plan = await admit(reading, request, live.fold if live else None)
             if isinstance(plan, Again):
                 return Sent(plan.run_id, reading)
@@ -90,9 +92,9 @@ class Sending:
         sent = await self._stopper.stopping_first(
             key, lambda: self._threads.command(key, act, *self._starter.reads(key))
         )
-        if request.attached:  # They are stored, and the request lives as long as its run.
-            request.attached.contents.clear()
-        if sent.queued and request.if_busy == "interrupt":
+        if asked.attached:  # They are stored, and the request lives as long as its run.
+            asked.attached.contents.clear()
+        if sent.queued and asked.if_busy == "interrupt":
             await self._dispatcher.make_way(key, sent.reading.thread, sent.run_id)
         return sent
 

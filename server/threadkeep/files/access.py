@@ -1,5 +1,6 @@
 """The workspace as configured: which one, what is ignored in it, and its failures as errors."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +11,7 @@ from threadkeep.errors import Error, Reason, SetupError
 from threadkeep.files.deadlines import open_folder
 from threadkeep.files.ignoring import Ignored
 from threadkeep.files.shadows import Shadows
-from threadkeep.limits import MIB
+from threadkeep.limits import MIB, WORKSPACE_SECONDS
 from threadkeep.loading import IMPORT_PATH, load_object
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
@@ -64,6 +65,15 @@ class Access:
 
     async def open(self, key: ThreadKey) -> Folder | None:
         return await open_folder(self._workspace, key.app, key.user_id) if self._workspace else None
+
+    async def erase_workspace(self, app: str, user_id: str) -> None:
+        """Through the workspace's own `erase` if it has one, or else file by file."""
+        with reaching():
+            if erase := getattr(self._workspace, "erase", None):
+                await asyncio.wait_for(erase(app, user_id), WORKSPACE_SECONDS)
+            elif folder := await self.open(ThreadKey.of(app, user_id, "")):
+                for path in await folder.scan(lambda _: False):
+                    await folder.delete(path)
 
     def _is_ignored(self, path: str) -> bool:
         """Also true of what a sandbox may list but is no path of ours, such as "../x"."""

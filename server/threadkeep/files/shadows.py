@@ -50,11 +50,14 @@ class Shadows:
             with self.hold(user_key):
                 await self._held[user_key].forget()
 
+    async def await_removals(self) -> None:
+        if self._idle.removals:
+            await asyncio.wait(self._idle.removals)
+
     async def _drop_idle(self) -> None:
         while self._idle:
             self._idle.popitem()
-        if self._idle.removals:
-            await asyncio.wait(self._idle.removals)
+        await self.await_removals()
 
 
 class _Idle(LRUCache[bytes, Shadow]):

@@ -15,6 +15,7 @@ def go_on(
     before: Standing | None,
     number: int,
     missed: Sequence[int],
+    added: Sequence[int],
     *,
     answers: bool,
     reads_last: bool,
@@ -23,10 +24,13 @@ def go_on(
     """The memory for a run: the one that leads up to `parent` if it can go on, or else a new one.
 
     `before` is the parent's standing, and `missed` are runs that the agent has not had since then.
+    If `AddMessages` has made runs since, they are `added`.
     """
     anew = replace(thread, memories=[*thread.memories, thread.tree.size + 1]), Heard(number)
-    if before is None or before.spoils_memory or thread.tree.children(parent):
+    children = thread.tree.children_of([parent, *added])
+    if before is None or before.spoils_memory or sum(map(len, children.values())) > len(added):
         return anew
+    missed = [*added, *missed]
     start = _start_of(thread, parent)
     if not answers and (
         # A checkpointer that is still parked at a question would ask it again, and not listen.

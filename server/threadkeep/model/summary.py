@@ -42,6 +42,9 @@ class Opening(msgspec.Struct, frozen=True, omit_defaults=True):
     omitted: int = 0
     # The handover at which the log was last replaced. Cursors from before that would be wrong.
     rewritten: int = 0
+    # For a run that `AddMessages` made: as in `Standing`, and the times and authors that it gave.
+    added_after: int | None = None
+    stamps: dict[str, tuple[int, str]] = {}
 
     @classmethod
     def of(cls, fold: Fold) -> Opening:
@@ -89,9 +92,21 @@ def summarise(fold: Fold, user_id: str, ending: Event | None, time: int, end: in
         if not opening.imported or message["role"] in ("user", *INSTRUCTION_ROLES)
     }
     standing = _standing(fold, opening, ending, end)
-    is_lost = standing.lost or bool(opening.rewritten)
+    standing = replace(
+        standing,
+        window=opening.window,
+        heard=opening.heard,
+        lost=standing.lost or bool(opening.rewritten),
+        added_after=opening.added_after,
+    )
+    stamps = {
+        name: (stamp.time, user_id if name in brought else stamp.subagent)
+        for name, stamp in fold.message_stamps.items()
+        if name in fold.by_id
+    }
+    stamps |= {name: (at, who or stamps[name][1]) for name, (at, who) in opening.stamps.items()}
     return Summary(
-        standing=replace(standing, window=opening.window, heard=opening.heard, lost=is_lost),
+        standing=standing,
         started_at=fold.started_at,
         ended_at=time,
         ending=ending,
@@ -100,11 +115,7 @@ def summarise(fold: Fold, user_id: str, ending: Event | None, time: int, end: in
         resume=opening.resume,
         sender=opening.sender,
         omitted=opening.omitted,
-        messages={
-            name: (stamp.time, user_id if name in brought else stamp.subagent)
-            for name, stamp in fold.message_stamps.items()
-            if name in fold.by_id
-        },
+        messages=stamps,
         calls={name: stamp for name, stamp in fold.call_stamps.items() if name in fold.calls},
     )
 

@@ -61,6 +61,8 @@ class Standing(msgspec.Struct, frozen=True, omit_defaults=True):
     heard: Heard | None = None
     # Whether it was cut short after the agent had removed messages, but before it said which.
     hides_removals: bool = False
+    # For a run that `AddMessages` made: the last run before it that it did not make, or 0.
+    added_after: int | None = None
 
     @property
     def awaited_calls(self) -> Sequence[str]:
@@ -110,6 +112,8 @@ class Queue(msgspec.Struct, frozen=True, omit_defaults=True):
     dropped: Sequence[Item] = ()
     # Why the next item could not be sent, if that is what holds the queue.
     obstacle: str = ""
+    # Whether it was held as of the last commit.
+    was_held: bool = False
 
     @property
     def next_item(self) -> Item:
@@ -131,6 +135,8 @@ class Resumable(msgspec.Struct, frozen=True, omit_defaults=True):
     only_answers: bool = False
     # The receipt of the backend that started it.
     recorder: str = ""
+    # Its span, as a `traceparent`.
+    trace: str = ""
     # Rows in `items`: the rest of its request, until that is known to have reached the sidecar,
     # and the workspace's files as they were before it.
     unsent: int | None = None
@@ -168,6 +174,13 @@ class Thread(msgspec.Struct, frozen=True, omit_defaults=True):
     moves: int = 0
     title: str = ""
     metadata: Json = None
+    private_metadata: Json = None
+    is_archived: bool = False
+    has_feedback: bool = False
+    # If it was imported from an export: a digest that tells the exported thread from any other.
+    origin: str = ""
+    # Until that import is whole: the thread's version in the export, and how many lines are stored.
+    importing: tuple[int, int] | None = None
     # Digests of the latest request ids that took effect.
     receipts: Sequence[str] = ()
     has_files: bool = False

@@ -54,6 +54,7 @@ _PHASES: dict[str, tuple[set[Phase], set[Phase]]] = {
     "move_item": (_WITH_ITEMS, _WITH_ITEMS),
     "remove_item": (_WITH_ITEMS, _ANY),
     "move_head": (_NOT_RUNNING, _AT_REST),
+    "end_loading": ({"idle"}, {*_AT_REST, "live"}),
     "delete": (_NOT_RUNNING, {"idle"}),
 }
 
@@ -237,6 +238,33 @@ def move_head(
 
 
 @_transition
+def end_loading(thread: Thread, record: Thread) -> Thread:
+    """Become an exported thread, whose rows are all stored. Nothing of it is to call an agent.
+
+    A run that was live in the export is left to be ended as one whose instance was lost.
+    """
+    standing = record.standing
+    if standing and thread.epoch != record.epoch:  # The agent's thread ids derive from that.
+        standing = replace(standing, spoils_memory=True)
+    return replace(
+        record,
+        version=thread.version,
+        epoch=thread.epoch,
+        moves=thread.moves + 1,
+        origin=thread.origin,
+        standing=standing,
+        queue=replace(record.queue, due_at=None, urgent=None, was_held=True),
+        former_memories=[*dict.fromkeys([*thread.former_memories, *record.former_memories])],
+        owner=NOBODY,
+        stopping=False,
+        resumable=None,
+        handovers=thread.handovers,
+        restoring=None,
+        unerased=None,
+    )
+
+
+@_transition
 def delete(thread: Thread, epoch: str, former_memories: Sequence[str]) -> Thread:
     """Keep only what stops a tab that was left open from bringing the conversation back."""
     # One with no runs may hold attachments, so it too moves on to a new first number.
@@ -272,6 +300,8 @@ def next_version(thread: Thread, instance: str, time: int) -> Thread:
     """The thread as an instance commits it. While it has work pending, it has an owner."""
     owner = (thread.owner or instance) if thread.needs_owner else None
     queue = _bounded(thread.queue)
+    if queue.was_held != (thread.phase == "held"):
+        queue = replace(queue, was_held=not queue.was_held)
     return replace(thread, version=thread.version + 1, owner=owner, changed_at=time, queue=queue)
 
 

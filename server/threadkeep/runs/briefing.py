@@ -21,6 +21,9 @@ from threadkeep.runs.request import Plan
 from threadkeep.settings import Settings
 from threadkeep.threads.reading import Reading
 
+# A memory that has missed more runs of `AddMessages` than this gives way to a new one.
+_MOST_ADDED = 50
+
 
 @dataclass
 class Briefing:
@@ -68,14 +71,20 @@ async def brief(
     missed = [
         n for n, group in zip(new, groups[:-1], strict=False) if not all(map(is_aside, group))
     ]
-    if before and before.status == "failed" and await _had_no_output(reading, plan.parent):
-        missed.insert(0, plan.parent)
+    last, added = plan.parent, []
+    if before and before.added_after is not None:
+        last = before.added_after
+        added = thread.tree.branch(plan.parent).between(last + 1, plan.parent)
+        before = None if late or len(added) > _MOST_ADDED else await reading.standing(last)
+    if before and before.status == "failed" and await _had_no_output(reading, last):
+        missed.insert(0, last)
     thread, heard = memory.go_on(
         thread,
-        plan.parent,
+        last,
         before,
         number,
         missed,
+        added,
         answers=plan.answers,
         reads_last=reads == "last",
         holds_messages=bool(messages_in_state(state)),

@@ -56,9 +56,7 @@ async def end_run(
         was_stopped=was_stopped,
         queue_delay=round(queue_delay * 1000),
     )
-    has_failed = ending["type"] == "RUN_ERROR"
-    failure = f"{ending.get('code', 'RUN_ERROR')} {ending['message'][:300]}" if has_failed else ""
-    change.facts.append(RunEnded(standing.run_id, standing.status, failure))
+    change.facts.append(RunEnded.of(run, standing, ending, time))
     return standing.status
 
 

@@ -33,6 +33,7 @@ from threadkeep.store.records import Change
 from threadkeep.store.writer import Writer
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.threads import Threads
+from threadkeep.tracing import Tracer
 
 # Behind a load balancer, the sidecar that has a run may be another than we would reach. It has
 # this long to call before the run is taken for one that was never sent.
@@ -52,13 +53,14 @@ class Handovers:
         calling: Calling,
         succession: Succession,
         remote_runs: RemoteRuns,
+        tracer: Tracer,
         settings: Settings,
         metrics: Metrics,
     ) -> None:
         self._threads, self._registry, self._writer = threads, registry, writer
         self._agents, self._access, self._calling = agents, access, calling
         self._succession, self._settings, self._metrics = succession, settings, metrics
-        self._remote_runs = remote_runs
+        self._remote_runs, self._tracer = remote_runs, tracer
 
     async def hand_over(self, ticket: Ticket, inflow: Inflow) -> LiveRun | None:
         """Rebuild the run from its source, and only then take it. None if it is over."""
@@ -194,6 +196,8 @@ class Handovers:
         inflow.may_go_on.set()
 
     def _own(self, live: LiveRun, thread: Thread, listening: asyncio.Task[None]) -> None:
+        parent = {"traceparent": thread.resumable.trace} if thread.resumable else {}
+        live.trace = self._tracer.run(live.key, live.run.id, parent)
         live.take_ownership(thread)
         self._registry.put(live)
         self._registry.see_out(live, listening)

@@ -35,6 +35,7 @@ from threadkeep.store.spool import SpoolFull
 from threadkeep.store.writer import RETRY_DELAYS, Stale, Writer
 from threadkeep.tasks import Tasks
 from threadkeep.threads.threads import Threads
+from threadkeep.tracing import RunTrace
 
 logger = logging.getLogger(__name__)
 
@@ -65,6 +66,7 @@ class LiveRun:
         # The latest version known here, which usually spares the ending a read.
         self.thread: Thread = opened.change.thread
         self.is_running = False
+        self.trace = RunTrace({})
         self.owned_at = monotonic()
         # Set once its ending is stored.
         self.status: Status | None = None
@@ -183,6 +185,7 @@ class LiveRun:
                 unstored = run_error(Reason.INTERNAL.name, "The run's ending was not stored.")
                 self.feed.cut_off(unstored, 0)
             self.tether.release(is_stored=self.status is not None)
+            self.trace.close()
             self.attempted.set()
             self.over.set()
 

@@ -26,7 +26,7 @@ from threadkeep.model import transitions
 from threadkeep.model.keys import ThreadKey, derived_id
 from threadkeep.model.run import Run
 from threadkeep.model.summary import Opening
-from threadkeep.model.thread import Resumable, Standing
+from threadkeep.model.thread import Resumable, Standing, StateTrail
 from threadkeep.runs.briefing import Briefing, brief, brief_again, state_to_send
 from threadkeep.runs.ending import end_import
 from threadkeep.runs.request import Plan, RunRequest
@@ -67,11 +67,13 @@ async def open_run(
     key, time, thread = reading.key, clock.now(), change.thread
     state, trail = await reading.state(plan.parent), await reading.trail(plan.parent)
     is_trusted = request.caller.policy.is_trusted
-    *imports, inputs = groups = _split(plan.messages, is_import=is_trusted and not thread.tree.size)
+    *imports, inputs = groups = split_into_runs(
+        plan.messages, is_import=is_trusted and not thread.tree.size
+    )
     named = replace(
         thread,
         epoch=thread.epoch or secrets.token_hex(8),
-        title=thread.title or _title(plan.messages),
+        title=thread.title or title_of(plan.messages),
     )
     briefing = await brief(reading, named, plan, groups, state, settings, is_trusted=is_trusted)
     change.thread = briefing.thread
@@ -80,10 +82,8 @@ async def open_run(
 
     parent = plan.parent
     for messages, quoted in zip(imports, briefing.quoted, strict=False):
-        run_id = derived_id(change.thread.epoch, str(change.thread.tree.size))
-        change.thread = transitions.start(change.thread, run_id, parent, trail, time)
         imported = Opening(imported=True, quoted=quoted)
-        end_import(change, _run(change, messages, state, imported, time), time)
+        import_run(change, parent, trail, messages, state, imported, time, time)
         parent = change.thread.head
 
     rest = request.rest if plan.answers else omit(request.rest, "resume")
@@ -101,6 +101,22 @@ async def open_run(
     )
     rest = omit(rest, "state")
     return Opened(change, run, briefing.past, agent_input, briefing.reach, rest, resumable)
+
+
+def import_run(
+    change: Change,
+    parent: int,
+    trail: StateTrail,
+    messages: list[Message],
+    state: Json,
+    opening: Opening,
+    began: int,
+    ended: int,
+) -> None:
+    """Add a run that only holds what a caller brought. `trail` and `state` are its parent's."""
+    run_id = derived_id(change.thread.epoch, str(change.thread.tree.size))
+    change.thread = transitions.start(change.thread, run_id, parent, trail, began)
+    end_import(change, _run(change, messages, state, opening, began), ended)
 
 
 async def reopen_run(
@@ -175,12 +191,12 @@ def _run(change: Change, messages: list[Message], state: Json, opening: Opening,
     return run
 
 
-def _title(messages: list[Message]) -> str:
+def title_of(messages: list[Message]) -> str:
     text = next((text_of(message) for message in messages if message["role"] == "user"), "")
     return " ".join(text[:1000].split())[:_TITLE_LENGTH]
 
 
-def _split(messages: list[Message], *, is_import: bool) -> list[list[Message]]:
+def split_into_runs(messages: list[Message], *, is_import: bool) -> list[list[Message]]:
     """Group a request's messages into runs, the last of which is the one for the agent.
 
     Each user message opens a run, so that a rollback can go to just before any of them, and

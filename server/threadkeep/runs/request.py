@@ -50,6 +50,8 @@ class RunRequest(msgspec.Struct, frozen=True):
     # If not, a request that ends in a message which the thread has is only a repeat.
     may_redo: bool = True
     attached: Attached | None = None
+    # A yes or a no to all that the thread has asked.
+    approves: bool | None = None
 
     @classmethod
     def of(
@@ -74,6 +76,11 @@ class RunRequest(msgspec.Struct, frozen=True):
         rest = caller.policy.accept_input(omit(rest, "threadId", "runId"))
         sender = caller.policy.sender
         return cls(caller, key, run_id, messages, rest, sender, if_busy, unnamed)  # type: ignore[arg-type]
+
+    def approving(self, approves: bool | None) -> RunRequest:
+        if approves is not None and self.rest.get("resume"):
+            raise invalid("approve", "cannot be combined with `input.resume`")
+        return self if approves is None else msgspec.structs.replace(self, approves=approves)
 
     def when_behind(self, behind: str) -> RunRequest:
         if behind not in get_args(Behind):

@@ -66,5 +66,5 @@ def _ending(
     change.thread = transitions.end(
         thread, replace(standing, lost=True), thread.trail, time, was_stopped=False, queue_delay=0
     )
-    change.facts.append(RunEnded(run.id, "failed", f"{failure['code']} {failure['message']}"))
+    change.facts.append(RunEnded.of(run, standing, failure, time))
     return change

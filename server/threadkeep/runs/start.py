@@ -33,6 +33,7 @@ from threadkeep.store.writer import Writer
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.restores import Restores
 from threadkeep.threads.threads import Threads
+from threadkeep.tracing import Tracer
 
 _FAMILIAR_THREADS = 10_000
 _MOST_CONFLICTS = 1000
@@ -56,11 +57,13 @@ class Starter:
         restores: Restores,
         calling: Calling,
         succession: Succession,
+        tracer: Tracer,
         settings: Settings,
     ) -> None:
         self._threads, self._registry, self._writer = threads, registry, writer
         self._agents, self._access, self._restores = agents, access, restores
         self._calling, self._succession, self._settings = calling, succession, settings
+        self._tracer = tracer
         # For each thread, how many runs its latest start had to read.
         self._familiar: FIFOCache[bytes, int] = FIFOCache(_FAMILIAR_THREADS)
 
@@ -93,10 +96,11 @@ class Starter:
                 opened.run.record(note, clock.now())
                 change.logs += formats.dump_log(opened.run.number, opened.run.log.since(1))
 
-        headers = {} if recorder else request.caller.headers
         source, resumable = self._source_for(opened, recorder)
+        trace = self._tracer.run(key, request.run_id, request.caller.headers)
+        headers = {} if recorder else trace.headers
         if resumable:
-            change.thread = replace(change.thread, resumable=resumable)
+            change.thread = replace(change.thread, resumable=replace(resumable, trace=trace.parent))
             self._succession.add_request(change, request.run_id, Unsent(opened.rest, headers))
         is_expected = bool(resumable and resumable.source != "unknown")
         answered = Wait(reading.thread.head, reading.thread.standing, reading.thread.trail)
@@ -109,6 +113,7 @@ class Starter:
             self._settings,
             answered if opened.resumable.only_answers else None,
         )
+        live.trace = trace
         # Listed before the commit, so that whoever reads that it is live also finds it here.
         self._registry.add(live, policy)
         try:

@@ -1,21 +1,21 @@
 """All that a transport can call."""
 
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import ExitStack, aclosing, contextmanager
 from functools import partial
 from typing import Any
 
-from prometheus_client import generate_latest
-
 from threadkeep.agui.events import Json
 from threadkeep.auth.caller import Caller, EndUser
+from threadkeep.commands.feedback import set_feedback
 from threadkeep.commands.update import update_thread
-from threadkeep.errors import Error, internal_errors
+from threadkeep.errors import Error, internal_errors, only_for_backends
 from threadkeep.model.cursor import Cursor
 from threadkeep.model.keys import ThreadKey
 from threadkeep.runs.request import RunRequest
 from threadkeep.runs.side import SideRun
+from threadkeep.service.admin import Admin
 from threadkeep.service.core import Core
 from threadkeep.views.attachments import for_sender, guarded
 from threadkeep.views.item_run import run_of_item
@@ -28,7 +28,7 @@ class Service:
     """Each operation is the method of the subsystem that owns it, and is described there."""
 
     def __init__(self, core: Core) -> None:
-        self._core = core
+        self._core, self._admin = core, Admin(core)
         self.settings = core.settings
         self.keep_running = core.supervisor.keep_running
 
@@ -42,11 +42,17 @@ class Service:
         self.record = core.recording.start
         self.record_item = core.recording.start_item
         self.resume_recording = core.recording.resume
+        self.get_run = core.outcomes.get
         self.list_runs = core.listing.runs
         self.list_run_events = core.listing.events
 
         self.list_messages = core.listing.messages
+        self.get_message = core.listing.message
+        self.add_messages = core.adding.add
+        self.set_feedback = partial(set_feedback, core.threads, core.feeds)
         self.list_threads = core.thread_reader.page
+        self.search = core.search.page
+        self.watch_threads = core.thread_lists.watch
         self.get_thread = core.thread_reader.get
         self.update_thread = partial(update_thread, core.threads)
         self.delete_thread = core.deletion.delete
@@ -120,6 +126,17 @@ class Service:
         source = {"type": "url", "value": str(reference), "mimeType": media_type}
         return self.with_urls(key, base_url, source)
 
+    async def check_creation(self, caller: Caller, key: ThreadKey) -> None:
+        """Making a thread counts as a start does, or an end user could make any number."""
+        await self._core.quota.check(caller, key)
+        self._core.pace.check(caller)
+        self._core.pace.count(caller)
+
+    def admin_for(self, caller: Caller) -> Admin:
+        if not caller.policy.is_trusted:
+            raise only_for_backends("AdminService")
+        return self._admin
+
     def options(self, **asked: Any) -> Options:
         """What was asked for, with the server's defaults where that is None."""
         names = ("follow", "lifecycle", "metadata", "best_effort")
@@ -144,19 +161,27 @@ class Service:
         return self._core.registry.is_draining
 
     def metrics_text(self) -> bytes:
-        return generate_latest(self._core.metrics.registry)
+        return self._core.metrics.text()
 
     @contextmanager
-    def handling(self, method: str, *, only_refusals: bool = False) -> Iterator[None]:
-        """Time a request, and see that whatever goes wrong in it is an `Error`."""
+    def handling(self, method: str, headers: Mapping[str, str]) -> Iterator[None]:
+        """Time and trace a request, and see that whatever goes wrong in it is an `Error`."""
         began, code = time.perf_counter(), "CANCELLED"
         try:
-            with internal_errors(method):
+            with self._core.tracer.request(method, headers), internal_errors(method):
                 yield
             code = "OK"
         except Error as error:
             code = error.grpc_code
             raise
         finally:
-            if not (only_refusals and code == "OK"):
-                self._core.metrics.latency(method, code).observe(time.perf_counter() - began)
+            self._core.metrics.latency(method, code).observe(time.perf_counter() - began)
+
+    @contextmanager
+    def admitting(self, method: str, headers: Mapping[str, str]) -> Iterator[None]:
+        """For the steps before `handling`, which count as the request only if they end it."""
+        try:
+            yield
+        except BaseException:
+            with self.handling(method, headers):
+                raise

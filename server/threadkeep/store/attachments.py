@@ -40,6 +40,11 @@ class Attachments:
             found |= {name.hex(): size for name, size in await self._execute(_SIZES, some)}
         return found
 
+    async def all(self) -> list[tuple[str, int]]:
+        """The hash and size of each."""
+        rows = await self._execute(_ALL, bind(self.key, life=self.life))
+        return sorted((name.hex(), size) for name, size in rows)
+
     async def keep(self, contents: Mapping[str, bytes]) -> bool:
         """Store those that are new. False, with none kept, if the thread has been deleted."""
         held = await self.sizes(contents)
@@ -149,11 +154,10 @@ def _damaged(name: str) -> Error:
     return Error(Reason.HISTORY_DAMAGED, message, hash=name)
 
 
-_SIZES = select(*attachments.c["hash", "size"]).where(
-    of_thread(attachments),
-    attachments.c.life == bindparam("life", type_=Integer),
-    attachments.c.hash.in_(bindparam("hashes", expanding=True)),
+_ALL = select(*attachments.c["hash", "size"]).where(
+    of_thread(attachments), attachments.c.life == bindparam("life", type_=Integer)
 )
+_SIZES = _ALL.where(attachments.c.hash.in_(bindparam("hashes", expanding=True)))
 _INSERT = insert_if_absent(attachments)
 _RECORD = select(threads.c.record).where(of_thread(threads))
 _SECRET = select(signing_keys.c.secret).where(signing_keys.c.id == bindparam("id"))

@@ -5,7 +5,7 @@ With a bucket, contents go there. Those that were stored before it was set stay 
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterable, Collection
+from collections.abc import AsyncIterable, AsyncIterator, Collection
 from typing import Any, NamedTuple
 
 from sqlalchemy import Integer, bindparam, delete, select
@@ -56,11 +56,22 @@ class Blobs:
         """Store contents by hash. They count only once a row that refers to them is committed."""
         if self._bucket:
             await self._put_objects(self._bucket, contents)
-            return
+        else:
+            await self._put_rows(contents, 0)
+
+    async def put_stretch(self, name: str, start: int, data: bytes) -> None:
+        """Some whole parts of a content. A bucket takes only all of one, so these become rows."""
+
+        async def only() -> AsyncIterator[tuple[str, bytes]]:
+            yield name, data
+
+        await self._put_rows(only(), start // PART_BYTES)
+
+    async def _put_rows(self, contents: AsyncIterable[tuple[str, bytes]], first_part: int) -> None:
         rows: list[tuple[Any, ...]] = []
         life, size = self._life, 0
         async for name, data in contents:
-            for part, start in enumerate(range(0, len(data) or 1, PART_BYTES)):
+            for part, start in enumerate(range(0, len(data) or 1, PART_BYTES), first_part):
                 cut = data[start : start + PART_BYTES]
                 is_large = len(cut) > PART_BYTES // 16
                 packed = (

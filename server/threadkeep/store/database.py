@@ -4,7 +4,8 @@ import asyncio
 import logging
 import ssl
 from bisect import bisect
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
@@ -94,6 +95,25 @@ class Database:
         # Cancelling a query halfway would cost its connection.
         return await self.tasks.shield(self.run(Query(statement, values)), "query")
 
+    @asynccontextmanager
+    async def transaction(self, user_key: bytes) -> AsyncIterator[Link]:
+        """A link to a user's shard, apart from the writer's. The block must end in a commit."""
+        shard = self.shard_of(user_key)
+        async with shard.upkeep_lock:
+            try:
+                async with asyncio.timeout(TIMEOUT):
+                    yield shard.upkeep
+            except Refused as error:
+                if not error.is_conflict:
+                    logger.warning("a transaction failed: %r", error)
+                raise Declined from None
+            except BaseException as error:
+                await shard.upkeep.close()
+                if isinstance(error, Lost | TimeoutError):
+                    logger.warning("a transaction failed: %r", error)
+                    raise Unavailable from None
+                raise
+
     async def close(self) -> None:
         await self.tasks.finish(patience=1)
         for link in self._links:
@@ -124,8 +144,9 @@ class Database:
         transactions = self.link(autocommit=False)
         # SQLite has one transaction at a time, so a second link would only be in the way.
         aside = self.link(autocommit=False) if self.kind == "mysql" else None
-        self._links += filter(None, [*pool, transactions, aside])
-        return Shard(start, end, pool, transactions, aside)
+        upkeep = self.link(autocommit=False)
+        self._links += filter(None, [*pool, transactions, aside, upkeep])
+        return Shard(start, end, pool, transactions, aside, upkeep)
 
 
 async def answer_to(attempt: Callable[[], Awaitable[Rows]], *, retry: bool = True) -> Rows:

@@ -22,12 +22,13 @@ from threadkeep.model.thread import Thread
 from threadkeep.store import run_reads, thread_record
 from threadkeep.store.database import Database
 from threadkeep.store.gathering import Gathering
+from threadkeep.store.paging import Position, descending, position_values
 from threadkeep.store.records import LogRow
 from threadkeep.store.run_reads import WINDOW_BYTES, WINDOW_RUNS, Cell
 from threadkeep.store.run_reads import RunColumn as RunColumn
 from threadkeep.store.sql import Query
 from threadkeep.store.sql import of_thread as of_thread
-from threadkeep.store.tables import items, logs, threads
+from threadkeep.store.tables import items, logs, runs, threads
 
 _ALL = 2**31 - 1
 _LONGEST_LIST = 64
@@ -66,8 +67,15 @@ class ListedThread(NamedTuple):
     thread_id: str
     # None if its record is damaged.
     thread: Thread | None
+    # What the list is ordered by.
     updated_at: int
     thread_key: bytes
+    # Its record's, which is more than it takes in a response.
+    size: int
+
+    @property
+    def position(self) -> Position:
+        return self.updated_at, self.thread_key
 
 
 class Queries:
@@ -133,13 +141,21 @@ class Queries:
         return dict(await self._execute(_ITEMS, values)) if numbers else {}
 
     async def threads(
-        self, user_key: bytes, most: int, before: tuple[int, bytes] | None
+        self, user_key: bytes, most: int, before: Position | None, needle: bytes = b""
     ) -> list[ListedThread]:
-        """A user's threads, newest first, from before an (updated_at, thread key)."""
-        time, thread_key = before or (2**62, b"")
-        values = {"user": user_key, "time": time, "thread": thread_key, "most": most}
-        rows = await self._execute(_THREADS, values)
-        return [_listed(*row) for row in rows]
+        """A user's threads whose records have the `needle` in them, newest first."""
+        values = {"user": user_key, "needle": needle, "most": most}
+        rows = await self._execute(_THREADS, values | position_values(before or (2**62, b"")))
+        return [listed(*row) for row in rows]
+
+    async def small_pieces(
+        self, wanted: Sequence[tuple[ThreadKey, int]]
+    ) -> dict[tuple[bytes, int], bytes]:
+        """Of these runs on one shard, those within an equal share. By thread key and number."""
+        keys = sorted((*key.digests, number) for key, number in wanted)
+        values = {"keys": keys, "most": 2 * WINDOW_BYTES // (len(keys) or 1)}
+        rows = await self._execute(_SMALL_PIECES, values) if keys else ()
+        return {(thread_key, number): piece for thread_key, number, piece in rows}
 
     async def remains(self, key: ThreadKey) -> tuple[int, int, list[int]]:
         """Without its record: a thread's version, its last run's number, and its items' numbers."""
@@ -156,11 +172,13 @@ class Queries:
         return found
 
 
-def _listed(thread_id: bytes, record: bytes, updated_at: int, thread_key: bytes) -> ListedThread:
+def listed(thread_id: bytes, record: bytes, updated_at: int, thread_key: bytes) -> ListedThread:
     thread = None
     with suppress(thread_record.DamagedThread):
         thread = thread_record.load(record)
-    return ListedThread(thread_id.decode(errors="replace"), thread, updated_at, thread_key)
+    return ListedThread(
+        thread_id.decode(errors="replace"), thread, updated_at, thread_key, len(record)
+    )
 
 
 async def _read_rows(
@@ -178,17 +196,18 @@ _VERSIONS = select(*threads.c["thread_key", "version", "live", "handovers"]).whe
 _VERSION = select(threads.c.version).where(of_thread(threads))
 _LAST_RUN = select(func.max(logs.c.number)).where(of_thread(logs))
 _ITEM_NUMBERS = select(items.c.number).where(of_thread(items))
-_THREADS = (
+_THREADS = descending(
     select(*threads.c["thread_id", "record", "updated_at", "thread_key"])
-    .where(
-        threads.c.user_key == bindparam("user"),
-        threads.c.updated_at <= bindparam("time"),
-        or_(threads.c.updated_at < bindparam("time"), threads.c.thread_key < bindparam("thread")),
-    )
-    .order_by(threads.c.updated_at.desc(), threads.c.thread_key.desc())
-    .limit(bindparam("most"))
+    .where(threads.c.user_key == bindparam("user"))
+    .where(func.instr(threads.c.record, bindparam("needle")) > 0)
     # Left to choose, MySQL may read all of the user's threads by primary key and sort them.
-    .with_hint(threads, "FORCE INDEX (threads_by_recency)", "mysql")
+    .with_hint(threads, "FORCE INDEX (threads_by_recency)", "mysql"),
+    list(threads.c["updated_at", "thread_key"]),
+    is_first=False,
+)
+_SMALL_PIECES = select(*runs.c["thread_key", "number", "piece"]).where(
+    tuple_(*runs.primary_key).in_(bindparam("keys", expanding=True)),
+    func.length(runs.c.piece) <= bindparam("most"),
 )
 _ITEMS = select(*items.c["number", "request"]).where(
     of_thread(items),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from threadkeep.model.facts import Fact
+from threadkeep.model.feedback import Vote
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
 
@@ -44,6 +45,22 @@ class LogRow(NamedTuple):
     events: bytes
 
 
+class Delivery(NamedTuple):
+    """One webhook for one receiver, as its row has it."""
+
+    user_key: bytes
+    thread_key: bytes
+    id: bytes
+    receiver: bytes
+    # Until then it is not tried again: it is being tried, or waits after a failure.
+    due_at: int
+    attempts: int
+    # A random number, by which the instance that has just claimed it can tell that it won.
+    claim: int
+    outlasts_thread: bool
+    webhook: bytes
+
+
 class Change(msgspec.Struct):
     """The next version of a thread, and the rows that are committed with it."""
 
@@ -67,6 +84,10 @@ class Change(msgspec.Struct):
     file_bytes: int = 0
     # The first and last of the runs whose rows are deleted.
     erases: tuple[int, int] | None = None
+    votes: list[Vote] = []
+    deliveries: list[Delivery] = []
+    # The instance that is to bring the search index up to this version, if it needs that.
+    indexer: str = ""
     # What happens by this change, for those who hear of its commit.
     facts: list[Fact] = []
 

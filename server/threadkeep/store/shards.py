@@ -13,7 +13,13 @@ class Shard:
     """The users whose keys lie from `first` to `last`. Links connect when they are first used."""
 
     def __init__(
-        self, start: bytes, end: bytes, pool: Sequence[Link], transactions: Link, aside: Link | None
+        self,
+        start: bytes,
+        end: bytes,
+        pool: Sequence[Link],
+        transactions: Link,
+        aside: Link | None,
+        upkeep: Link,
     ) -> None:
         """`start` and `end` are prefixes, as in the name of a shard of Vitess."""
         self.first = start.ljust(_KEY_BYTES, b"\0")
@@ -21,6 +27,8 @@ class Shard:
         self.last = (beyond - 1).to_bytes(_KEY_BYTES)
         # The second is for transactions that may be slow.
         self.transactions, self.aside = transactions, aside
+        # For transactions that change no thread, and who has it.
+        self.upkeep, self.upkeep_lock = upkeep, asyncio.Lock()
         # Last in, first out, so that no more links connect than the load needs.
         self.idle: asyncio.LifoQueue[Link] = asyncio.LifoQueue()
         for link in pool:

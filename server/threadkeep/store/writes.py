@@ -1,5 +1,6 @@
 """The statements of one transaction: one for each table, however many threads share it."""
 
+import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -21,8 +22,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import mysql, sqlite
 
-from threadkeep.model.keys import ThreadKey
-from threadkeep.store import thread_record
+from threadkeep.clock import DAY
+from threadkeep.model.facts import RunEnded, ThreadDeleted
+from threadkeep.model.feedback import Vote
+from threadkeep.model.keys import ThreadKey, digest
+from threadkeep.model.usage import Usage
+from threadkeep.store import formats, tables, thread_record
 from threadkeep.store.link import Link
 from threadkeep.store.queries import bind, bind_all, of_thread, of_threads
 from threadkeep.store.records import Change, LogRow
@@ -31,6 +36,7 @@ from threadkeep.store.tables import deletions, edits, items, logs, runs, threads
 
 # A statement is compiled for each count up to this, and that holds up the loop.
 _RUNS_A_DELETION = 16
+_USAGE_SLOT = random.randrange(16)
 
 
 @dataclass(eq=False, slots=True)
@@ -82,6 +88,15 @@ async def write(
         _INSERT_RUNS: [c.key.digests + run for c in changes for run in c.runs],
         _INSERT_LOGS[kind]: [c.key.digests + row for c in changes for row in c.logs]
         + [each.key.digests + row for each in accepted for row in each.rows],
+        _INSERT_VOTES: [_vote_row(c.key, vote) for c in changes for vote in c.votes if vote.rating],
+        _INSERT_DELIVERIES: [tuple(each) for c in changes for each in c.deliveries],
+        _INSERT_BACKLOG: [
+            (*c.key.digests, c.thread.version, bytes.fromhex(c.indexer), c.thread.updated_at)
+            for c in changes
+            if c.indexer
+        ],
+        # Last, as other threads share these rows, and so they are locked only during the commit.
+        ADD_USAGE[kind]: _usage_rows(changes),
     }
     queries += [Query(statement, rows) for statement, rows in insertions.items() if rows]
     await link.run(queries, commit=True)
@@ -96,8 +111,26 @@ def _thread_row(change: Change) -> tuple[Any, ...]:
         *(*key.digests, *map(str.encode, names)),
         *(thread.version, thread.updated_at or None, thread.tip, thread.live),
         *(thread.owner and bytes.fromhex(thread.owner), thread.stopping),
-        *(thread_record.dump(thread), change.state, change.added_bytes(), thread.handovers),
+        *(thread_record.dump(thread), change.state, change.added_bytes()),
+        *(thread.handovers, thread.changed_at),
     )
+
+
+def _vote_row(key: ThreadKey, vote: Vote) -> tuple[Any, ...]:
+    keys, names = (*key.digests, digest(vote.message_id)), map(str.encode, key[:2])
+    return (*keys, *names, vote.rating, vote.time, formats.dump(vote))
+
+
+def _usage_rows(changes: Sequence[Change]) -> Rows:
+    """An ending is committed only once, so this counts each run once."""
+    totals: dict[tuple[Any, ...], Usage] = {}
+    for change in changes:
+        for fact in change.facts:
+            if isinstance(fact, RunEnded):
+                names = map(str.encode, change.key[:2])
+                row = (change.key.user_key, fact.ended_at // DAY, _USAGE_SLOT, *names)
+                totals[row] = totals[row].plus(fact.usage) if row in totals else fact.usage
+    return sorted((*row, *usage) for row, usage in totals.items())
 
 
 def _deletions(changes: Sequence[Change]) -> Iterator[Query]:
@@ -115,6 +148,10 @@ def _deletions(changes: Sequence[Change]) -> Iterator[Query]:
         if change.erases:
             first, last = change.erases
             yield from (Query(each, bind(change.key, first=first, last=last)) for each in _ERASE)
+        if any(isinstance(fact, ThreadDeleted) for fact in change.facts):
+            yield from (Query(each, bind(change.key)) for each in _CLEAR)
+    if votes := [(*c.key.digests, digest(vote.message_id)) for c in changes for vote in c.votes]:
+        yield Query(_DELETE_VOTES, {"votes": votes})
     if old := [(*change.key.digests, number) for change in changes for number in change.old_items]:
         yield Query(_DELETE_ITEMS, {"items": old})
 
@@ -138,7 +175,7 @@ def insert_if_absent(table: Table) -> dict[str, ClauseElement]:
 def _next_version(new: Any) -> dict[str, Any]:
     names = ("app", "user_id", "thread_id")
     plain = (*names, "updated_at", "tip", "live", "owner", "stopping", "record", "handovers")
-    return {name: new[name] for name in plain} | {
+    return {name: new[name] for name in (*plain, "changed_at")} | {
         "state": func.coalesce(new.state, threads.c.state),
         "stored_bytes": case(
             (new.updated_at.is_(None), text("0")), else_=threads.c.stored_bytes + new.stored_bytes
@@ -156,7 +193,17 @@ _LOCK_LIVE = _BY_KEY.add_columns(*threads.c["thread_key", "live", "handovers"]).
 )
 _LOCK_TO_CHANGE = _BY_KEY.add_columns(func.count()).with_for_update(nowait=True)
 _INSERT_RUNS, _INSERT_ITEMS, _INSERT_EDITS = insert(runs), insert(items), insert(edits)
-_INSERT_DELETIONS = insert(deletions)
+_INSERT_DELETIONS, _INSERT_BACKLOG = insert(deletions), insert(tables.search_backlog)
+_votes, _deliveries, _usage = tables.feedback_votes, tables.webhook_deliveries, tables.usage_totals
+_INSERT_VOTES, _INSERT_DELIVERIES = insert(_votes), insert(_deliveries)
+_DELETE_VOTES = delete(_votes).where(
+    tuple_(*_votes.primary_key).in_(bindparam("votes", expanding=True))
+)
+_CLEAR = [
+    delete(_votes).where(of_thread(_votes)),
+    delete(_deliveries).where(of_thread(_deliveries), ~_deliveries.c.outlasts_thread),
+]
+ADD_USAGE = upsert(_usage, lambda new: {name: _usage.c[name] + new[name] for name in Usage._fields})
 # A row that is there already was written by an attempt whose reply was lost.
 _INSERT_LOGS = insert_if_absent(logs)
 _DELETE_ITEMS = delete(items).where(

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from time import monotonic
+from typing import Protocol
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from threadkeep import clock, logs
 from threadkeep.errors import Error, Reason
 from threadkeep.model import transitions
-from threadkeep.model.facts import Commit, chores_of
+from threadkeep.model.facts import Commit, QueueHeld, chores_of
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
 from threadkeep.store.blobs import BlobStore
@@ -30,6 +31,23 @@ _ATTEMPTS = 25
 _DOUBT_SECONDS = 120
 
 
+class Consumer(Protocol):
+    """Has work to do after some commits, and notes it in them so that it outlives a crash."""
+
+    def prepare(self, change: Change) -> None: ...
+
+    def committed(self, change: Change) -> None: ...
+
+
+class Unfinished(Error):
+    """All that can be done with such a thread is to go on with its import, or to delete it."""
+
+    def __init__(self, thread: Thread) -> None:
+        message = "The thread's import is not finished. Run it again, or delete the thread."
+        super().__init__(Reason.THREAD_BUSY, message)
+        self.thread = thread
+
+
 class Threads:
     def __init__(
         self,
@@ -45,6 +63,7 @@ class Threads:
         self.tasks = Tasks()
         self.items = Items()
         self._listeners: Sequence[Callable[[Commit], None]] = ()
+        self.consumers: list[Consumer] = []
         self._queries = queries
         self._writer, self._require_app = writer, require_app
         self._older = OlderAttachments(blobs, self.tasks)
@@ -75,6 +94,8 @@ class Threads:
         """Read a thread, and in the same statement these columns of its newest runs."""
         is_detached = self._older.is_done(key)
         head = await self._queries.head(key, columns, most)
+        if head.thread.importing:
+            raise Unfinished(head.thread)
         is_older = head.thread.exists and not (is_detached or head.thread.is_detached)
         if is_older and (is_detached := await self._older.take_out(key, head)):
             head = await self._queries.head(key, columns, most)
@@ -149,9 +170,13 @@ class Threads:
 
     async def commit(self, change: Change) -> Thread:
         """Store a change as the version after its thread's. Raises `Stale` or `Unavailable`."""
+        if change.thread.phase == "held" and not change.thread.queue.was_held:
+            change.facts.append(QueueHeld())
         change.thread = thread = transitions.next_version(change.thread, self.instance, clock.now())
         if thread.owner == self.instance and (thread.is_busy or thread.restoring):
             self._require_app(change.key.app)  # That work needs the app's agent and workspace.
+        for consumer in self.consumers:
+            consumer.prepare(change)
         try:
             await self._writer.commit(change)
         except Unavailable:
@@ -160,8 +185,16 @@ class Threads:
         commit = Commit(change.key, thread, [*change.facts, *chores_of(thread)])
         for listener in self._listeners:
             listener(commit)
+        for consumer in self.consumers:
+            consumer.committed(change)
         self.signals.announce(change.key, thread.version)
         return thread
+
+    async def await_change(self, key: ThreadKey, thread: Thread) -> None:
+        """Wait until there is a newer version than this, on whichever instance it is made."""
+        with self.signals.watch(key) as signal:
+            while (await self.reread(key, signal)).thread.version == thread.version:
+                await signal.changed.wait()
 
     async def reread(self, key: ThreadKey, signal: Signal, *, best_effort: bool = True) -> Reading:
         if signal.error:

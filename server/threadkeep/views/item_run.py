@@ -25,7 +25,7 @@ async def run_of_item(
         reading = await threads.reread(key, signal)
         if reading.thread.queue.find(item_id):
             yield Frame([], item_id=item_id)
-        while (number := await _number_once_sent(reading, item_id)) is None:
+        while (number := await number_once_sent(reading, item_id)) is None:
             await signal.changed.wait()
             reading = await threads.reread(key, signal)
     viewer = Viewer(view)
@@ -35,7 +35,7 @@ async def run_of_item(
             yield frame
 
 
-async def _number_once_sent(reading: Reading, item_id: str) -> int | None:
+async def number_once_sent(reading: Reading, item_id: str) -> int | None:
     thread = reading.thread
     if thread.queue.find(item_id):
         if thread.is_busy:

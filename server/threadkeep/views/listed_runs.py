@@ -14,6 +14,7 @@ from threadkeep.model.thread import Standing
 from threadkeep.threads.reading import Reading
 
 _MOST_SIBLINGS = 50
+_STAMP_BYTES = 20
 
 
 class Siblings(NamedTuple):
@@ -48,7 +49,7 @@ async def describe(
         names[number] = summary.standing.run_id
         summaries[number] = brief = _brief(policy.summary(summary))
         sizes[number] = len(codec.encode([brief.ending, brief.resume]))
-        return sizes[number]
+        return sizes[number] + len(brief.messages) * _STAMP_BYTES
 
     room = PAGE_BYTES
     if live and live.number in numbers:
@@ -92,6 +93,7 @@ def _brief(summary: Summary) -> Summary:
         summary.ended_at,
         summary.ending and pick(summary.ending, "type", "code", "message", "usage"),
         imported=summary.imported,
+        messages=summary.messages,
         resume=summary.resume,
         sender=summary.sender,
         omitted=summary.omitted,

@@ -11,9 +11,12 @@ from threadkeep.auth.policy import Policy, Screen
 from threadkeep.errors import Error, Reason, unknown_run
 from threadkeep.limits import PAGE_BYTES
 from threadkeep.model.cursor import Cursor
+from threadkeep.model.feedback import Vote
 from threadkeep.model.keys import ThreadKey
 from threadkeep.runs.feeds import Feeds
+from threadkeep.store.feedback import Votes
 from threadkeep.store.queries import RunColumn
+from threadkeep.threads.messages import find_message
 from threadkeep.threads.reading import Reading
 from threadkeep.threads.threads import Threads
 from threadkeep.threads.turns import newest_turns
@@ -22,19 +25,29 @@ from threadkeep.views.view import View
 
 # The database goes over all that is asked for, even if the page is full after one large message.
 _RUNS_AT_FIRST = 128
+_BESIDES_A_MESSAGE = 200
 
 
 @dataclass(frozen=True)
 class ListedMessage:
     message: Message
     run: ListedRun
+    vote: Vote | None = None
 
 
 class Listing:
     """Pages go from newest to oldest. A token names the last run of the next one."""
 
-    def __init__(self, threads: Threads, feeds: Feeds) -> None:
-        self._threads, self._feeds = threads, feeds
+    def __init__(self, threads: Threads, feeds: Feeds, votes: Votes) -> None:
+        self._threads, self._feeds, self._votes = threads, feeds, votes
+
+    async def message(self, key: ThreadKey, message_id: str, policy: Policy) -> ListedMessage:
+        reading = await self._threads.read(key)
+        live = await self._feeds.peek(reading)
+        number, message = await find_message(reading, live, message_id, policy)
+        run = (await describe(reading, [number], live, policy))[number]
+        votes = await self._votes.on(key, [message_id] if reading.thread.has_feedback else [])
+        return ListedMessage(message, run, votes.get(message_id))
 
     async def messages(
         self, key: ThreadKey, size: int, token: str, view: View, *, branch_only: bool
@@ -66,6 +79,7 @@ class Listing:
             raise Error(Reason.HISTORY_DAMAGED, f"The stored history is damaged: {damage}.")
 
         runs = await describe(reading, list(reversed(bodies)), run, view.policy)
+        votes = await self._votes_on(reading, bodies.values())
         listed: list[ListedMessage] = []
         covered: list[ListedRun] = []
         room = PAGE_BYTES
@@ -79,13 +93,15 @@ class Listing:
                 covered.append(runs[number])  # It said nothing, but may have failed or forked.
             while messages:
                 # One turn can outgrow a page. The token then says how much of it is left.
-                room -= view.options.length(codec.encode(messages[-1])) + 200
+                vote = votes.get(messages[-1]["id"])
+                room -= view.options.length(codec.encode(messages[-1])) + _BESIDES_A_MESSAGE
+                room -= len(vote.comment.encode()) if vote else 0
                 if room < 0 and listed:
                     token = str(Cursor(thread.epoch, number, len(messages)))
                     return listed[::-1], covered[::-1], token
                 if not covered or covered[-1] is not runs[number]:
                     covered.append(runs[number])
-                listed.append(ListedMessage(messages.pop(), runs[number]))
+                listed.append(ListedMessage(messages.pop(), runs[number], vote))
         following = next(iter(older(min(bodies, default=0) - 1)), None)
         token = str(Cursor(thread.epoch, following, 0)) if following else ""
         return listed[::-1], covered[::-1], token
@@ -131,6 +147,10 @@ class Listing:
                 listed.append(Entry(entry.position, entry.time, event))
             end = entry.end
         return listed, str(Cursor(reading.thread.epoch, number, end)) if end < run.log.end else ""
+
+    async def _votes_on(self, reading: Reading, bodies: Iterable[bytes]) -> dict[str, Vote]:
+        messages = transcript.messages_in(bodies) if reading.thread.has_feedback else []
+        return await self._votes.on(reading.key, [message["id"] for message in messages])
 
 
 def _start(reading: Reading, token: str) -> Cursor:

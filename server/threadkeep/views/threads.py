@@ -1,34 +1,39 @@
 """A user's threads, one thread, and its queue."""
 
-import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 from threadkeep.auth.caller import Caller
-from threadkeep.errors import invalid, unknown_thread
-from threadkeep.model.keys import ThreadKey, digest
+from threadkeep.errors import unknown_thread
+from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
+from threadkeep.store.paging import Position, position_in, token_for
 from threadkeep.store.queries import ListedThread, Queries
 from threadkeep.store.writer import Stale
 from threadkeep.threads.items import Queued
 from threadkeep.threads.threads import Threads
+from threadkeep.views.selection import Selection
+from threadkeep.views.thread_pages import fill_page
 
 
 class ThreadReader:
     def __init__(self, threads: Threads, queries: Queries) -> None:
         self._threads, self._queries = threads, queries
 
-    async def page(self, caller: Caller, size: int, token: str) -> tuple[list[ListedThread], str]:
+    async def page(
+        self, caller: Caller, selection: Selection, size: int, token: str
+    ) -> tuple[list[ListedThread], str]:
         """The thread that was last active first, and the token for the next page."""
-        before = None
-        if token:
-            if not (match := re.fullmatch(r"([0-9]{1,15})\.([0-9a-f]{32})", token)):
-                raise invalid("page_token", "not one that this service gave out")
-            before = int(match[1]), bytes.fromhex(match[2])
-        found = await self._queries.threads(digest(caller.app, caller.user_id), size + 1, before)
-        if len(found) <= size:
-            return found, ""
-        last = found[size - 1]
-        return found[:size], f"{last.updated_at}.{last.thread_key.hex()}"
+
+        async def read(most: int, before: Position | None) -> list[ListedThread]:
+            return await self._queries.threads(caller.user_key, most, before, selection.needle)
+
+        async def sift(rows: Sequence[ListedThread]) -> list[ListedThread | None]:
+            return [row if selection.has(row.thread) else None for row in rows]
+
+        before = position_in(token, int, bytes)
+        page, last = await fill_page(read, sift, lambda row: (row, row.position), size, before)
+        return page, token_for(last)
 
     async def get(self, key: ThreadKey) -> Thread:
         thread = (await self._threads.read(key)).thread

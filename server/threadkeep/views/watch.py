@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import ExitStack, aclosing
 from dataclasses import dataclass
 
-from threadkeep.errors import Error, Reason
+from threadkeep.errors import lapsed
 from threadkeep.model.cursor import Cursor
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
@@ -48,10 +48,9 @@ class Watch:
         viewer = self._viewer
         with self._threads.signals.watch(self._key) as signal, ExitStack() as stack:
             if expires_at:  # This stream never ends, so it must not outlast its credential.
-                lapsed = Error(Reason.UNAUTHENTICATED, "The credential has expired.")
                 loop = asyncio.get_running_loop()
                 stack.callback(
-                    loop.call_later(expires_at - time.time(), signal.dismiss, lapsed).cancel
+                    loop.call_later(expires_at - time.time(), signal.dismiss, lapsed()).cancel
                 )
             signal.on_change = viewer.wake
             reading = await self._history.read(self._key, viewer.view, cursor)

@@ -8,6 +8,7 @@ import asyncio
 import errno
 import hashlib
 import os
+import shutil
 import stat
 import time
 from collections.abc import Callable, Iterator
@@ -32,6 +33,14 @@ class LocalWorkspace:
 
     async def open(self, app: str, user_id: str) -> LocalFolder:
         return await asyncio.to_thread(self._open, app, user_id)
+
+    async def erase(self, app: str, user_id: str) -> None:
+        def erase() -> None:
+            of_app, of_user = self._open(app, user_id).names
+            with _descend(self._root, (of_app,)) as folders:
+                shutil.rmtree(of_user, dir_fd=folders[-1])
+
+        await asyncio.to_thread(erase)
 
     def _open(self, app: str, user_id: str) -> LocalFolder:
         self._root.mkdir(parents=True, exist_ok=True)

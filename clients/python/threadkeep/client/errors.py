@@ -38,7 +38,11 @@ class Unavailable(ThreadkeepError):
 
 
 class RunFailed(ThreadkeepError):
-    """The server failed a run that was being recorded, as for an event that AG-UI forbids."""
+    """A run ended with an error, whose code is the `reason`. What it had produced is kept."""
+
+
+class NoAnswer(ThreadkeepError):
+    """The run that `ask` started was stopped, or waits. `thread.wait()` says what it has."""
 
 
 class Stopped(Exception):

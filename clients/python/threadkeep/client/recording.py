@@ -13,7 +13,8 @@ from uuid import uuid4
 import grpc
 
 from threadkeep.client.calls import Retries
-from threadkeep.client.errors import RunFailed, Stopped
+from threadkeep.client.errors import Stopped
+from threadkeep.client.values import run_failed
 from threadkeep.v1.events_pb2 import Event
 from threadkeep.v1.messages_pb2 import RunAgentInput
 from threadkeep.v1.run_service_pb2 import (
@@ -118,8 +119,7 @@ class _Recording:
         if self._failure:
             raise self._failure
         if self.ended and self.ended.status == RUN_STATUS_FAILED:
-            message = self.ended.error_message or "The run has failed."
-            raise RunFailed(message, grpc.StatusCode.ABORTED, self.ended.error_code, {})
+            raise run_failed(self.ended.error_code, self.ended.error_message)
         return True
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import grpc
 
+from threadkeep.v1.admin_service_pb2_grpc import AdminServiceStub
 from threadkeep.v1.file_service_pb2_grpc import FileServiceStub
 from threadkeep.v1.history_service_pb2_grpc import HistoryServiceStub
 from threadkeep.v1.queue_service_pb2_grpc import QueueServiceStub
@@ -16,6 +17,7 @@ class Stubs:
         self.history = HistoryServiceStub(channel)
         self.queue = QueueServiceStub(channel)
         self.files = FileServiceStub(channel)
+        self.admin = AdminServiceStub(channel)
 
     def method_for(self, request: object) -> Any:
         name = type(request).__name__.removesuffix("Request")

@@ -45,7 +45,7 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_NO_LIVE_RUN: _ErrorReason.ValueType  # 10
     """NOT_FOUND. There is nothing to stop."""
     ERROR_REASON_THREAD_BUSY: _ErrorReason.ValueType  # 11
-    """FAILED_PRECONDITION. A run is live, or a queued item is about to run."""
+    """FAILED_PRECONDITION. A run is live, a queued item is about to run, or an import is unfinished."""
     ERROR_REASON_THREAD_CHANGED: _ErrorReason.ValueType  # 12
     """ABORTED. Other requests kept winning the race for the thread. Try again."""
     ERROR_REASON_RUN_ID_REUSED: _ErrorReason.ValueType  # 13
@@ -98,6 +98,8 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     """UNAVAILABLE. The `--auth-resolver` raised an error, so the credential could not be checked."""
     ERROR_REASON_NO_AGENT: _ErrorReason.ValueType  # 42
     """FAILED_PRECONDITION. The app's `--agent` is `none`, so only `RecordRun` can start its runs."""
+    ERROR_REASON_THREAD_EXISTS: _ErrorReason.ValueType  # 43
+    """ALREADY_EXISTS. An exported thread cannot be imported, as another thread has its id."""
     ERROR_REASON_AGENT_UNREACHABLE: _ErrorReason.ValueType  # 100
     """No connection to the agent could be made."""
     ERROR_REASON_AGENT_HTTP_ERROR: _ErrorReason.ValueType  # 101
@@ -149,7 +151,7 @@ ERROR_REASON_ITEM_NOT_FOUND: ErrorReason.ValueType  # 9
 ERROR_REASON_NO_LIVE_RUN: ErrorReason.ValueType  # 10
 """NOT_FOUND. There is nothing to stop."""
 ERROR_REASON_THREAD_BUSY: ErrorReason.ValueType  # 11
-"""FAILED_PRECONDITION. A run is live, or a queued item is about to run."""
+"""FAILED_PRECONDITION. A run is live, a queued item is about to run, or an import is unfinished."""
 ERROR_REASON_THREAD_CHANGED: ErrorReason.ValueType  # 12
 """ABORTED. Other requests kept winning the race for the thread. Try again."""
 ERROR_REASON_RUN_ID_REUSED: ErrorReason.ValueType  # 13
@@ -202,6 +204,8 @@ ERROR_REASON_RESOLVER_FAILED: ErrorReason.ValueType  # 41
 """UNAVAILABLE. The `--auth-resolver` raised an error, so the credential could not be checked."""
 ERROR_REASON_NO_AGENT: ErrorReason.ValueType  # 42
 """FAILED_PRECONDITION. The app's `--agent` is `none`, so only `RecordRun` can start its runs."""
+ERROR_REASON_THREAD_EXISTS: ErrorReason.ValueType  # 43
+"""ALREADY_EXISTS. An exported thread cannot be imported, as another thread has its id."""
 ERROR_REASON_AGENT_UNREACHABLE: ErrorReason.ValueType  # 100
 """No connection to the agent could be made."""
 ERROR_REASON_AGENT_HTTP_ERROR: ErrorReason.ValueType  # 101

@@ -22,61 +22,80 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from threadkeep.v1 import events_pb2 as threadkeep_dot_v1_dot_events__pb2
 from threadkeep.v1 import files_pb2 as threadkeep_dot_v1_dot_files__pb2
 from threadkeep.v1 import messages_pb2 as threadkeep_dot_v1_dot_messages__pb2
 from threadkeep.v1 import threads_pb2 as threadkeep_dot_v1_dot_threads__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#threadkeep/v1/history_service.proto\x12\rthreadkeep.v1\x1a\x1athreadkeep/v1/events.proto\x1a\x19threadkeep/v1/files.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\x9a\x02\n\x0fSnapshotRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x13\n\x06\x66ollow\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12\x16\n\tlifecycle\x18\x05 \x01(\x08H\x01\x88\x01\x01\x12\x15\n\x08metadata\x18\x06 \x01(\x08H\x02\x88\x01\x01\x12\x18\n\x0b\x62\x65st_effort\x18\x07 \x01(\x08H\x03\x88\x01\x01\x12\r\n\x05limit\x18\x08 \x01(\x05\x12\x0e\n\x06\x62\x65\x66ore\x18\t \x01(\t\x12\x0e\n\x06\x63ursor\x18\n \x01(\t\x12\x13\n\x0b\x61ttachments\x18\x14 \x01(\tB\t\n\x07_followB\x0c\n\n_lifecycleB\x0b\n\t_metadataB\x0e\n\x0c_best_effort\"\x92\x01\n\x10SnapshotResponse\x12$\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x14.threadkeep.v1.Event\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x12)\n\x08\x66ragment\x18\x03 \x01(\x0b\x32\x17.threadkeep.v1.Fragment\x12\r\n\x05\x66resh\x18\x04 \x01(\x08\x42\t\n\x07_cursor\"\xed\x01\n\x12WatchThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\x12\x16\n\tlifecycle\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x15\n\x08metadata\x18\x06 \x01(\x08H\x01\x88\x01\x01\x12\x18\n\x0b\x62\x65st_effort\x18\x07 \x01(\x08H\x02\x88\x01\x01\x12\r\n\x05limit\x18\x08 \x01(\x05\x12\x13\n\x0b\x61ttachments\x18\x14 \x01(\tB\x0c\n\n_lifecycleB\x0b\n\t_metadataB\x0e\n\x0c_best_effort\"\xe1\x01\n\x13WatchThreadResponse\x12$\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x14.threadkeep.v1.Event\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x12)\n\x08\x66ragment\x18\x03 \x01(\x0b\x32\x17.threadkeep.v1.Fragment\x12\r\n\x05\x66resh\x18\x04 \x01(\x08\x12%\n\x06thread\x18\x05 \x01(\x0b\x32\x15.threadkeep.v1.Thread\x12#\n\x05queue\x18\x06 \x01(\x0b\x32\x14.threadkeep.v1.QueueB\t\n\x07_cursor\"\xc9\x01\n\x13ListMessagesRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\x12\x1b\n\x13\x63urrent_branch_only\x18\x06 \x01(\x08\x12\x18\n\x0b\x62\x65st_effort\x18\x07 \x01(\x08H\x00\x88\x01\x01\x12\x13\n\x0b\x61ttachments\x18\x14 \x01(\tB\x0e\n\x0c_best_effort\"\x81\x01\n\x14ListMessagesResponse\x12.\n\x08messages\x18\x01 \x03(\x0b\x32\x1c.threadkeep.v1.ListedMessage\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12 \n\x04runs\x18\x03 \x03(\x0b\x32\x12.threadkeep.v1.Run\"p\n\rListedMessage\x12\'\n\x07message\x18\x01 \x01(\x0b\x32\x16.threadkeep.v1.Message\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x13\n\x0brolled_back\x18\x03 \x01(\x08\x12\x11\n\ttruncated\x18\x04 \x01(\x08\"Y\n\x12ListThreadsRequest\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"V\n\x13ListThreadsResponse\x12&\n\x07threads\x18\x01 \x03(\x0b\x32\x15.threadkeep.v1.Thread\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"C\n\x10GetThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\":\n\x11GetThreadResponse\x12%\n\x06thread\x18\x01 \x01(\x0b\x32\x15.threadkeep.v1.Thread\"\xa6\x01\n\x13UpdateThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x12\n\x05title\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x1a\n\rmetadata_json\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x12\n\nrequest_id\x18\x06 \x01(\tB\x08\n\x06_titleB\x10\n\x0e_metadata_json\"=\n\x14UpdateThreadResponse\x12%\n\x06thread\x18\x01 \x01(\x0b\x32\x15.threadkeep.v1.Thread\"Z\n\x13\x44\x65leteThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"0\n\x14\x44\x65leteThreadResponse\x12\x18\n\x10\x61gent_thread_ids\x18\x01 \x03(\t\"\x8a\x01\n\x0fRollbackRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x12\n\nmessage_id\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0f\n\x07preview\x18\n \x01(\x08\x12\r\n\x05\x66orce\x18\x0b \x01(\x08\"w\n\x10RollbackResponse\x12%\n\x06thread\x18\x01 \x01(\x0b\x32\x15.threadkeep.v1.Thread\x12(\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x19.threadkeep.v1.FileChange\x12\x12\n\nfile_count\x18\x03 \x01(\x05\"|\n\x15\x43\x61ncelRollbackRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0f\n\x07preview\x18\n \x01(\x08\x12\r\n\x05\x66orce\x18\x0b \x01(\x08\"}\n\x16\x43\x61ncelRollbackResponse\x12%\n\x06thread\x18\x01 \x01(\x0b\x32\x15.threadkeep.v1.Thread\x12(\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x19.threadkeep.v1.FileChange\x12\x12\n\nfile_count\x18\x03 \x01(\x05\"\xad\x01\n\x13SwitchBranchRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x10\n\x06run_id\x18\x04 \x01(\tH\x00\x12\x14\n\nmessage_id\x18\x05 \x01(\tH\x00\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x0f\n\x07preview\x18\n \x01(\x08\x12\r\n\x05\x66orce\x18\x0b \x01(\x08\x42\t\n\x07through\"{\n\x14SwitchBranchResponse\x12%\n\x06thread\x18\x01 \x01(\x0b\x32\x15.threadkeep.v1.Thread\x12(\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x19.threadkeep.v1.FileChange\x12\x12\n\nfile_count\x18\x03 \x01(\x05\x32\xed\x06\n\x0eHistoryService\x12M\n\x08Snapshot\x12\x1e.threadkeep.v1.SnapshotRequest\x1a\x1f.threadkeep.v1.SnapshotResponse0\x01\x12V\n\x0bWatchThread\x12!.threadkeep.v1.WatchThreadRequest\x1a\".threadkeep.v1.WatchThreadResponse0\x01\x12W\n\x0cListMessages\x12\".threadkeep.v1.ListMessagesRequest\x1a#.threadkeep.v1.ListMessagesResponse\x12T\n\x0bListThreads\x12!.threadkeep.v1.ListThreadsRequest\x1a\".threadkeep.v1.ListThreadsResponse\x12N\n\tGetThread\x12\x1f.threadkeep.v1.GetThreadRequest\x1a .threadkeep.v1.GetThreadResponse\x12W\n\x0cUpdateThread\x12\".threadkeep.v1.UpdateThreadRequest\x1a#.threadkeep.v1.UpdateThreadResponse\x12W\n\x0c\x44\x65leteThread\x12\".threadkeep.v1.DeleteThreadRequest\x1a#.threadkeep.v1.DeleteThreadResponse\x12K\n\x08Rollback\x12\x1e.threadkeep.v1.RollbackRequest\x1a\x1f.threadkeep.v1.RollbackResponse\x12]\n\x0e\x43\x61ncelRollback\x12$.threadkeep.v1.CancelRollbackRequest\x1a%.threadkeep.v1.CancelRollbackResponse\x12W\n\x0cSwitchBranch\x12\".threadkeep.v1.SwitchBranchRequest\x1a#.threadkeep.v1.SwitchBranchResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#threadkeep/v1/history_service.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1athreadkeep/v1/events.proto\x1a\x19threadkeep/v1/files.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\x9a\x02\n\x0fSnapshotRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x13\n\x06\x66ollow\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12\x16\n\tlifecycle\x18\x05 \x01(\x08H\x01\x88\x01\x01\x12\x15\n\x08metadata\x18\x06 \x01(\x08H\x02\x88\x01\x01\x12\x18\n\x0b\x62\x65st_effort\x18\x07 \x01(\x08H\x03\x88\x01\x01\x12\r\n\x05limit\x18\x08 \x01(\x05\x12\x0e\n\x06\x62\x65\x66ore\x18\t \x01(\t\x12\x0e\n\x06\x63ursor\x18\n \x01(\t\x12\x13\n\x0b\x61ttachments\x18\x14 \x01(\tB\t\n\x07_followB\x0c\n\n_lifecycleB\x0b\n\t_metadataB\x0e\n\x0c_best_effort\"\x92\x01\n\x10SnapshotResponse\x12$\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x14.threadkeep.v1.Event\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x12)\n\x08\x66ragment\x18\x03 \x01(\x0b\x32\x17.threadkeep.v1.Fragment\x12\r\n\x05\x66resh\x18\x04 \x01(\x08\x42\t\n\x07_cursor\"\xed\x01\n\x12WatchThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\x12\x16\n\tlifecycle\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x15\n\x08metadata\x18\x06 \x01(\x08H\x01\x88\x01\x01\x12\x18\n\x0b\x62\x65st_effort\x18\x07 \x01(\x08H\x02\x88\x01\x01\x12\r\n\x05limit\x18\x08 \x01(\x05\x12\x13\n\x0b\x61ttachments\x18\x14 \x01(\tB\x0c\n\n_lifecycleB\x0b\n\t_metadataB\x0e\n\x0c_best_effort\"\xe1\x01\n\x13WatchThreadResponse\x12$\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x14.threadkeep.v1.Event\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x12)\n\x08\x66ragment\x18\x03 \x01(\x0b\x32\x17.threadkeep.v1.Fragment\x12\r\n\x05\x66resh\x18\x04 \x01(\x08\x12%\n\x06thread\x18\x05 \x01(\x0b\x32\x15.threadkeep.v1.Thread\x12#\n\x05queue\x18\x06 \x01(\x0b\x32\x14.threadkeep.v1.QueueB\t\n\x07_cursor\"\xc9\x01\n\x13ListMessagesRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\x12\x1b\n\x13\x63urrent_branch_only\x18\x06 \x01(\x08\x12\x18\n\x0b\x62\x65st_effort\x18\x07 \x01(\x08H\x00\x88\x01\x01\x12\x13\n\x0b\x61ttachments\x18\x14 \x01(\tB\x0e\n\x0c_best_effort\"\x81\x01\n\x14ListMessagesResponse\x12.\n\x08messages\x18\x01 \x03(\x0b\x32\x1c.threadkeep.v1.ListedMessage\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12 \n\x04runs\x18\x03 \x03(\x0b\x32\x12.threadkeep.v1.Run\"\xdc\x01\n\rListedMessage\x12\'\n\x07message\x18\x01 \x01(\x0b\x32\x16.threadkeep.v1.Message\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x13\n\x0brolled_back\x18\x03 \x01(\x08\x12\x11\n\ttruncated\x18\x04 \x01(\x08\x12\x0e\n\x06\x61uthor\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x07 \x01(\x0b\x32\x17.threadkeep.v1.Feedback\"m\n\x11GetMessageRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x12\n\nmessage_id\x18\x04 \x01(\t\x12\x13\n\x0b\x61ttachments\x18\x14 \x01(\t\"C\n\x12GetMessageResponse\x12-\n\x07message\x18\x01 \x01(\x0b\x32\x1c.threadkeep.v1.ListedMessage\"\x97\x01\n\x12\x41\x64\x64MessagesRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12-\n\x08messages\x18\x04 \x03(\x0b\x32\x1b.threadkeep.v1.AddedMessage\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\r\n\x05title\x18\x06 \x01(\t\"x\n\x0c\x41\x64\x64\x65\x64Message\x12\'\n\x07message\x18\x01 \x01(\x0b\x32\x16.threadkeep.v1.Message\x12\x0e\n\x06\x61uthor\x18\x02 \x01(\t\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"Q\n\x13\x41\x64\x64MessagesResponse\x12%\n\x06thread\x18\x01 \x01(\x0b\x32\x15.threadkeep.v1.Thread\x12\x13\n\x0b\x61\x64\x64\x65\x64_count\x18\x02 \x01(\x05\"\x8e\x01\n\x12SetFeedbackRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x12\n\nmessage_id\x18\x04 \x01(\t\x12\x0e\n\x06rating\x18\x05 \x01(\x05\x12\x0f\n\x07\x63omment\x18\x06 \x01(\t\x12\x12\n\nrequest_id\x18\x07 \x01(\t\"\x15\n\x13SetFeedbackResponse\"\xcd\x01\n\x12ListThreadsRequest\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\x12\r\n\x05query\x18\x06 \x01(\t\x12(\n\x06status\x18\x07 \x01(\x0e\x32\x18.threadkeep.v1.RunStatus\x12\x15\n\rmetadata_json\x18\x08 \x01(\t\x12\x15\n\x08\x61rchived\x18\t \x01(\x08H\x00\x88\x01\x01\x42\x0b\n\t_archived\"V\n\x13ListThreadsResponse\x12&\n\x07threads\x18\x01 \x03(\x0b\x32\x15.threadkeep.v1.Thread\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"F\n\x13WatchThreadsRequest\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\x05\"\x82\x01\n\x14WatchThreadsResponse\x12\r\n\x05\x66resh\x18\x01 \x01(\x08\x12&\n\x07threads\x18\x02 \x03(\x0b\x32\x15.threadkeep.v1.Thread\x12\x1a\n\x12\x64\x65leted_thread_ids\x18\x03 \x03(\t\x12\x17\n\x0fnext_page_token\x18\x04 \x01(\t\"C\n\x10GetThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\":\n\x11GetThreadResponse\x12%\n\x06thread\x18\x01 \x01(\x0b\x32\x15.threadkeep.v1.Thread\"\xa7\x02\n\x13UpdateThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x12\n\x05title\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x1a\n\rmetadata_json\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\"\n\x15private_metadata_json\x18\x07 \x01(\tH\x02\x88\x01\x01\x12\r\n\x05merge\x18\x08 \x01(\x08\x12\x15\n\x08\x61rchived\x18\t \x01(\x08H\x03\x88\x01\x01\x12\x0e\n\x06\x63reate\x18\n \x01(\x08\x42\x08\n\x06_titleB\x10\n\x0e_metadata_jsonB\x18\n\x16_private_metadata_jsonB\x0b\n\t_archived\"=\n\x14UpdateThreadResponse\x12%\n\x06thread\x18\x01 \x01(\x0b\x32\x15.threadkeep.v1.Thread\"Z\n\x13\x44\x65leteThreadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"0\n\x14\x44\x65leteThreadResponse\x12\x18\n\x10\x61gent_thread_ids\x18\x01 \x03(\t\"\x8a\x01\n\x0fRollbackRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x12\n\nmessage_id\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0f\n\x07preview\x18\n \x01(\x08\x12\r\n\x05\x66orce\x18\x0b \x01(\x08\"w\n\x10RollbackResponse\x12%\n\x06thread\x18\x01 \x01(\x0b\x32\x15.threadkeep.v1.Thread\x12(\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x19.threadkeep.v1.FileChange\x12\x12\n\nfile_count\x18\x03 \x01(\x05\"|\n\x15\x43\x61ncelRollbackRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0f\n\x07preview\x18\n \x01(\x08\x12\r\n\x05\x66orce\x18\x0b \x01(\x08\"}\n\x16\x43\x61ncelRollbackResponse\x12%\n\x06thread\x18\x01 \x01(\x0b\x32\x15.threadkeep.v1.Thread\x12(\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x19.threadkeep.v1.FileChange\x12\x12\n\nfile_count\x18\x03 \x01(\x05\"\xad\x01\n\x13SwitchBranchRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x10\n\x06run_id\x18\x04 \x01(\tH\x00\x12\x14\n\nmessage_id\x18\x05 \x01(\tH\x00\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x0f\n\x07preview\x18\n \x01(\x08\x12\r\n\x05\x66orce\x18\x0b \x01(\x08\x42\t\n\x07through\"{\n\x14SwitchBranchResponse\x12%\n\x06thread\x18\x01 \x01(\x0b\x32\x15.threadkeep.v1.Thread\x12(\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x19.threadkeep.v1.FileChange\x12\x12\n\nfile_count\x18\x03 \x01(\x05\x32\xc7\t\n\x0eHistoryService\x12M\n\x08Snapshot\x12\x1e.threadkeep.v1.SnapshotRequest\x1a\x1f.threadkeep.v1.SnapshotResponse0\x01\x12V\n\x0bWatchThread\x12!.threadkeep.v1.WatchThreadRequest\x1a\".threadkeep.v1.WatchThreadResponse0\x01\x12W\n\x0cListMessages\x12\".threadkeep.v1.ListMessagesRequest\x1a#.threadkeep.v1.ListMessagesResponse\x12Q\n\nGetMessage\x12 .threadkeep.v1.GetMessageRequest\x1a!.threadkeep.v1.GetMessageResponse\x12T\n\x0b\x41\x64\x64Messages\x12!.threadkeep.v1.AddMessagesRequest\x1a\".threadkeep.v1.AddMessagesResponse\x12T\n\x0bSetFeedback\x12!.threadkeep.v1.SetFeedbackRequest\x1a\".threadkeep.v1.SetFeedbackResponse\x12T\n\x0bListThreads\x12!.threadkeep.v1.ListThreadsRequest\x1a\".threadkeep.v1.ListThreadsResponse\x12Y\n\x0cWatchThreads\x12\".threadkeep.v1.WatchThreadsRequest\x1a#.threadkeep.v1.WatchThreadsResponse0\x01\x12N\n\tGetThread\x12\x1f.threadkeep.v1.GetThreadRequest\x1a .threadkeep.v1.GetThreadResponse\x12W\n\x0cUpdateThread\x12\".threadkeep.v1.UpdateThreadRequest\x1a#.threadkeep.v1.UpdateThreadResponse\x12W\n\x0c\x44\x65leteThread\x12\".threadkeep.v1.DeleteThreadRequest\x1a#.threadkeep.v1.DeleteThreadResponse\x12K\n\x08Rollback\x12\x1e.threadkeep.v1.RollbackRequest\x1a\x1f.threadkeep.v1.RollbackResponse\x12]\n\x0e\x43\x61ncelRollback\x12$.threadkeep.v1.CancelRollbackRequest\x1a%.threadkeep.v1.CancelRollbackResponse\x12W\n\x0cSwitchBranch\x12\".threadkeep.v1.SwitchBranchRequest\x1a#.threadkeep.v1.SwitchBranchResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'threadkeep.v1.history_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SNAPSHOTREQUEST']._serialized_start=169
-  _globals['_SNAPSHOTREQUEST']._serialized_end=451
-  _globals['_SNAPSHOTRESPONSE']._serialized_start=454
-  _globals['_SNAPSHOTRESPONSE']._serialized_end=600
-  _globals['_WATCHTHREADREQUEST']._serialized_start=603
-  _globals['_WATCHTHREADREQUEST']._serialized_end=840
-  _globals['_WATCHTHREADRESPONSE']._serialized_start=843
-  _globals['_WATCHTHREADRESPONSE']._serialized_end=1068
-  _globals['_LISTMESSAGESREQUEST']._serialized_start=1071
-  _globals['_LISTMESSAGESREQUEST']._serialized_end=1272
-  _globals['_LISTMESSAGESRESPONSE']._serialized_start=1275
-  _globals['_LISTMESSAGESRESPONSE']._serialized_end=1404
-  _globals['_LISTEDMESSAGE']._serialized_start=1406
-  _globals['_LISTEDMESSAGE']._serialized_end=1518
-  _globals['_LISTTHREADSREQUEST']._serialized_start=1520
-  _globals['_LISTTHREADSREQUEST']._serialized_end=1609
-  _globals['_LISTTHREADSRESPONSE']._serialized_start=1611
-  _globals['_LISTTHREADSRESPONSE']._serialized_end=1697
-  _globals['_GETTHREADREQUEST']._serialized_start=1699
-  _globals['_GETTHREADREQUEST']._serialized_end=1766
-  _globals['_GETTHREADRESPONSE']._serialized_start=1768
-  _globals['_GETTHREADRESPONSE']._serialized_end=1826
-  _globals['_UPDATETHREADREQUEST']._serialized_start=1829
-  _globals['_UPDATETHREADREQUEST']._serialized_end=1995
-  _globals['_UPDATETHREADRESPONSE']._serialized_start=1997
-  _globals['_UPDATETHREADRESPONSE']._serialized_end=2058
-  _globals['_DELETETHREADREQUEST']._serialized_start=2060
-  _globals['_DELETETHREADREQUEST']._serialized_end=2150
-  _globals['_DELETETHREADRESPONSE']._serialized_start=2152
-  _globals['_DELETETHREADRESPONSE']._serialized_end=2200
-  _globals['_ROLLBACKREQUEST']._serialized_start=2203
-  _globals['_ROLLBACKREQUEST']._serialized_end=2341
-  _globals['_ROLLBACKRESPONSE']._serialized_start=2343
-  _globals['_ROLLBACKRESPONSE']._serialized_end=2462
-  _globals['_CANCELROLLBACKREQUEST']._serialized_start=2464
-  _globals['_CANCELROLLBACKREQUEST']._serialized_end=2588
-  _globals['_CANCELROLLBACKRESPONSE']._serialized_start=2590
-  _globals['_CANCELROLLBACKRESPONSE']._serialized_end=2715
-  _globals['_SWITCHBRANCHREQUEST']._serialized_start=2718
-  _globals['_SWITCHBRANCHREQUEST']._serialized_end=2891
-  _globals['_SWITCHBRANCHRESPONSE']._serialized_start=2893
-  _globals['_SWITCHBRANCHRESPONSE']._serialized_end=3016
-  _globals['_HISTORYSERVICE']._serialized_start=3019
-  _globals['_HISTORYSERVICE']._serialized_end=3896
+  _globals['_SNAPSHOTREQUEST']._serialized_start=202
+  _globals['_SNAPSHOTREQUEST']._serialized_end=484
+  _globals['_SNAPSHOTRESPONSE']._serialized_start=487
+  _globals['_SNAPSHOTRESPONSE']._serialized_end=633
+  _globals['_WATCHTHREADREQUEST']._serialized_start=636
+  _globals['_WATCHTHREADREQUEST']._serialized_end=873
+  _globals['_WATCHTHREADRESPONSE']._serialized_start=876
+  _globals['_WATCHTHREADRESPONSE']._serialized_end=1101
+  _globals['_LISTMESSAGESREQUEST']._serialized_start=1104
+  _globals['_LISTMESSAGESREQUEST']._serialized_end=1305
+  _globals['_LISTMESSAGESRESPONSE']._serialized_start=1308
+  _globals['_LISTMESSAGESRESPONSE']._serialized_end=1437
+  _globals['_LISTEDMESSAGE']._serialized_start=1440
+  _globals['_LISTEDMESSAGE']._serialized_end=1660
+  _globals['_GETMESSAGEREQUEST']._serialized_start=1662
+  _globals['_GETMESSAGEREQUEST']._serialized_end=1771
+  _globals['_GETMESSAGERESPONSE']._serialized_start=1773
+  _globals['_GETMESSAGERESPONSE']._serialized_end=1840
+  _globals['_ADDMESSAGESREQUEST']._serialized_start=1843
+  _globals['_ADDMESSAGESREQUEST']._serialized_end=1994
+  _globals['_ADDEDMESSAGE']._serialized_start=1996
+  _globals['_ADDEDMESSAGE']._serialized_end=2116
+  _globals['_ADDMESSAGESRESPONSE']._serialized_start=2118
+  _globals['_ADDMESSAGESRESPONSE']._serialized_end=2199
+  _globals['_SETFEEDBACKREQUEST']._serialized_start=2202
+  _globals['_SETFEEDBACKREQUEST']._serialized_end=2344
+  _globals['_SETFEEDBACKRESPONSE']._serialized_start=2346
+  _globals['_SETFEEDBACKRESPONSE']._serialized_end=2367
+  _globals['_LISTTHREADSREQUEST']._serialized_start=2370
+  _globals['_LISTTHREADSREQUEST']._serialized_end=2575
+  _globals['_LISTTHREADSRESPONSE']._serialized_start=2577
+  _globals['_LISTTHREADSRESPONSE']._serialized_end=2663
+  _globals['_WATCHTHREADSREQUEST']._serialized_start=2665
+  _globals['_WATCHTHREADSREQUEST']._serialized_end=2735
+  _globals['_WATCHTHREADSRESPONSE']._serialized_start=2738
+  _globals['_WATCHTHREADSRESPONSE']._serialized_end=2868
+  _globals['_GETTHREADREQUEST']._serialized_start=2870
+  _globals['_GETTHREADREQUEST']._serialized_end=2937
+  _globals['_GETTHREADRESPONSE']._serialized_start=2939
+  _globals['_GETTHREADRESPONSE']._serialized_end=2997
+  _globals['_UPDATETHREADREQUEST']._serialized_start=3000
+  _globals['_UPDATETHREADREQUEST']._serialized_end=3295
+  _globals['_UPDATETHREADRESPONSE']._serialized_start=3297
+  _globals['_UPDATETHREADRESPONSE']._serialized_end=3358
+  _globals['_DELETETHREADREQUEST']._serialized_start=3360
+  _globals['_DELETETHREADREQUEST']._serialized_end=3450
+  _globals['_DELETETHREADRESPONSE']._serialized_start=3452
+  _globals['_DELETETHREADRESPONSE']._serialized_end=3500
+  _globals['_ROLLBACKREQUEST']._serialized_start=3503
+  _globals['_ROLLBACKREQUEST']._serialized_end=3641
+  _globals['_ROLLBACKRESPONSE']._serialized_start=3643
+  _globals['_ROLLBACKRESPONSE']._serialized_end=3762
+  _globals['_CANCELROLLBACKREQUEST']._serialized_start=3764
+  _globals['_CANCELROLLBACKREQUEST']._serialized_end=3888
+  _globals['_CANCELROLLBACKRESPONSE']._serialized_start=3890
+  _globals['_CANCELROLLBACKRESPONSE']._serialized_end=4015
+  _globals['_SWITCHBRANCHREQUEST']._serialized_start=4018
+  _globals['_SWITCHBRANCHREQUEST']._serialized_end=4191
+  _globals['_SWITCHBRANCHRESPONSE']._serialized_start=4193
+  _globals['_SWITCHBRANCHRESPONSE']._serialized_end=4316
+  _globals['_HISTORYSERVICE']._serialized_start=4319
+  _globals['_HISTORYSERVICE']._serialized_end=5542
 # @@protoc_insertion_point(module_scope)

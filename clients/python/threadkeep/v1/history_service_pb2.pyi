@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from threadkeep.v1 import events_pb2 as _events_pb2
 from threadkeep.v1 import files_pb2 as _files_pb2
@@ -363,6 +364,9 @@ class ListedMessage(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     ROLLED_BACK_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    FEEDBACK_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     rolled_back: _builtins.bool
     """Whether the message is off the current branch."""
@@ -370,8 +374,16 @@ class ListedMessage(_message.Message):
     """Set if `message` has only its id and role, to keep the response within 4 MiB. `Snapshot`
     gives it whole.
     """
+    author: _builtins.str
+    """The user's id, the app's name, a subagent's run id, or what `AddMessages` was given."""
     @_builtins.property
     def message(self) -> _messages_pb2.Message: ...
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def feedback(self) -> _threads_pb2.Feedback:
+        """Absent if it has no vote."""
+
     def __init__(
         self,
         *,
@@ -379,14 +391,240 @@ class ListedMessage(_message.Message):
         run_id: _builtins.str = ...,
         rolled_back: _builtins.bool = ...,
         truncated: _builtins.bool = ...,
+        author: _builtins.str = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+        feedback: _threads_pb2.Feedback | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "feedback", b"feedback", "message", b"message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "rolled_back", b"rolled_back", "run_id", b"run_id", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "create_time", b"create_time", "feedback", b"feedback", "message", b"message", "rolled_back", b"rolled_back", "run_id", b"run_id", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListedMessage: _TypeAlias = ListedMessage  # noqa: Y015
+
+@_typing.final
+class GetMessageRequest(_message.Message):
+    """Names a message."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
+    """Defaults to the server's `--app`."""
+    user_id: _builtins.str
+    """Defaults to the caller's own user, or to "anonymous" with no authentication."""
+    message_id: _builtins.str
+    """A regenerated or edited user message is on several branches. This gives the current branch's,
+    or else the newest.
+    """
+    attachments: _builtins.str
+    """As in `ListMessagesRequest`."""
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        message_id: _builtins.str = ...,
+        attachments: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "attachments", b"attachments", "message_id", b"message_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetMessageRequest: _TypeAlias = GetMessageRequest  # noqa: Y015
+
+@_typing.final
+class GetMessageResponse(_message.Message):
+    """The message, whole. It may be 8 MiB, where a gRPC client takes 4 MiB unless it is told otherwise."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def message(self) -> Global___ListedMessage: ...
+    def __init__(
+        self,
+        *,
+        message: Global___ListedMessage | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetMessageResponse: _TypeAlias = GetMessageResponse  # noqa: Y015
+
+@_typing.final
+class AddMessagesRequest(_message.Message):
+    """Messages to add. All are stored, or none."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    MESSAGES_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
+    """Defaults to the server's `--app`."""
+    user_id: _builtins.str
+    """Defaults to the caller's own user, or to "anonymous" with no authentication."""
+    request_id: _builtins.str
+    """Makes a retry safe for messages that have no id."""
+    title: _builtins.str
+    """The title, if the thread has none yet. At most 1 KiB."""
+    @_builtins.property
+    def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___AddedMessage]:
+        """In order. One whose id the thread has, on any branch or in its queue, is skipped."""
+
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        messages: _abc.Iterable[Global___AddedMessage] | None = ...,
+        request_id: _builtins.str = ...,
+        title: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "messages", b"messages", "request_id", b"request_id", "thread_id", b"thread_id", "title", b"title", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddMessagesRequest: _TypeAlias = AddMessagesRequest  # noqa: Y015
+
+@_typing.final
+class AddedMessage(_message.Message):
+    """A message, and who wrote it when."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    author: _builtins.str
+    """Defaults to the user's id for a user message or an instruction, and otherwise to the app's name."""
+    @_builtins.property
+    def message(self) -> _messages_pb2.Message: ...
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp:
+        """Defaults to now."""
+
+    def __init__(
+        self,
+        *,
+        message: _messages_pb2.Message | None = ...,
+        author: _builtins.str = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "message", b"message"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "create_time", b"create_time", "message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddedMessage: _TypeAlias = AddedMessage  # noqa: Y015
+
+@_typing.final
+class AddMessagesResponse(_message.Message):
+    """Describes the thread after the change."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_FIELD_NUMBER: _builtins.int
+    ADDED_COUNT_FIELD_NUMBER: _builtins.int
+    added_count: _builtins.int
+    """How many of the messages were new."""
+    @_builtins.property
+    def thread(self) -> _threads_pb2.Thread: ...
+    def __init__(
+        self,
+        *,
+        thread: _threads_pb2.Thread | None = ...,
+        added_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_count", b"added_count", "thread", b"thread"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddMessagesResponse: _TypeAlias = AddMessagesResponse  # noqa: Y015
+
+@_typing.final
+class SetFeedbackRequest(_message.Message):
+    """A vote."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    RATING_FIELD_NUMBER: _builtins.int
+    COMMENT_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
+    """Defaults to the server's `--app`."""
+    user_id: _builtins.str
+    """Defaults to the caller's own user, or to "anonymous" with no authentication."""
+    message_id: _builtins.str
+    rating: _builtins.int
+    """1 for good, -1 for bad, or 0 to remove the vote and its comment."""
+    comment: _builtins.str
+    """At most 8 KiB."""
+    request_id: _builtins.str
+    """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        message_id: _builtins.str = ...,
+        rating: _builtins.int = ...,
+        comment: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "comment", b"comment", "message_id", b"message_id", "rating", b"rating", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetFeedbackRequest: _TypeAlias = SetFeedbackRequest  # noqa: Y015
+
+@_typing.final
+class SetFeedbackResponse(_message.Message):
+    """Says that the vote is stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetFeedbackResponse: _TypeAlias = SetFeedbackResponse  # noqa: Y015
 
 @_typing.final
 class ListThreadsRequest(_message.Message):
@@ -398,6 +636,10 @@ class ListThreadsRequest(_message.Message):
     USER_ID_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    ARCHIVED_FIELD_NUMBER: _builtins.int
     app: _builtins.str
     """Defaults to the server's `--app`."""
     user_id: _builtins.str
@@ -405,6 +647,19 @@ class ListThreadsRequest(_message.Message):
     page_size: _builtins.int
     """50 by default, and at most 200."""
     page_token: _builtins.str
+    query: _builtins.str
+    """Only threads that have all of these words, in their title or in the user and assistant text of
+    their current branch. Case and accents do not count, and no character has a special meaning.
+    At most 1 KiB and 32 words.
+    """
+    status: _threads_pb2.RunStatus.ValueType
+    """Only threads whose head has this status."""
+    metadata_json: _builtins.str
+    """A JSON object. Only threads whose metadata has each of its keys, with an equal value."""
+    archived: _builtins.bool
+    """Only threads that are archived, or only those that are not. By default a list leaves archived
+    threads out, and a search includes them.
+    """
     def __init__(
         self,
         *,
@@ -412,12 +667,18 @@ class ListThreadsRequest(_message.Message):
         user_id: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        query: _builtins.str = ...,
+        status: _threads_pb2.RunStatus.ValueType = ...,
+        metadata_json: _builtins.str = ...,
+        archived: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_archived", b"_archived", "archived", b"archived"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "page_size", b"page_size", "page_token", b"page_token", "user_id", b"user_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_archived", b"_archived", "app", b"app", "archived", b"archived", "metadata_json", b"metadata_json", "page_size", b"page_size", "page_token", b"page_token", "query", b"query", "status", b"status", "user_id", b"user_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__archived: _TypeAlias = _typing.Literal["archived"]  # noqa: Y015
+    _WhichOneofArgType__archived: _TypeAlias = _typing.Literal["_archived", b"_archived"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__archived) -> _WhichOneofReturnType__archived | None: ...
 
 Global___ListThreadsRequest: _TypeAlias = ListThreadsRequest  # noqa: Y015
 
@@ -446,6 +707,74 @@ class ListThreadsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListThreadsResponse: _TypeAlias = ListThreadsResponse  # noqa: Y015
+
+@_typing.final
+class WatchThreadsRequest(_message.Message):
+    """Asks to be kept in step with a user's threads."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    app: _builtins.str
+    """Defaults to the server's `--app`."""
+    user_id: _builtins.str
+    """Defaults to the caller's own user, or to "anonymous" with no authentication."""
+    page_size: _builtins.int
+    """The size of the first page: 50 by default, and at most 200."""
+    def __init__(
+        self,
+        *,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "page_size", b"page_size", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchThreadsRequest: _TypeAlias = WatchThreadsRequest  # noqa: Y015
+
+@_typing.final
+class WatchThreadsResponse(_message.Message):
+    """The list, or what has changed in it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FRESH_FIELD_NUMBER: _builtins.int
+    THREADS_FIELD_NUMBER: _builtins.int
+    DELETED_THREAD_IDS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    fresh: _builtins.bool
+    """Set on the first response, and whenever the stream starts over. `threads` is then the first page
+    of `ListThreads`, and replaces all that you hold.
+    """
+    next_page_token: _builtins.str
+    """With `fresh`: for `ListThreads`, to get the older threads."""
+    @_builtins.property
+    def threads(self) -> _containers.RepeatedCompositeFieldContainer[_threads_pb2.Thread]:
+        """Otherwise, these are new or have changed. One that was just archived is among them."""
+
+    @_builtins.property
+    def deleted_thread_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        fresh: _builtins.bool = ...,
+        threads: _abc.Iterable[_threads_pb2.Thread] | None = ...,
+        deleted_thread_ids: _abc.Iterable[_builtins.str] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deleted_thread_ids", b"deleted_thread_ids", "fresh", b"fresh", "next_page_token", b"next_page_token", "threads", b"threads"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchThreadsResponse: _TypeAlias = WatchThreadsResponse  # noqa: Y015
 
 @_typing.final
 class GetThreadRequest(_message.Message):
@@ -510,6 +839,10 @@ class UpdateThreadRequest(_message.Message):
     TITLE_FIELD_NUMBER: _builtins.int
     METADATA_JSON_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PRIVATE_METADATA_JSON_FIELD_NUMBER: _builtins.int
+    MERGE_FIELD_NUMBER: _builtins.int
+    ARCHIVED_FIELD_NUMBER: _builtins.int
+    CREATE_FIELD_NUMBER: _builtins.int
     thread_id: _builtins.str
     app: _builtins.str
     """Defaults to the server's `--app`."""
@@ -518,9 +851,19 @@ class UpdateThreadRequest(_message.Message):
     title: _builtins.str
     """At most 1 KiB."""
     metadata_json: _builtins.str
-    """A JSON object of at most 16 KiB, which replaces the stored one."""
+    """A JSON object, which replaces the stored one unless `merge` is set. At most 16 KiB is stored."""
     request_id: _builtins.str
     """Makes a retry safe: a request with an id that has taken effect changes nothing more."""
+    private_metadata_json: _builtins.str
+    """The same, for what end users never see. Fails with FORBIDDEN for an end user."""
+    merge: _builtins.bool
+    """Sets only the keys that the two objects have, and removes those whose value is null. Requests
+    that set different keys at the same time all take effect.
+    """
+    archived: _builtins.bool
+    """An archived thread is left out of lists, and works as before."""
+    create: _builtins.bool
+    """Makes the thread if there is none."""
     def __init__(
         self,
         *,
@@ -530,17 +873,29 @@ class UpdateThreadRequest(_message.Message):
         title: _builtins.str | None = ...,
         metadata_json: _builtins.str | None = ...,
         request_id: _builtins.str = ...,
+        private_metadata_json: _builtins.str | None = ...,
+        merge: _builtins.bool = ...,
+        archived: _builtins.bool | None = ...,
+        create: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "_title", b"_title", "metadata_json", b"metadata_json", "title", b"title"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_archived", b"_archived", "_metadata_json", b"_metadata_json", "_private_metadata_json", b"_private_metadata_json", "_title", b"_title", "archived", b"archived", "metadata_json", b"metadata_json", "private_metadata_json", b"private_metadata_json", "title", b"title"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "_title", b"_title", "app", b"app", "metadata_json", b"metadata_json", "request_id", b"request_id", "thread_id", b"thread_id", "title", b"title", "user_id", b"user_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_archived", b"_archived", "_metadata_json", b"_metadata_json", "_private_metadata_json", b"_private_metadata_json", "_title", b"_title", "app", b"app", "archived", b"archived", "create", b"create", "merge", b"merge", "metadata_json", b"metadata_json", "private_metadata_json", b"private_metadata_json", "request_id", b"request_id", "thread_id", b"thread_id", "title", b"title", "user_id", b"user_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__archived: _TypeAlias = _typing.Literal["archived"]  # noqa: Y015
+    _WhichOneofArgType__archived: _TypeAlias = _typing.Literal["_archived", b"_archived"]  # noqa: Y015
     _WhichOneofReturnType__metadata_json: _TypeAlias = _typing.Literal["metadata_json"]  # noqa: Y015
     _WhichOneofArgType__metadata_json: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json"]  # noqa: Y015
+    _WhichOneofReturnType__private_metadata_json: _TypeAlias = _typing.Literal["private_metadata_json"]  # noqa: Y015
+    _WhichOneofArgType__private_metadata_json: _TypeAlias = _typing.Literal["_private_metadata_json", b"_private_metadata_json"]  # noqa: Y015
     _WhichOneofReturnType__title: _TypeAlias = _typing.Literal["title"]  # noqa: Y015
     _WhichOneofArgType__title: _TypeAlias = _typing.Literal["_title", b"_title"]  # noqa: Y015
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__archived) -> _WhichOneofReturnType__archived | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata_json) -> _WhichOneofReturnType__metadata_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__private_metadata_json) -> _WhichOneofReturnType__private_metadata_json | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__title) -> _WhichOneofReturnType__title | None: ...
 

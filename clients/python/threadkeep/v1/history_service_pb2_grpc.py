@@ -50,10 +50,30 @@ class HistoryServiceStub:
                 request_serializer=threadkeep_dot_v1_dot_history__service__pb2.ListMessagesRequest.SerializeToString,
                 response_deserializer=threadkeep_dot_v1_dot_history__service__pb2.ListMessagesResponse.FromString,
                 _registered_method=True)
+        self.GetMessage = channel.unary_unary(
+                '/threadkeep.v1.HistoryService/GetMessage',
+                request_serializer=threadkeep_dot_v1_dot_history__service__pb2.GetMessageRequest.SerializeToString,
+                response_deserializer=threadkeep_dot_v1_dot_history__service__pb2.GetMessageResponse.FromString,
+                _registered_method=True)
+        self.AddMessages = channel.unary_unary(
+                '/threadkeep.v1.HistoryService/AddMessages',
+                request_serializer=threadkeep_dot_v1_dot_history__service__pb2.AddMessagesRequest.SerializeToString,
+                response_deserializer=threadkeep_dot_v1_dot_history__service__pb2.AddMessagesResponse.FromString,
+                _registered_method=True)
+        self.SetFeedback = channel.unary_unary(
+                '/threadkeep.v1.HistoryService/SetFeedback',
+                request_serializer=threadkeep_dot_v1_dot_history__service__pb2.SetFeedbackRequest.SerializeToString,
+                response_deserializer=threadkeep_dot_v1_dot_history__service__pb2.SetFeedbackResponse.FromString,
+                _registered_method=True)
         self.ListThreads = channel.unary_unary(
                 '/threadkeep.v1.HistoryService/ListThreads',
                 request_serializer=threadkeep_dot_v1_dot_history__service__pb2.ListThreadsRequest.SerializeToString,
                 response_deserializer=threadkeep_dot_v1_dot_history__service__pb2.ListThreadsResponse.FromString,
+                _registered_method=True)
+        self.WatchThreads = channel.unary_stream(
+                '/threadkeep.v1.HistoryService/WatchThreads',
+                request_serializer=threadkeep_dot_v1_dot_history__service__pb2.WatchThreadsRequest.SerializeToString,
+                response_deserializer=threadkeep_dot_v1_dot_history__service__pb2.WatchThreadsResponse.FromString,
                 _registered_method=True)
         self.GetThread = channel.unary_unary(
                 '/threadkeep.v1.HistoryService/GetThread',
@@ -120,8 +140,39 @@ class HistoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetMessage(self, request, context):
+        """Gives one message, of any branch. Fails with MESSAGE_NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddMessages(self, request, context):
+        """Adds messages of any role to the current branch, with no call of the agent, and makes the thread
+        if it is new. It first waits until no run is live or about to start. Like a new message, it ends
+        any wait for an answer. Fails with FORBIDDEN for an end user.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetFeedback(self, request, context):
+        """Sets or removes the vote on a message. Fails with MESSAGE_NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListThreads(self, request, context):
-        """Lists a user's threads in an app, the one that was last active first.
+        """Lists or searches a user's threads in an app, the one that was last active first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchThreads(self, request, context):
+        """Streams the first page of a user's threads, and then each thread that is made, changed or
+        deleted, until you hang up.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -135,7 +186,7 @@ class HistoryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UpdateThread(self, request, context):
-        """Sets a thread's title or metadata. Fails with THREAD_NOT_FOUND.
+        """Sets a thread's title or metadata, or archives it. Fails with THREAD_NOT_FOUND.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -193,10 +244,30 @@ def add_HistoryServiceServicer_to_server(servicer, server):
                     request_deserializer=threadkeep_dot_v1_dot_history__service__pb2.ListMessagesRequest.FromString,
                     response_serializer=threadkeep_dot_v1_dot_history__service__pb2.ListMessagesResponse.SerializeToString,
             ),
+            'GetMessage': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetMessage,
+                    request_deserializer=threadkeep_dot_v1_dot_history__service__pb2.GetMessageRequest.FromString,
+                    response_serializer=threadkeep_dot_v1_dot_history__service__pb2.GetMessageResponse.SerializeToString,
+            ),
+            'AddMessages': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddMessages,
+                    request_deserializer=threadkeep_dot_v1_dot_history__service__pb2.AddMessagesRequest.FromString,
+                    response_serializer=threadkeep_dot_v1_dot_history__service__pb2.AddMessagesResponse.SerializeToString,
+            ),
+            'SetFeedback': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetFeedback,
+                    request_deserializer=threadkeep_dot_v1_dot_history__service__pb2.SetFeedbackRequest.FromString,
+                    response_serializer=threadkeep_dot_v1_dot_history__service__pb2.SetFeedbackResponse.SerializeToString,
+            ),
             'ListThreads': grpc.unary_unary_rpc_method_handler(
                     servicer.ListThreads,
                     request_deserializer=threadkeep_dot_v1_dot_history__service__pb2.ListThreadsRequest.FromString,
                     response_serializer=threadkeep_dot_v1_dot_history__service__pb2.ListThreadsResponse.SerializeToString,
+            ),
+            'WatchThreads': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchThreads,
+                    request_deserializer=threadkeep_dot_v1_dot_history__service__pb2.WatchThreadsRequest.FromString,
+                    response_serializer=threadkeep_dot_v1_dot_history__service__pb2.WatchThreadsResponse.SerializeToString,
             ),
             'GetThread': grpc.unary_unary_rpc_method_handler(
                     servicer.GetThread,
@@ -322,6 +393,87 @@ class HistoryService:
             _registered_method=True)
 
     @staticmethod
+    def GetMessage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadkeep.v1.HistoryService/GetMessage',
+            threadkeep_dot_v1_dot_history__service__pb2.GetMessageRequest.SerializeToString,
+            threadkeep_dot_v1_dot_history__service__pb2.GetMessageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddMessages(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadkeep.v1.HistoryService/AddMessages',
+            threadkeep_dot_v1_dot_history__service__pb2.AddMessagesRequest.SerializeToString,
+            threadkeep_dot_v1_dot_history__service__pb2.AddMessagesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetFeedback(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadkeep.v1.HistoryService/SetFeedback',
+            threadkeep_dot_v1_dot_history__service__pb2.SetFeedbackRequest.SerializeToString,
+            threadkeep_dot_v1_dot_history__service__pb2.SetFeedbackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListThreads(request,
             target,
             options=(),
@@ -338,6 +490,33 @@ class HistoryService:
             '/threadkeep.v1.HistoryService/ListThreads',
             threadkeep_dot_v1_dot_history__service__pb2.ListThreadsRequest.SerializeToString,
             threadkeep_dot_v1_dot_history__service__pb2.ListThreadsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchThreads(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadkeep.v1.HistoryService/WatchThreads',
+            threadkeep_dot_v1_dot_history__service__pb2.WatchThreadsRequest.SerializeToString,
+            threadkeep_dot_v1_dot_history__service__pb2.WatchThreadsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -50,12 +50,25 @@ class HistoryServiceStub:
     """Lists messages in the order of their runs, with those that were rolled back marked as such.
     The first page has the newest whole turns. Fails with HISTORY_DAMAGED.
     """
+    GetMessage: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.GetMessageRequest, _history_service_pb2.GetMessageResponse]
+    """Gives one message, of any branch. Fails with MESSAGE_NOT_FOUND."""
+    AddMessages: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.AddMessagesRequest, _history_service_pb2.AddMessagesResponse]
+    """Adds messages of any role to the current branch, with no call of the agent, and makes the thread
+    if it is new. It first waits until no run is live or about to start. Like a new message, it ends
+    any wait for an answer. Fails with FORBIDDEN for an end user.
+    """
+    SetFeedback: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.SetFeedbackRequest, _history_service_pb2.SetFeedbackResponse]
+    """Sets or removes the vote on a message. Fails with MESSAGE_NOT_FOUND."""
     ListThreads: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.ListThreadsRequest, _history_service_pb2.ListThreadsResponse]
-    """Lists a user's threads in an app, the one that was last active first."""
+    """Lists or searches a user's threads in an app, the one that was last active first."""
+    WatchThreads: _grpc.UnaryStreamMultiCallable[_history_service_pb2.WatchThreadsRequest, _history_service_pb2.WatchThreadsResponse]
+    """Streams the first page of a user's threads, and then each thread that is made, changed or
+    deleted, until you hang up.
+    """
     GetThread: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.GetThreadRequest, _history_service_pb2.GetThreadResponse]
     """Describes a thread. Fails with THREAD_NOT_FOUND."""
     UpdateThread: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.UpdateThreadRequest, _history_service_pb2.UpdateThreadResponse]
-    """Sets a thread's title or metadata. Fails with THREAD_NOT_FOUND."""
+    """Sets a thread's title or metadata, or archives it. Fails with THREAD_NOT_FOUND."""
     DeleteThread: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.DeleteThreadRequest, _history_service_pb2.DeleteThreadResponse]
     """Stops a thread's live run and removes all of its content. The id can be used again, but never
     imports a conversation again. Fails with THREAD_NOT_FOUND.
@@ -97,12 +110,25 @@ class HistoryServiceAsyncStub(HistoryServiceStub):
     """Lists messages in the order of their runs, with those that were rolled back marked as such.
     The first page has the newest whole turns. Fails with HISTORY_DAMAGED.
     """
+    GetMessage: _aio.UnaryUnaryMultiCallable[_history_service_pb2.GetMessageRequest, _history_service_pb2.GetMessageResponse]  # type: ignore[assignment]
+    """Gives one message, of any branch. Fails with MESSAGE_NOT_FOUND."""
+    AddMessages: _aio.UnaryUnaryMultiCallable[_history_service_pb2.AddMessagesRequest, _history_service_pb2.AddMessagesResponse]  # type: ignore[assignment]
+    """Adds messages of any role to the current branch, with no call of the agent, and makes the thread
+    if it is new. It first waits until no run is live or about to start. Like a new message, it ends
+    any wait for an answer. Fails with FORBIDDEN for an end user.
+    """
+    SetFeedback: _aio.UnaryUnaryMultiCallable[_history_service_pb2.SetFeedbackRequest, _history_service_pb2.SetFeedbackResponse]  # type: ignore[assignment]
+    """Sets or removes the vote on a message. Fails with MESSAGE_NOT_FOUND."""
     ListThreads: _aio.UnaryUnaryMultiCallable[_history_service_pb2.ListThreadsRequest, _history_service_pb2.ListThreadsResponse]  # type: ignore[assignment]
-    """Lists a user's threads in an app, the one that was last active first."""
+    """Lists or searches a user's threads in an app, the one that was last active first."""
+    WatchThreads: _aio.UnaryStreamMultiCallable[_history_service_pb2.WatchThreadsRequest, _history_service_pb2.WatchThreadsResponse]  # type: ignore[assignment]
+    """Streams the first page of a user's threads, and then each thread that is made, changed or
+    deleted, until you hang up.
+    """
     GetThread: _aio.UnaryUnaryMultiCallable[_history_service_pb2.GetThreadRequest, _history_service_pb2.GetThreadResponse]  # type: ignore[assignment]
     """Describes a thread. Fails with THREAD_NOT_FOUND."""
     UpdateThread: _aio.UnaryUnaryMultiCallable[_history_service_pb2.UpdateThreadRequest, _history_service_pb2.UpdateThreadResponse]  # type: ignore[assignment]
-    """Sets a thread's title or metadata. Fails with THREAD_NOT_FOUND."""
+    """Sets a thread's title or metadata, or archives it. Fails with THREAD_NOT_FOUND."""
     DeleteThread: _aio.UnaryUnaryMultiCallable[_history_service_pb2.DeleteThreadRequest, _history_service_pb2.DeleteThreadResponse]  # type: ignore[assignment]
     """Stops a thread's live run and removes all of its content. The id can be used again, but never
     imports a conversation again. Fails with THREAD_NOT_FOUND.
@@ -161,12 +187,49 @@ class HistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def GetMessage(
+        self,
+        request: _history_service_pb2.GetMessageRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_history_service_pb2.GetMessageResponse, _abc.Awaitable[_history_service_pb2.GetMessageResponse]]:
+        """Gives one message, of any branch. Fails with MESSAGE_NOT_FOUND."""
+
+    @_abc_1.abstractmethod
+    def AddMessages(
+        self,
+        request: _history_service_pb2.AddMessagesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_history_service_pb2.AddMessagesResponse, _abc.Awaitable[_history_service_pb2.AddMessagesResponse]]:
+        """Adds messages of any role to the current branch, with no call of the agent, and makes the thread
+        if it is new. It first waits until no run is live or about to start. Like a new message, it ends
+        any wait for an answer. Fails with FORBIDDEN for an end user.
+        """
+
+    @_abc_1.abstractmethod
+    def SetFeedback(
+        self,
+        request: _history_service_pb2.SetFeedbackRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_history_service_pb2.SetFeedbackResponse, _abc.Awaitable[_history_service_pb2.SetFeedbackResponse]]:
+        """Sets or removes the vote on a message. Fails with MESSAGE_NOT_FOUND."""
+
+    @_abc_1.abstractmethod
     def ListThreads(
         self,
         request: _history_service_pb2.ListThreadsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_history_service_pb2.ListThreadsResponse, _abc.Awaitable[_history_service_pb2.ListThreadsResponse]]:
-        """Lists a user's threads in an app, the one that was last active first."""
+        """Lists or searches a user's threads in an app, the one that was last active first."""
+
+    @_abc_1.abstractmethod
+    def WatchThreads(
+        self,
+        request: _history_service_pb2.WatchThreadsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_history_service_pb2.WatchThreadsResponse], _abc.AsyncIterator[_history_service_pb2.WatchThreadsResponse]]:
+        """Streams the first page of a user's threads, and then each thread that is made, changed or
+        deleted, until you hang up.
+        """
 
     @_abc_1.abstractmethod
     def GetThread(
@@ -182,7 +245,7 @@ class HistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _history_service_pb2.UpdateThreadRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_history_service_pb2.UpdateThreadResponse, _abc.Awaitable[_history_service_pb2.UpdateThreadResponse]]:
-        """Sets a thread's title or metadata. Fails with THREAD_NOT_FOUND."""
+        """Sets a thread's title or metadata, or archives it. Fails with THREAD_NOT_FOUND."""
 
     @_abc_1.abstractmethod
     def DeleteThread(

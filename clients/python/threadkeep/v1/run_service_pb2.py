@@ -28,47 +28,51 @@ from threadkeep.v1 import messages_pb2 as threadkeep_dot_v1_dot_messages__pb2
 from threadkeep.v1 import threads_pb2 as threadkeep_dot_v1_dot_threads__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fthreadkeep/v1/run_service.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1athreadkeep/v1/events.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\x80\x02\n\nRunRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12+\n\x05input\x18\x05 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInput\x12&\n\x07if_busy\x18\x06 \x01(\x0e\x32\x15.threadkeep.v1.IfBusy\x12\x12\n\nrequest_id\x18\x07 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x08 \x01(\t\x12%\n\x06\x62\x65hind\x18\t \x01(\x0e\x32\x15.threadkeep.v1.Behind\x12\x13\n\x0b\x61ttachments\x18\x14 \x01(\t\"\x9e\x01\n\x0bRunResponse\x12$\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x14.threadkeep.v1.Event\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x12)\n\x08\x66ragment\x18\x03 \x01(\x0b\x32\x17.threadkeep.v1.Fragment\x12\r\n\x05\x66resh\x18\x04 \x01(\x08\x12\x0f\n\x07item_id\x18\x05 \x01(\tB\t\n\x07_cursor\"\xb8\x01\n\x10RecordRunRequest\x12)\n\x05start\x18\x01 \x01(\x0b\x32\x1a.threadkeep.v1.RecordStart\x12\x0c\n\x04text\x18\x02 \x01(\t\x12$\n\x06\x65vents\x18\x03 \x03(\x0b\x32\x14.threadkeep.v1.Event\x12\x0b\n\x03sse\x18\x04 \x01(\x0c\x12\x11\n\tcaught_up\x18\x05 \x01(\x08\x12%\n\x03\x65nd\x18\x06 \x01(\x0b\x32\x18.threadkeep.v1.RecordEnd\"\x82\x02\n\x0bRecordStart\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12+\n\x05input\x18\x05 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInput\x12&\n\x07if_busy\x18\x06 \x01(\x0e\x32\x15.threadkeep.v1.IfBusy\x12\x12\n\nrequest_id\x18\x07 \x01(\t\x12\x13\n\x0brecorder_id\x18\x08 \x01(\t\x12%\n\x06\x62\x65hind\x18\t \x01(\x0e\x32\x15.threadkeep.v1.Behind\x12\x0f\n\x07item_id\x18\n \x01(\t\"+\n\tRecordEnd\x12\r\n\x05\x65rror\x18\x01 \x01(\t\x12\x0f\n\x07stopped\x18\x02 \x01(\x08\"\xb7\x01\n\x11RecordRunResponse\x12-\n\x07started\x18\x01 \x01(\x0b\x32\x1c.threadkeep.v1.RecordStarted\x12)\n\x08\x66ragment\x18\x02 \x01(\x0b\x32\x17.threadkeep.v1.Fragment\x12\x0c\n\x04stop\x18\x03 \x01(\x08\x12)\n\x05\x65nded\x18\x04 \x01(\x0b\x32\x1a.threadkeep.v1.RecordEnded\x12\x0f\n\x07resumed\x18\x05 \x01(\x08\"\\\n\rRecordStarted\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12+\n\x05input\x18\x03 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInput\"b\n\x0bRecordEnded\x12(\n\x06status\x18\x01 \x01(\x0e\x32\x18.threadkeep.v1.RunStatus\x12\x12\n\nerror_code\x18\x02 \x01(\t\x12\x15\n\rerror_message\x18\x03 \x01(\t\"g\n\x10\x43\x61ncelRunRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"#\n\x11\x43\x61ncelRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"i\n\x0fListRunsRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"M\n\x10ListRunsResponse\x12 \n\x04runs\x18\x01 \x03(\x0b\x32\x12.threadkeep.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"~\n\x14ListRunEventsRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"Z\n\x15ListRunEventsResponse\x12(\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x17.threadkeep.v1.LogEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"~\n\x08LogEntry\x12\x10\n\x08position\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x05\x65vent\x18\x03 \x01(\x0b\x32\x14.threadkeep.v1.Event\x12\x11\n\ttruncated\x18\x04 \x01(\x08*a\n\x06IfBusy\x12\x17\n\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x12\n\x0eIF_BUSY_REJECT\x10\x01\x12\x13\n\x0fIF_BUSY_ENQUEUE\x10\x02\x12\x15\n\x11IF_BUSY_INTERRUPT\x10\x03*F\n\x06\x42\x65hind\x12\x16\n\x12\x42\x45HIND_UNSPECIFIED\x10\x00\x12\x11\n\rBEHIND_APPEND\x10\x01\x12\x11\n\rBEHIND_BRANCH\x10\x02\x32\x99\x03\n\nRunService\x12>\n\x03Run\x12\x19.threadkeep.v1.RunRequest\x1a\x1a.threadkeep.v1.RunResponse0\x01\x12R\n\tRecordRun\x12\x1f.threadkeep.v1.RecordRunRequest\x1a .threadkeep.v1.RecordRunResponse(\x01\x30\x01\x12N\n\tCancelRun\x12\x1f.threadkeep.v1.CancelRunRequest\x1a .threadkeep.v1.CancelRunResponse\x12K\n\x08ListRuns\x12\x1e.threadkeep.v1.ListRunsRequest\x1a\x1f.threadkeep.v1.ListRunsResponse\x12Z\n\rListRunEvents\x12#.threadkeep.v1.ListRunEventsRequest\x1a$.threadkeep.v1.ListRunEventsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fthreadkeep/v1/run_service.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1athreadkeep/v1/events.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\xa2\x02\n\nRunRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12+\n\x05input\x18\x05 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInput\x12&\n\x07if_busy\x18\x06 \x01(\x0e\x32\x15.threadkeep.v1.IfBusy\x12\x12\n\nrequest_id\x18\x07 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x08 \x01(\t\x12%\n\x06\x62\x65hind\x18\t \x01(\x0e\x32\x15.threadkeep.v1.Behind\x12\x14\n\x07\x61pprove\x18\n \x01(\x08H\x00\x88\x01\x01\x12\x13\n\x0b\x61ttachments\x18\x14 \x01(\tB\n\n\x08_approve\"\x9e\x01\n\x0bRunResponse\x12$\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x14.threadkeep.v1.Event\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x12)\n\x08\x66ragment\x18\x03 \x01(\x0b\x32\x17.threadkeep.v1.Fragment\x12\r\n\x05\x66resh\x18\x04 \x01(\x08\x12\x0f\n\x07item_id\x18\x05 \x01(\tB\t\n\x07_cursor\"\xb8\x01\n\x10RecordRunRequest\x12)\n\x05start\x18\x01 \x01(\x0b\x32\x1a.threadkeep.v1.RecordStart\x12\x0c\n\x04text\x18\x02 \x01(\t\x12$\n\x06\x65vents\x18\x03 \x03(\x0b\x32\x14.threadkeep.v1.Event\x12\x0b\n\x03sse\x18\x04 \x01(\x0c\x12\x11\n\tcaught_up\x18\x05 \x01(\x08\x12%\n\x03\x65nd\x18\x06 \x01(\x0b\x32\x18.threadkeep.v1.RecordEnd\"\x82\x02\n\x0bRecordStart\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12+\n\x05input\x18\x05 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInput\x12&\n\x07if_busy\x18\x06 \x01(\x0e\x32\x15.threadkeep.v1.IfBusy\x12\x12\n\nrequest_id\x18\x07 \x01(\t\x12\x13\n\x0brecorder_id\x18\x08 \x01(\t\x12%\n\x06\x62\x65hind\x18\t \x01(\x0e\x32\x15.threadkeep.v1.Behind\x12\x0f\n\x07item_id\x18\n \x01(\t\"+\n\tRecordEnd\x12\r\n\x05\x65rror\x18\x01 \x01(\t\x12\x0f\n\x07stopped\x18\x02 \x01(\x08\"\xb7\x01\n\x11RecordRunResponse\x12-\n\x07started\x18\x01 \x01(\x0b\x32\x1c.threadkeep.v1.RecordStarted\x12)\n\x08\x66ragment\x18\x02 \x01(\x0b\x32\x17.threadkeep.v1.Fragment\x12\x0c\n\x04stop\x18\x03 \x01(\x08\x12)\n\x05\x65nded\x18\x04 \x01(\x0b\x32\x1a.threadkeep.v1.RecordEnded\x12\x0f\n\x07resumed\x18\x05 \x01(\x08\"\\\n\rRecordStarted\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12+\n\x05input\x18\x03 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInput\"b\n\x0bRecordEnded\x12(\n\x06status\x18\x01 \x01(\x0e\x32\x18.threadkeep.v1.RunStatus\x12\x12\n\nerror_code\x18\x02 \x01(\t\x12\x15\n\rerror_message\x18\x03 \x01(\t\"g\n\x10\x43\x61ncelRunRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"#\n\x11\x43\x61ncelRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"^\n\rGetRunRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x0c\n\x04wait\x18\x05 \x01(\x08\"\x89\x02\n\x0eGetRunResponse\x12\x1f\n\x03run\x18\x01 \x01(\x0b\x32\x12.threadkeep.v1.Run\x12&\n\x04item\x18\x02 \x01(\x0b\x32\x18.threadkeep.v1.QueueItem\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x11\n\ttruncated\x18\x04 \x01(\x08\x12\x12\n\nmessage_id\x18\x05 \x01(\t\x12,\n\ninterrupts\x18\x06 \x03(\x0b\x32\x18.threadkeep.v1.Interrupt\x12\x33\n\x12pending_tool_calls\x18\x07 \x03(\x0b\x32\x17.threadkeep.v1.ToolCall\x12\x16\n\x0equestions_json\x18\x08 \x03(\t\"i\n\x0fListRunsRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"M\n\x10ListRunsResponse\x12 \n\x04runs\x18\x01 \x03(\x0b\x32\x12.threadkeep.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"~\n\x14ListRunEventsRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x61pp\x18\x02 \x01(\t\x12\x0f\n\x07user_id\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"Z\n\x15ListRunEventsResponse\x12(\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x17.threadkeep.v1.LogEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"~\n\x08LogEntry\x12\x10\n\x08position\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x05\x65vent\x18\x03 \x01(\x0b\x32\x14.threadkeep.v1.Event\x12\x11\n\ttruncated\x18\x04 \x01(\x08*a\n\x06IfBusy\x12\x17\n\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x12\n\x0eIF_BUSY_REJECT\x10\x01\x12\x13\n\x0fIF_BUSY_ENQUEUE\x10\x02\x12\x15\n\x11IF_BUSY_INTERRUPT\x10\x03*F\n\x06\x42\x65hind\x12\x16\n\x12\x42\x45HIND_UNSPECIFIED\x10\x00\x12\x11\n\rBEHIND_APPEND\x10\x01\x12\x11\n\rBEHIND_BRANCH\x10\x02\x32\xe0\x03\n\nRunService\x12>\n\x03Run\x12\x19.threadkeep.v1.RunRequest\x1a\x1a.threadkeep.v1.RunResponse0\x01\x12R\n\tRecordRun\x12\x1f.threadkeep.v1.RecordRunRequest\x1a .threadkeep.v1.RecordRunResponse(\x01\x30\x01\x12N\n\tCancelRun\x12\x1f.threadkeep.v1.CancelRunRequest\x1a .threadkeep.v1.CancelRunResponse\x12\x45\n\x06GetRun\x12\x1c.threadkeep.v1.GetRunRequest\x1a\x1d.threadkeep.v1.GetRunResponse\x12K\n\x08ListRuns\x12\x1e.threadkeep.v1.ListRunsRequest\x1a\x1f.threadkeep.v1.ListRunsResponse\x12Z\n\rListRunEvents\x12#.threadkeep.v1.ListRunEventsRequest\x1a$.threadkeep.v1.ListRunEventsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'threadkeep.v1.run_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_IFBUSY']._serialized_start=2139
-  _globals['_IFBUSY']._serialized_end=2236
-  _globals['_BEHIND']._serialized_start=2238
-  _globals['_BEHIND']._serialized_end=2308
+  _globals['_IFBUSY']._serialized_start=2537
+  _globals['_IFBUSY']._serialized_end=2634
+  _globals['_BEHIND']._serialized_start=2636
+  _globals['_BEHIND']._serialized_end=2706
   _globals['_RUNREQUEST']._serialized_start=171
-  _globals['_RUNREQUEST']._serialized_end=427
-  _globals['_RUNRESPONSE']._serialized_start=430
-  _globals['_RUNRESPONSE']._serialized_end=588
-  _globals['_RECORDRUNREQUEST']._serialized_start=591
-  _globals['_RECORDRUNREQUEST']._serialized_end=775
-  _globals['_RECORDSTART']._serialized_start=778
-  _globals['_RECORDSTART']._serialized_end=1036
-  _globals['_RECORDEND']._serialized_start=1038
-  _globals['_RECORDEND']._serialized_end=1081
-  _globals['_RECORDRUNRESPONSE']._serialized_start=1084
-  _globals['_RECORDRUNRESPONSE']._serialized_end=1267
-  _globals['_RECORDSTARTED']._serialized_start=1269
-  _globals['_RECORDSTARTED']._serialized_end=1361
-  _globals['_RECORDENDED']._serialized_start=1363
-  _globals['_RECORDENDED']._serialized_end=1461
-  _globals['_CANCELRUNREQUEST']._serialized_start=1463
-  _globals['_CANCELRUNREQUEST']._serialized_end=1566
-  _globals['_CANCELRUNRESPONSE']._serialized_start=1568
-  _globals['_CANCELRUNRESPONSE']._serialized_end=1603
-  _globals['_LISTRUNSREQUEST']._serialized_start=1605
-  _globals['_LISTRUNSREQUEST']._serialized_end=1710
-  _globals['_LISTRUNSRESPONSE']._serialized_start=1712
-  _globals['_LISTRUNSRESPONSE']._serialized_end=1789
-  _globals['_LISTRUNEVENTSREQUEST']._serialized_start=1791
-  _globals['_LISTRUNEVENTSREQUEST']._serialized_end=1917
-  _globals['_LISTRUNEVENTSRESPONSE']._serialized_start=1919
-  _globals['_LISTRUNEVENTSRESPONSE']._serialized_end=2009
-  _globals['_LOGENTRY']._serialized_start=2011
-  _globals['_LOGENTRY']._serialized_end=2137
-  _globals['_RUNSERVICE']._serialized_start=2311
-  _globals['_RUNSERVICE']._serialized_end=2720
+  _globals['_RUNREQUEST']._serialized_end=461
+  _globals['_RUNRESPONSE']._serialized_start=464
+  _globals['_RUNRESPONSE']._serialized_end=622
+  _globals['_RECORDRUNREQUEST']._serialized_start=625
+  _globals['_RECORDRUNREQUEST']._serialized_end=809
+  _globals['_RECORDSTART']._serialized_start=812
+  _globals['_RECORDSTART']._serialized_end=1070
+  _globals['_RECORDEND']._serialized_start=1072
+  _globals['_RECORDEND']._serialized_end=1115
+  _globals['_RECORDRUNRESPONSE']._serialized_start=1118
+  _globals['_RECORDRUNRESPONSE']._serialized_end=1301
+  _globals['_RECORDSTARTED']._serialized_start=1303
+  _globals['_RECORDSTARTED']._serialized_end=1395
+  _globals['_RECORDENDED']._serialized_start=1397
+  _globals['_RECORDENDED']._serialized_end=1495
+  _globals['_CANCELRUNREQUEST']._serialized_start=1497
+  _globals['_CANCELRUNREQUEST']._serialized_end=1600
+  _globals['_CANCELRUNRESPONSE']._serialized_start=1602
+  _globals['_CANCELRUNRESPONSE']._serialized_end=1637
+  _globals['_GETRUNREQUEST']._serialized_start=1639
+  _globals['_GETRUNREQUEST']._serialized_end=1733
+  _globals['_GETRUNRESPONSE']._serialized_start=1736
+  _globals['_GETRUNRESPONSE']._serialized_end=2001
+  _globals['_LISTRUNSREQUEST']._serialized_start=2003
+  _globals['_LISTRUNSREQUEST']._serialized_end=2108
+  _globals['_LISTRUNSRESPONSE']._serialized_start=2110
+  _globals['_LISTRUNSRESPONSE']._serialized_end=2187
+  _globals['_LISTRUNEVENTSREQUEST']._serialized_start=2189
+  _globals['_LISTRUNEVENTSREQUEST']._serialized_end=2315
+  _globals['_LISTRUNEVENTSRESPONSE']._serialized_start=2317
+  _globals['_LISTRUNEVENTSRESPONSE']._serialized_end=2407
+  _globals['_LOGENTRY']._serialized_start=2409
+  _globals['_LOGENTRY']._serialized_end=2535
+  _globals['_RUNSERVICE']._serialized_start=2709
+  _globals['_RUNSERVICE']._serialized_end=3189
 # @@protoc_insertion_point(module_scope)

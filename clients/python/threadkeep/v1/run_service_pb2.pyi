@@ -85,7 +85,7 @@ Global___Behind: _TypeAlias = Behind  # noqa: Y015
 
 @_typing.final
 class RunRequest(_message.Message):
-    """Needs `text`, `input` or both."""
+    """Needs `text`, `input` or `approve`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -98,6 +98,7 @@ class RunRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     BEHIND_FIELD_NUMBER: _builtins.int
+    APPROVE_FIELD_NUMBER: _builtins.int
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
     thread_id: _builtins.str
     app: _builtins.str
@@ -114,6 +115,10 @@ class RunRequest(_message.Message):
     cursor: _builtins.str
     """With the id of a run that was started before, resumes its stream from here."""
     behind: Global___Behind.ValueType
+    approve: _builtins.bool
+    """Shorthand for a yes or a no to every question that the thread waits on, in the form that each
+    asks for. Set `input.parent_run_id` to the run that asked, so that it cannot hit a later one.
+    """
     attachments: _builtins.str
     """"inline" gives large attachments as their bytes. By default, or with "url", as signed URLs."""
     @_builtins.property
@@ -130,13 +135,16 @@ class RunRequest(_message.Message):
         request_id: _builtins.str = ...,
         cursor: _builtins.str = ...,
         behind: Global___Behind.ValueType = ...,
+        approve: _builtins.bool | None = ...,
         attachments: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_approve", b"_approve", "approve", b"approve", "input", b"input"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "attachments", b"attachments", "behind", b"behind", "cursor", b"cursor", "if_busy", b"if_busy", "input", b"input", "request_id", b"request_id", "text", b"text", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approve", b"_approve", "app", b"app", "approve", b"approve", "attachments", b"attachments", "behind", b"behind", "cursor", b"cursor", "if_busy", b"if_busy", "input", b"input", "request_id", b"request_id", "text", b"text", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__approve: _TypeAlias = _typing.Literal["approve"]  # noqa: Y015
+    _WhichOneofArgType__approve: _TypeAlias = _typing.Literal["_approve", b"_approve"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__approve) -> _WhichOneofReturnType__approve | None: ...
 
 Global___RunRequest: _TypeAlias = RunRequest  # noqa: Y015
 
@@ -478,6 +486,103 @@ class CancelRunResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CancelRunResponse: _TypeAlias = CancelRunResponse  # noqa: Y015
+
+@_typing.final
+class GetRunRequest(_message.Message):
+    """Names a run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    app: _builtins.str
+    """Defaults to the server's `--app`."""
+    user_id: _builtins.str
+    """Defaults to the caller's own user, or to "anonymous" with no authentication."""
+    run_id: _builtins.str
+    """The id of a run or of a queued item. Defaults to the run at the head."""
+    wait: _builtins.bool
+    """Returns only once the run has ended."""
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        wait: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "run_id", b"run_id", "thread_id", b"thread_id", "user_id", b"user_id", "wait", b"wait"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetRunRequest: _TypeAlias = GetRunRequest  # noqa: Y015
+
+@_typing.final
+class GetRunResponse(_message.Message):
+    """A run, and what came of it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    INTERRUPTS_FIELD_NUMBER: _builtins.int
+    PENDING_TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    QUESTIONS_JSON_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """The text of the run's assistant messages, less those of subagents, with blank lines between."""
+    truncated: _builtins.bool
+    """Whether `text` was cut to 2 MiB."""
+    message_id: _builtins.str
+    """The last of those messages. Empty if there is none."""
+    @_builtins.property
+    def run(self) -> _threads_pb2.Run:
+        """For a queued item, only its id and RUN_STATUS_QUEUED."""
+
+    @_builtins.property
+    def item(self) -> _threads_pb2.QueueItem:
+        """Set while it is in the queue."""
+
+    @_builtins.property
+    def interrupts(self) -> _containers.RepeatedCompositeFieldContainer[_messages_pb2.Interrupt]:
+        """What a run that waits has asked. Answer with `resume`."""
+
+    @_builtins.property
+    def pending_tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[_messages_pb2.ToolCall]:
+        """The calls whose results it waits for."""
+
+    @_builtins.property
+    def questions_json(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The values of its LangGraph `on_interrupt` events. Answer with `forwardedProps.command.resume`."""
+
+    def __init__(
+        self,
+        *,
+        run: _threads_pb2.Run | None = ...,
+        item: _threads_pb2.QueueItem | None = ...,
+        text: _builtins.str = ...,
+        truncated: _builtins.bool = ...,
+        message_id: _builtins.str = ...,
+        interrupts: _abc.Iterable[_messages_pb2.Interrupt] | None = ...,
+        pending_tool_calls: _abc.Iterable[_messages_pb2.ToolCall] | None = ...,
+        questions_json: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["interrupts", b"interrupts", "item", b"item", "message_id", b"message_id", "pending_tool_calls", b"pending_tool_calls", "questions_json", b"questions_json", "run", b"run", "text", b"text", "truncated", b"truncated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetRunResponse: _TypeAlias = GetRunResponse  # noqa: Y015
 
 @_typing.final
 class ListRunsRequest(_message.Message):

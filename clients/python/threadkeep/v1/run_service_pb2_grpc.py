@@ -50,6 +50,11 @@ class RunServiceStub:
                 request_serializer=threadkeep_dot_v1_dot_run__service__pb2.CancelRunRequest.SerializeToString,
                 response_deserializer=threadkeep_dot_v1_dot_run__service__pb2.CancelRunResponse.FromString,
                 _registered_method=True)
+        self.GetRun = channel.unary_unary(
+                '/threadkeep.v1.RunService/GetRun',
+                request_serializer=threadkeep_dot_v1_dot_run__service__pb2.GetRunRequest.SerializeToString,
+                response_deserializer=threadkeep_dot_v1_dot_run__service__pb2.GetRunResponse.FromString,
+                _registered_method=True)
         self.ListRuns = channel.unary_unary(
                 '/threadkeep.v1.RunService/ListRuns',
                 request_serializer=threadkeep_dot_v1_dot_run__service__pb2.ListRunsRequest.SerializeToString,
@@ -103,6 +108,14 @@ class RunServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetRun(self, request, context):
+        """Describes a run or a queued item, with its answer so far. Fails with RUN_NOT_FOUND, and while
+        it waits with ITEM_HELD or ITEM_REMOVED.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListRuns(self, request, context):
         """Lists a thread's runs on all branches, newest first.
         """
@@ -135,6 +148,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.CancelRun,
                     request_deserializer=threadkeep_dot_v1_dot_run__service__pb2.CancelRunRequest.FromString,
                     response_serializer=threadkeep_dot_v1_dot_run__service__pb2.CancelRunResponse.SerializeToString,
+            ),
+            'GetRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRun,
+                    request_deserializer=threadkeep_dot_v1_dot_run__service__pb2.GetRunRequest.FromString,
+                    response_serializer=threadkeep_dot_v1_dot_run__service__pb2.GetRunResponse.SerializeToString,
             ),
             'ListRuns': grpc.unary_unary_rpc_method_handler(
                     servicer.ListRuns,
@@ -229,6 +247,33 @@ class RunService:
             '/threadkeep.v1.RunService/CancelRun',
             threadkeep_dot_v1_dot_run__service__pb2.CancelRunRequest.SerializeToString,
             threadkeep_dot_v1_dot_run__service__pb2.CancelRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadkeep.v1.RunService/GetRun',
+            threadkeep_dot_v1_dot_run__service__pb2.GetRunRequest.SerializeToString,
+            threadkeep_dot_v1_dot_run__service__pb2.GetRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -58,6 +58,10 @@ class RunServiceStub:
     """Stops the live run, keeping its text, and returns once its ending is stored. If instead a
     queued item is about to run, holds the queue. Fails with NO_LIVE_RUN.
     """
+    GetRun: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.GetRunRequest, _run_service_pb2.GetRunResponse]
+    """Describes a run or a queued item, with its answer so far. Fails with RUN_NOT_FOUND, and while
+    it waits with ITEM_HELD or ITEM_REMOVED.
+    """
     ListRuns: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.ListRunsRequest, _run_service_pb2.ListRunsResponse]
     """Lists a thread's runs on all branches, newest first."""
     ListRunEvents: _grpc.UnaryUnaryMultiCallable[_run_service_pb2.ListRunEventsRequest, _run_service_pb2.ListRunEventsResponse]
@@ -94,6 +98,10 @@ class RunServiceAsyncStub(RunServiceStub):
     CancelRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.CancelRunRequest, _run_service_pb2.CancelRunResponse]  # type: ignore[assignment]
     """Stops the live run, keeping its text, and returns once its ending is stored. If instead a
     queued item is about to run, holds the queue. Fails with NO_LIVE_RUN.
+    """
+    GetRun: _aio.UnaryUnaryMultiCallable[_run_service_pb2.GetRunRequest, _run_service_pb2.GetRunResponse]  # type: ignore[assignment]
+    """Describes a run or a queued item, with its answer so far. Fails with RUN_NOT_FOUND, and while
+    it waits with ITEM_HELD or ITEM_REMOVED.
     """
     ListRuns: _aio.UnaryUnaryMultiCallable[_run_service_pb2.ListRunsRequest, _run_service_pb2.ListRunsResponse]  # type: ignore[assignment]
     """Lists a thread's runs on all branches, newest first."""
@@ -146,6 +154,16 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_run_service_pb2.CancelRunResponse, _abc.Awaitable[_run_service_pb2.CancelRunResponse]]:
         """Stops the live run, keeping its text, and returns once its ending is stored. If instead a
         queued item is about to run, holds the queue. Fails with NO_LIVE_RUN.
+        """
+
+    @_abc_1.abstractmethod
+    def GetRun(
+        self,
+        request: _run_service_pb2.GetRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_service_pb2.GetRunResponse, _abc.Awaitable[_run_service_pb2.GetRunResponse]]:
+        """Describes a run or a queued item, with its answer so far. Fails with RUN_NOT_FOUND, and while
+        it waits with ITEM_HELD or ITEM_REMOVED.
         """
 
     @_abc_1.abstractmethod

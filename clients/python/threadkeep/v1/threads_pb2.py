@@ -26,21 +26,25 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from threadkeep.v1 import messages_pb2 as threadkeep_dot_v1_dot_messages__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bthreadkeep/v1/threads.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cthreadkeep/v1/messages.proto\"\xec\x02\n\x06Thread\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x1a\n\rmetadata_json\x18\x03 \x01(\tH\x00\x88\x01\x01\x12(\n\x06status\x18\x04 \x01(\x0e\x32\x18.threadkeep.v1.RunStatus\x12\x13\n\x0bhead_run_id\x18\x05 \x01(\t\x12\x14\n\x0cqueue_length\x18\x06 \x01(\x05\x12\x12\n\nqueue_held\x18\x07 \x01(\x08\x12\x1b\n\x13\x63\x61n_cancel_rollback\x18\x08 \x01(\x08\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x64\x61maged\x18\x0b \x01(\x08\x12\x19\n\x11queue_held_reason\x18\x0c \x01(\tB\x10\n\x0e_metadata_json\"\xbb\x03\n\x03Run\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12(\n\x06status\x18\x02 \x01(\x0e\x32\x18.threadkeep.v1.RunStatus\x12\x15\n\rparent_run_id\x18\x03 \x01(\t\x12\x17\n\x0fsibling_run_ids\x18\x04 \x03(\t\x12\x15\n\rsibling_count\x18\x0e \x01(\x05\x12\x15\n\rsibling_index\x18\x0f \x01(\x05\x12\x13\n\x0brolled_back\x18\x05 \x01(\x08\x12\x10\n\x08imported\x18\x06 \x01(\x08\x12.\n\nstart_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nerror_code\x18\t \x01(\t\x12\x15\n\rerror_message\x18\n \x01(\t\x12(\n\x05usage\x18\x0b \x03(\x0b\x32\x19.threadkeep.v1.TokenUsage\x12\x18\n\x0bresume_json\x18\x0c \x01(\tH\x00\x88\x01\x01\x12\x18\n\x10omitted_messages\x18\r \x01(\rB\x0e\n\x0c_resume_json\"\xa7\x01\n\tQueueItem\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12+\n\x05input\x18\x03 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInput\x12\x11\n\ttruncated\x18\x04 \x01(\x08\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x64\x61maged\x18\x06 \x01(\x08\"0\n\x05Queue\x12\'\n\x05items\x18\x01 \x03(\x0b\x32\x18.threadkeep.v1.QueueItem*\x9d\x01\n\tRunStatus\x12\x1a\n\x16RUN_STATUS_UNSPECIFIED\x10\x00\x12\x13\n\x0fRUN_STATUS_LIVE\x10\x01\x12\x18\n\x14RUN_STATUS_SUCCEEDED\x10\x02\x12\x16\n\x12RUN_STATUS_WAITING\x10\x03\x12\x16\n\x12RUN_STATUS_STOPPED\x10\x04\x12\x15\n\x11RUN_STATUS_FAILED\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bthreadkeep/v1/threads.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cthreadkeep/v1/messages.proto\"\xe1\x03\n\x06Thread\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x1a\n\rmetadata_json\x18\x03 \x01(\tH\x00\x88\x01\x01\x12(\n\x06status\x18\x04 \x01(\x0e\x32\x18.threadkeep.v1.RunStatus\x12\x13\n\x0bhead_run_id\x18\x05 \x01(\t\x12\x14\n\x0cqueue_length\x18\x06 \x01(\x05\x12\x12\n\nqueue_held\x18\x07 \x01(\x08\x12\x1b\n\x13\x63\x61n_cancel_rollback\x18\x08 \x01(\x08\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x64\x61maged\x18\x0b \x01(\x08\x12\x19\n\x11queue_held_reason\x18\x0c \x01(\t\x12\x10\n\x08\x61rchived\x18\r \x01(\x08\x12\"\n\x15private_metadata_json\x18\x0e \x01(\tH\x01\x88\x01\x01\x12#\n\x05match\x18\x0f \x01(\x0b\x32\x14.threadkeep.v1.MatchB\x10\n\x0e_metadata_jsonB\x18\n\x16_private_metadata_json\",\n\x05Match\x12\x12\n\nmessage_id\x18\x01 \x01(\t\x12\x0f\n\x07snippet\x18\x02 \x01(\t\"\\\n\x08\x46\x65\x65\x64\x62\x61\x63k\x12\x0e\n\x06rating\x18\x01 \x01(\x05\x12\x0f\n\x07\x63omment\x18\x02 \x01(\t\x12/\n\x0bupdate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xbb\x03\n\x03Run\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12(\n\x06status\x18\x02 \x01(\x0e\x32\x18.threadkeep.v1.RunStatus\x12\x15\n\rparent_run_id\x18\x03 \x01(\t\x12\x17\n\x0fsibling_run_ids\x18\x04 \x03(\t\x12\x15\n\rsibling_count\x18\x0e \x01(\x05\x12\x15\n\rsibling_index\x18\x0f \x01(\x05\x12\x13\n\x0brolled_back\x18\x05 \x01(\x08\x12\x10\n\x08imported\x18\x06 \x01(\x08\x12.\n\nstart_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nerror_code\x18\t \x01(\t\x12\x15\n\rerror_message\x18\n \x01(\t\x12(\n\x05usage\x18\x0b \x03(\x0b\x32\x19.threadkeep.v1.TokenUsage\x12\x18\n\x0bresume_json\x18\x0c \x01(\tH\x00\x88\x01\x01\x12\x18\n\x10omitted_messages\x18\r \x01(\rB\x0e\n\x0c_resume_json\"\xa7\x01\n\tQueueItem\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12+\n\x05input\x18\x03 \x01(\x0b\x32\x1c.threadkeep.v1.RunAgentInput\x12\x11\n\ttruncated\x18\x04 \x01(\x08\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x64\x61maged\x18\x06 \x01(\x08\"0\n\x05Queue\x12\'\n\x05items\x18\x01 \x03(\x0b\x32\x18.threadkeep.v1.QueueItem*\xb4\x01\n\tRunStatus\x12\x1a\n\x16RUN_STATUS_UNSPECIFIED\x10\x00\x12\x13\n\x0fRUN_STATUS_LIVE\x10\x01\x12\x18\n\x14RUN_STATUS_SUCCEEDED\x10\x02\x12\x16\n\x12RUN_STATUS_WAITING\x10\x03\x12\x16\n\x12RUN_STATUS_STOPPED\x10\x04\x12\x15\n\x11RUN_STATUS_FAILED\x10\x05\x12\x15\n\x11RUN_STATUS_QUEUED\x10\x06\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'threadkeep.v1.threads_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RUNSTATUS']._serialized_start=1143
-  _globals['_RUNSTATUS']._serialized_end=1300
+  _globals['_RUNSTATUS']._serialized_start=1400
+  _globals['_RUNSTATUS']._serialized_end=1580
   _globals['_THREAD']._serialized_start=110
-  _globals['_THREAD']._serialized_end=474
-  _globals['_RUN']._serialized_start=477
-  _globals['_RUN']._serialized_end=920
-  _globals['_QUEUEITEM']._serialized_start=923
-  _globals['_QUEUEITEM']._serialized_end=1090
-  _globals['_QUEUE']._serialized_start=1092
-  _globals['_QUEUE']._serialized_end=1140
+  _globals['_THREAD']._serialized_end=591
+  _globals['_MATCH']._serialized_start=593
+  _globals['_MATCH']._serialized_end=637
+  _globals['_FEEDBACK']._serialized_start=639
+  _globals['_FEEDBACK']._serialized_end=731
+  _globals['_RUN']._serialized_start=734
+  _globals['_RUN']._serialized_end=1177
+  _globals['_QUEUEITEM']._serialized_start=1180
+  _globals['_QUEUEITEM']._serialized_end=1347
+  _globals['_QUEUE']._serialized_start=1349
+  _globals['_QUEUE']._serialized_end=1397
 # @@protoc_insertion_point(module_scope)

@@ -39,9 +39,11 @@ class _RunStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunStatus.V
     """It was stopped, and what it had produced was kept."""
     RUN_STATUS_FAILED: _RunStatus.ValueType  # 5
     """It ended with an error, and what it had produced was kept."""
+    RUN_STATUS_QUEUED: _RunStatus.ValueType  # 6
+    """It is an item in the queue, and has not begun. Only `GetRun` says so."""
 
 class RunStatus(_RunStatus, metaclass=_RunStatusEnumTypeWrapper):
-    """How a run stands. Once it is not live, that never changes."""
+    """How a run stands. Once it has ended, that never changes."""
 
 RUN_STATUS_UNSPECIFIED: RunStatus.ValueType  # 0
 """There is no run."""
@@ -55,6 +57,8 @@ RUN_STATUS_STOPPED: RunStatus.ValueType  # 4
 """It was stopped, and what it had produced was kept."""
 RUN_STATUS_FAILED: RunStatus.ValueType  # 5
 """It ended with an error, and what it had produced was kept."""
+RUN_STATUS_QUEUED: RunStatus.ValueType  # 6
+"""It is an item in the queue, and has not begun. Only `GetRun` says so."""
 Global___RunStatus: _TypeAlias = RunStatus  # noqa: Y015
 
 @_typing.final
@@ -77,6 +81,9 @@ class Thread(_message.Message):
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
     DAMAGED_FIELD_NUMBER: _builtins.int
     QUEUE_HELD_REASON_FIELD_NUMBER: _builtins.int
+    ARCHIVED_FIELD_NUMBER: _builtins.int
+    PRIVATE_METADATA_JSON_FIELD_NUMBER: _builtins.int
+    MATCH_FIELD_NUMBER: _builtins.int
     thread_id: _builtins.str
     title: _builtins.str
     """The start of the first user message, unless one was set."""
@@ -97,11 +104,18 @@ class Thread(_message.Message):
     """
     queue_held_reason: _builtins.str
     """Why the server could not send the queue's next item, if that is why the queue is held."""
+    archived: _builtins.bool
+    private_metadata_json: _builtins.str
+    """As `metadata_json`, but end users never get it."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def update_time(self) -> _timestamp_pb2.Timestamp:
         """When a run last started or ended, or the thread's files were last moved."""
+
+    @_builtins.property
+    def match(self) -> Global___Match:
+        """Set by `ListThreads` with a `query`."""
 
     def __init__(
         self,
@@ -118,16 +132,79 @@ class Thread(_message.Message):
         update_time: _timestamp_pb2.Timestamp | None = ...,
         damaged: _builtins.bool = ...,
         queue_held_reason: _builtins.str = ...,
+        archived: _builtins.bool = ...,
+        private_metadata_json: _builtins.str | None = ...,
+        match: Global___Match | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "create_time", b"create_time", "metadata_json", b"metadata_json", "update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "_private_metadata_json", b"_private_metadata_json", "create_time", b"create_time", "match", b"match", "metadata_json", b"metadata_json", "private_metadata_json", b"private_metadata_json", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "can_cancel_rollback", b"can_cancel_rollback", "create_time", b"create_time", "damaged", b"damaged", "head_run_id", b"head_run_id", "metadata_json", b"metadata_json", "queue_held", b"queue_held", "queue_held_reason", b"queue_held_reason", "queue_length", b"queue_length", "status", b"status", "thread_id", b"thread_id", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json", "_private_metadata_json", b"_private_metadata_json", "archived", b"archived", "can_cancel_rollback", b"can_cancel_rollback", "create_time", b"create_time", "damaged", b"damaged", "head_run_id", b"head_run_id", "match", b"match", "metadata_json", b"metadata_json", "private_metadata_json", b"private_metadata_json", "queue_held", b"queue_held", "queue_held_reason", b"queue_held_reason", "queue_length", b"queue_length", "status", b"status", "thread_id", b"thread_id", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__metadata_json: _TypeAlias = _typing.Literal["metadata_json"]  # noqa: Y015
     _WhichOneofArgType__metadata_json: _TypeAlias = _typing.Literal["_metadata_json", b"_metadata_json"]  # noqa: Y015
+    _WhichOneofReturnType__private_metadata_json: _TypeAlias = _typing.Literal["private_metadata_json"]  # noqa: Y015
+    _WhichOneofArgType__private_metadata_json: _TypeAlias = _typing.Literal["_private_metadata_json", b"_private_metadata_json"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata_json) -> _WhichOneofReturnType__metadata_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__private_metadata_json) -> _WhichOneofReturnType__private_metadata_json | None: ...
 
 Global___Thread: _TypeAlias = Thread  # noqa: Y015
+
+@_typing.final
+class Match(_message.Message):
+    """Where a search found a thread."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    SNIPPET_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
+    """The message with the most of the words. Empty if only the title has them."""
+    snippet: _builtins.str
+    """Plain text from around the first of the words, with "…" where it is cut."""
+    def __init__(
+        self,
+        *,
+        message_id: _builtins.str = ...,
+        snippet: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message_id", b"message_id", "snippet", b"snippet"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Match: _TypeAlias = Match  # noqa: Y015
+
+@_typing.final
+class Feedback(_message.Message):
+    """A vote on a message."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RATING_FIELD_NUMBER: _builtins.int
+    COMMENT_FIELD_NUMBER: _builtins.int
+    UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    rating: _builtins.int
+    """1 for good, or -1 for bad."""
+    comment: _builtins.str
+    @_builtins.property
+    def update_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        rating: _builtins.int = ...,
+        comment: _builtins.str = ...,
+        update_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["update_time", b"update_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["comment", b"comment", "rating", b"rating", "update_time", b"update_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Feedback: _TypeAlias = Feedback  # noqa: Y015
 
 @_typing.final
 class Run(_message.Message):

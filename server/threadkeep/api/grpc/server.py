@@ -11,12 +11,12 @@ import grpc
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 from grpc_status import rpc_status
 
 from threadkeep import limits
 from threadkeep.api.grpc import wakeups
 from threadkeep.api.grpc.reading import read_message
+from threadkeep.api.grpc.reflection import add_reflection
 from threadkeep.api.handlers import record_run
 from threadkeep.api.handlers.decoding import Encoded
 from threadkeep.api.handlers.methods import METHODS, SERVICE_NAMES, Method, error_info
@@ -84,8 +84,7 @@ def _make_server(
             handlers[record_run.NAME] = _recorder(service, base_url)
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
-    listed = [*SERVICE_NAMES, health.SERVICE_NAME, reflection.SERVICE_NAME]
-    reflection.enable_server_reflection(listed, server)
+    add_reflection(server, [*SERVICE_NAMES, health.SERVICE_NAME])
     try:
         if settings.tls_cert and settings.tls_key:
             pair = settings.tls_key.read_bytes(), settings.tls_cert.read_bytes()
@@ -130,8 +129,8 @@ def _handler(method: Method, service: Service, base_url: str) -> grpc.RpcMethodH
     """To grpcio each method takes a stream, or it would read the request before anyone is asked."""
 
     async def admit(context: Context) -> tuple[Visit, Encoded, dict[str, str]]:
-        with service.handling(method.name, only_refusals=True):
-            visit = await service.admit(headers := _headers(context))
+        with service.admitting(method.name, headers := _headers(context)):
+            visit = await service.admit(headers)
             # The task goes on after the handler, until the caller has taken the response.
             task = asyncio.current_task()
             assert task

@@ -22,8 +22,10 @@ from threadkeep.service import (
     Visit,
     wants_inline,
 )
+from threadkeep.v1.threads_pb2 import RunStatus
 
 _PAGE_SIZE = 50
+MOST_THREADS = 200
 
 
 class Call(msgspec.Struct, frozen=True):
@@ -64,6 +66,23 @@ class Call(msgspec.Struct, frozen=True):
             raise invalid(field, "expected 0 or more")
         return value
 
+    def status(self) -> str:
+        if (status := self.request.status) not in RunStatus.values():
+            raise invalid("status", "not a value of RunStatus")
+        return RunStatus.Name(status).removeprefix("RUN_STATUS_").lower() if status else ""
+
+    def json_object(self, field: str) -> dict[str, Json] | None:
+        """None if the field is absent."""
+        if self.request.DESCRIPTOR.fields_by_name[field].has_presence and not self.request.HasField(
+            field
+        ):
+            return None
+        if not isinstance(
+            value := mapping.parse_json(getattr(self.request, field) or "{}", field), dict
+        ):
+            raise invalid(field, "expected a JSON object")
+        return value
+
     def page_size(self, most: int = 1000) -> int:
         return min(self.count("page_size") or _PAGE_SIZE, most)
 
@@ -83,7 +102,7 @@ class Call(msgspec.Struct, frozen=True):
         return self.service.with_urls(self.key, self.base_url, value)
 
     async def run_request(self, if_busy: IfBusy, run_id: str) -> RunRequest:
-        if not (self.request.text or self.input):
+        if not (self.request.text or self.input) and self.optional("approve") is None:
             raise invalid("text", "expected text, or an input")
         run_input = {"messages": [], **self.input, "runId": self.input.get("runId") or run_id}
         if self.request.text and isinstance(run_input["messages"], list):

@@ -5,15 +5,14 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from threadkeep.api.handlers import mapping, to_proto
-from threadkeep.api.handlers.call import Call
+from threadkeep.api.handlers.call import MOST_THREADS, Call
 from threadkeep.api.handlers.mapping import Fields
 from threadkeep.errors import invalid
 from threadkeep.model.cursor import Cursor
 from threadkeep.model.thread import Thread
-from threadkeep.service import Frame, How, Moved, Update
+from threadkeep.service import Amendment, Frame, Given, How, Moved, Selection, Update
 
-# With the largest titles, metadata and paths, this many still fit one response.
-_MOST_THREADS = 200
+# With the longest paths, this many still fit one response.
 _MOST_FILES = 2500
 
 
@@ -41,7 +40,9 @@ def _told(call: Call, update: Frame | Update) -> Iterable[Fields]:
     if isinstance(update, Frame):
         return to_proto.responses(update) if update.events else [{}]
     queue = None if update.queue is None else {"items": call.items(update.queue)}
-    return [{"thread": to_proto.thread(call.key.thread_id, update.thread), "queue": queue}]
+    return [
+        {"thread": to_proto.thread(call.key.thread_id, update.thread, call.caller), "queue": queue}
+    ]
 
 
 async def list_messages(call: Call) -> Fields:
@@ -58,16 +59,75 @@ async def list_messages(call: Call) -> Fields:
         for each in messages
     ]
     return {
-        "messages": [to_proto.message(each) for each in messages],
+        "messages": [to_proto.message(each, key.app) for each in messages],
         "runs": [to_proto.run(each) for each in runs],
         "next_page_token": token,
     }
 
 
+async def get_message(call: Call) -> Fields:
+    key, view, service = call.key, call.view(), call.service
+    found = await service.get_message(key, call.required("message_id"), view.policy)
+    found = replace(found, message=await service.with_attachments(key, view, found.message))
+    return {"message": to_proto.message(found, key.app, is_whole=True)}
+
+
+async def add_messages(call: Call) -> Fields:
+    request = call.request
+    given = [
+        Given(
+            mapping.to_json(each.message, f"messages[{at}]"),
+            each.author,
+            each.create_time.seconds * 1000 + each.create_time.nanos // 1_000_000
+            if each.HasField("create_time")
+            else None,
+        )
+        for at, each in enumerate(request.messages)
+    ]
+    thread, count = await call.service.add_messages(
+        call.caller, call.key, given, request.title, request.request_id
+    )
+    return _described(call, thread) | {"added_count": count}
+
+
+async def set_feedback(call: Call) -> Fields:
+    await call.service.set_feedback(
+        call.key,
+        call.caller.policy,
+        message_id=call.required("message_id"),
+        rating=call.request.rating,
+        comment=call.request.comment,
+        request_id=call.request.request_id,
+    )
+    return {}
+
+
 async def list_threads(call: Call) -> Fields:
-    size, token = call.page_size(_MOST_THREADS), call.request.page_token
-    threads, token = await call.service.list_threads(call.caller, size, token)
-    return {"threads": [to_proto.listed_thread(each) for each in threads], "next_page_token": token}
+    size, token = call.page_size(MOST_THREADS), call.request.page_token
+    query, is_archived, caller = call.request.query.strip(), call.optional("archived"), call.caller
+    metadata = call.json_object("metadata_json") or {}
+    selection = Selection(call.status(), metadata, is_archived if query else bool(is_archived))
+    if query:
+        found, token = await call.service.search(caller, query, selection, size, token)
+        threads = [to_proto.listed_thread(t, caller) | {"match": m._asdict()} for t, m in found]
+    else:
+        listed, token = await call.service.list_threads(caller, selection, size, token)
+        threads = [to_proto.listed_thread(each, caller) for each in listed]
+    return {"threads": threads, "next_page_token": token}
+
+
+async def watch_threads(call: Call) -> AsyncGenerator[Fields]:
+    caller = call.caller
+    async with aclosing(
+        call.service.watch_threads(caller, call.page_size(MOST_THREADS))
+    ) as updates:
+        async for threads, deleted, token in updates:
+            yield {
+                "fresh": token is not None,
+                "threads": [to_proto.listed_thread(each, caller) for each in threads],
+                "deleted_thread_ids": deleted,
+                "next_page_token": token,
+            }
 
 
 async def get_thread(call: Call) -> Fields:
@@ -75,12 +135,19 @@ async def get_thread(call: Call) -> Fields:
 
 
 async def update_thread(call: Call) -> Fields:
-    text = call.optional("metadata_json")
-    thread = await call.service.update_thread(
-        call.key,
+    key, request = call.key, call.request
+    amendment = Amendment(
         title=call.optional("title"),
-        metadata=None if text is None else mapping.parse_json(text or "{}", "metadata_json"),
-        request_id=call.request.request_id,
+        is_archived=call.optional("archived"),
+        metadata=call.json_object("metadata_json"),
+        private_metadata=call.json_object("private_metadata_json"),
+        merges=request.merge,
+        creates=request.create,
+    )
+    if request.create:
+        await call.service.check_creation(call.caller, key)
+    thread = await call.service.update_thread(
+        key, call.caller.policy, amendment, request.request_id
     )
     return _described(call, thread)
 
@@ -116,4 +183,4 @@ def _moved(call: Call, moved: Moved) -> Fields:
 
 
 def _described(call: Call, thread: Thread) -> Fields:
-    return {"thread": to_proto.thread(call.key.thread_id, thread)}
+    return {"thread": to_proto.thread(call.key.thread_id, thread, call.caller)}

@@ -10,13 +10,20 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from google.rpc.error_details_pb2 import ErrorInfo
 
-from threadkeep.api.handlers import file_service, history_service, queue_service, run_service
+from threadkeep.api.handlers import (
+    admin_service,
+    file_service,
+    history_service,
+    queue_service,
+    run_service,
+)
 from threadkeep.api.handlers.call import Call
 from threadkeep.api.handlers.decoding import Encoded, decode
 from threadkeep.errors import Error, internal_errors
 from threadkeep.limits import SMALL_BYTES
 from threadkeep.service import Service, Visit
 from threadkeep.v1 import (
+    admin_service_pb2,
     errors_pb2,
     file_service_pb2,
     history_service_pb2,
@@ -48,7 +55,7 @@ class Method:
         headers: Mapping[str, str],
         base_url: str,
     ) -> Message:
-        with service.handling(self.name):
+        with service.handling(self.name, headers):
             request = await decode(encoded, self.request_type)
             call = Call.of(service, visit, request, headers, base_url)
             response = self.response_type(**await self._handle(call))
@@ -65,7 +72,7 @@ class Method:
         base_url: str,
     ) -> AsyncGenerator[Message]:
         with internal_errors(self.name), ExitStack() as waiting:
-            waiting.enter_context(service.handling(self.name))
+            waiting.enter_context(service.handling(self.name, headers))
             waiting.callback(visit.answered)
             request = await decode(encoded, self.request_type)
             call = Call.of(service, visit, request, headers, base_url)
@@ -89,6 +96,7 @@ METHODS = [
         (history_service_pb2, history_service),
         (queue_service_pb2, queue_service),
         (file_service_pb2, file_service),
+        (admin_service_pb2, admin_service),
     )
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods

@@ -9,7 +9,7 @@ from threadkeep.api.handlers import mapping, run_service, to_proto
 from threadkeep.api.handlers.call import Call
 from threadkeep.api.handlers.decoding import Encoded, decode
 from threadkeep.api.handlers.mapping import Fields
-from threadkeep.errors import Error, Reason, internal_errors, invalid
+from threadkeep.errors import Error, internal_errors, invalid, only_for_backends
 from threadkeep.service import End, Ended, Inflow, Notice, Push, Service, Started
 from threadkeep.tasks import Tasks
 from threadkeep.v1 import messages_pb2
@@ -29,7 +29,7 @@ async def record_run(
     tasks = Tasks()
     with internal_errors(NAME), closing(Inflow()) as inflow:
         first = None
-        with service.handling(NAME):
+        with service.handling(NAME, headers):
             if TICKET in headers:
                 work = service.resume_recording(service.check_ticket(headers[TICKET]), inflow)
             else:
@@ -58,7 +58,7 @@ async def _opening(
 ) -> tuple[Call, Any]:
     with closing(await service.admit(headers)) as visit:
         if visit.user:
-            raise Error(Reason.FORBIDDEN, "Only a backend may record a run.")
+            raise only_for_backends("RecordRun")
         data = None
         with suppress(TimeoutError):
             data = await asyncio.wait_for(read(), service.settings.client_timeout)

@@ -9,7 +9,7 @@ from threadkeep.api.handlers.call import Call
 from threadkeep.api.handlers.mapping import Fields
 from threadkeep.errors import invalid
 from threadkeep.model.cursor import Cursor
-from threadkeep.service import IfBusy, RunRequest
+from threadkeep.service import IfBusy, Queued, RunRequest
 from threadkeep.v1 import run_service_pb2 as proto
 
 _IF_BUSY: dict[int, IfBusy] = {
@@ -29,6 +29,7 @@ async def request_of(call: Call) -> RunRequest:
     if call.request.if_busy not in _IF_BUSY:
         raise invalid("if_busy", "not a value of IfBusy")
     request = await call.run_request(_IF_BUSY[call.request.if_busy], call.request.request_id)
+    request = request.approving(call.optional("approve"))
     return request.when_behind(_BEHIND.get(call.request.behind, ""))
 
 
@@ -47,6 +48,17 @@ async def run(call: Call) -> AsyncGenerator[Fields]:
 async def cancel_run(call: Call) -> Fields:
     request = call.request
     return {"run_id": await call.service.stop(call.key, request.run_id, request.request_id)}
+
+
+async def get_run(call: Call) -> Fields:
+    request = call.request
+    found = await call.service.get_run(
+        call.key, request.run_id, call.caller.policy, wait=request.wait
+    )
+    if isinstance(found, Queued):
+        run = {"run_id": found.item.id, "status": to_proto.status_name("queued")}
+        return {"run": run, "item": call.items([found])[0]}
+    return {"run": to_proto.run(found.run)} | to_proto.answer(found.answer)
 
 
 async def list_runs(call: Call) -> Fields:

@@ -6,10 +6,13 @@ from threadkeep.agui import codec
 from threadkeep.agui.events import Json, pick
 from threadkeep.agui.log import Entry
 from threadkeep.api.handlers.mapping import Fields, event_to_fields, to_fields
+from threadkeep.model.answer import Answer
+from threadkeep.model.feedback import Vote
 from threadkeep.model.keys import ThreadKey
 from threadkeep.model.thread import Thread
 from threadkeep.service import (
     PAGE_BYTES,
+    Caller,
     FileChange,
     Frame,
     ListedMessage,
@@ -56,7 +59,7 @@ def responses(frame: Frame) -> Iterator[Fields]:
         first = {}
 
 
-def thread(thread_id: str, record: Thread) -> Fields:
+def thread(thread_id: str, record: Thread, caller: Caller) -> Fields:
     if not record.exists:
         return {"thread_id": thread_id}
     standing = record.standing
@@ -64,6 +67,8 @@ def thread(thread_id: str, record: Thread) -> Fields:
         "thread_id": thread_id,
         "title": record.title,
         "metadata_json": _json(record.metadata),
+        "private_metadata_json": _json(caller.policy.private_metadata(record)),
+        "archived": record.is_archived,
         "status": standing and status_name(standing.status),
         "head_run_id": standing and standing.run_id,
         "queue_length": len(record.queue.items),
@@ -75,9 +80,9 @@ def thread(thread_id: str, record: Thread) -> Fields:
     }
 
 
-def listed_thread(listed: ListedThread) -> Fields:
+def listed_thread(listed: ListedThread, caller: Caller) -> Fields:
     if listed.thread:
-        return thread(listed.thread_id, listed.thread)
+        return thread(listed.thread_id, listed.thread, caller)
     return {"thread_id": listed.thread_id, "update_time": _time(listed.updated_at), "damaged": True}
 
 
@@ -105,14 +110,48 @@ def run(listed: ListedRun) -> Fields:
     return fields
 
 
-def message(listed: ListedMessage) -> Fields:
-    fits = _fits(listed.message)
+def live_run(key: ThreadKey, record: Thread | None) -> Fields:
+    fields: Fields = {"app": key.app, "user_id": key.user_id, "thread_id": key.thread_id}
+    if not (record and record.standing):
+        return fields
+    return fields | {
+        "run_id": record.standing.run_id,
+        "start_time": _time(record.updated_at),
+        "instance": record.owner,
+        "stopping": record.stopping,
+        "queue_length": len(record.queue.items),
+    }
+
+
+def answer(found: Answer) -> Fields:
+    return {
+        "text": found.text,
+        "truncated": found.is_truncated,
+        "message_id": found.message_id,
+        "interrupts": [to_fields(i, messages_pb2.Interrupt.DESCRIPTOR) for i in found.interrupts],
+        "pending_tool_calls": [
+            to_fields(call, messages_pb2.ToolCall.DESCRIPTOR) for call in found.pending_calls
+        ],
+        "questions_json": [*map(codec.encode, found.questions)],
+    }
+
+
+def feedback(vote: Vote) -> Fields:
+    return {"rating": vote.rating, "comment": vote.comment, "update_time": _time(vote.time)}
+
+
+def message(listed: ListedMessage, app: str, *, is_whole: bool = False) -> Fields:
+    fits, summary = is_whole or _fits(listed.message), listed.run.summary
+    time, author = summary.messages.get(listed.message["id"], (summary.started_at, None))
     shown = listed.message if fits else pick(listed.message, "id", "role")
     return {
         "message": to_fields(shown, messages_pb2.Message.DESCRIPTOR),
         "run_id": listed.run.summary.standing.run_id,
         "rolled_back": not listed.run.is_on_branch,
         "truncated": not fits,
+        "author": author or app,
+        "create_time": _time(time),
+        "feedback": listed.vote and feedback(listed.vote),
     }
 
 

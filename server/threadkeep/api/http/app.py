@@ -92,9 +92,10 @@ class _Signed:
         self._service, self._endpoint = service, endpoint
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
         try:
-            with self._service.handling(f"http_{self._endpoint.__name__}"):
-                response = await self._endpoint(Request(scope, receive))
+            with self._service.handling(f"http_{self._endpoint.__name__}", request.headers):
+                response = await self._endpoint(request)
         except Error as error:
             response = error_response(error)
         await response(scope, receive, send)
@@ -123,7 +124,7 @@ class _Answering:
         request = Request(scope, receive)
         with ExitStack() as stack:
             try:
-                with self._service.handling(f"http_{self._endpoint.__name__}"):
+                with self._service.handling(f"http_{self._endpoint.__name__}", request.headers):
                     scope[VISIT] = visit = await self._service.admit(request.headers)
                     stack.enter_context(closing(visit))
                     response = await self._endpoint(request)

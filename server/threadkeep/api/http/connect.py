@@ -88,7 +88,7 @@ class _Exchange:
             return await self._receive()
         service, framing = self._service, _ENVELOPE.size * self._method.is_stream
         try:
-            with service.handling(self._method.name, only_refusals=True):
+            with service.admitting(self._method.name, self._headers):
                 self.visit = visit = await service.admit(self._headers)
                 seconds = service.settings.client_timeout
                 body = await read_body(

@@ -52,7 +52,7 @@ const (
 	ErrorReason_ERROR_REASON_ITEM_NOT_FOUND ErrorReason = 9
 	// NOT_FOUND. There is nothing to stop.
 	ErrorReason_ERROR_REASON_NO_LIVE_RUN ErrorReason = 10
-	// FAILED_PRECONDITION. A run is live, or a queued item is about to run.
+	// FAILED_PRECONDITION. A run is live, a queued item is about to run, or an import is unfinished.
 	ErrorReason_ERROR_REASON_THREAD_BUSY ErrorReason = 11
 	// ABORTED. Other requests kept winning the race for the thread. Try again.
 	ErrorReason_ERROR_REASON_THREAD_CHANGED ErrorReason = 12
@@ -103,6 +103,8 @@ const (
 	ErrorReason_ERROR_REASON_RESOLVER_FAILED ErrorReason = 41
 	// FAILED_PRECONDITION. The app's `--agent` is `none`, so only `RecordRun` can start its runs.
 	ErrorReason_ERROR_REASON_NO_AGENT ErrorReason = 42
+	// ALREADY_EXISTS. An exported thread cannot be imported, as another thread has its id.
+	ErrorReason_ERROR_REASON_THREAD_EXISTS ErrorReason = 43
 	// No connection to the agent could be made.
 	ErrorReason_ERROR_REASON_AGENT_UNREACHABLE ErrorReason = 100
 	// The agent answered with an HTTP status other than success.
@@ -161,6 +163,7 @@ var (
 		40:  "ERROR_REASON_REQUEST_TIMEOUT",
 		41:  "ERROR_REASON_RESOLVER_FAILED",
 		42:  "ERROR_REASON_NO_AGENT",
+		43:  "ERROR_REASON_THREAD_EXISTS",
 		100: "ERROR_REASON_AGENT_UNREACHABLE",
 		101: "ERROR_REASON_AGENT_HTTP_ERROR",
 		102: "ERROR_REASON_AGENT_NOT_SSE",
@@ -207,6 +210,7 @@ var (
 		"ERROR_REASON_REQUEST_TIMEOUT":        40,
 		"ERROR_REASON_RESOLVER_FAILED":        41,
 		"ERROR_REASON_NO_AGENT":               42,
+		"ERROR_REASON_THREAD_EXISTS":          43,
 		"ERROR_REASON_AGENT_UNREACHABLE":      100,
 		"ERROR_REASON_AGENT_HTTP_ERROR":       101,
 		"ERROR_REASON_AGENT_NOT_SSE":          102,
@@ -250,7 +254,7 @@ var File_threadkeep_v1_errors_proto protoreflect.FileDescriptor
 
 const file_threadkeep_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x1athreadkeep/v1/errors.proto\x12\rthreadkeep.v1*\x9b\v\n" +
+	"\x1athreadkeep/v1/errors.proto\x12\rthreadkeep.v1*\xbb\v\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dERROR_REASON_INVALID_ARGUMENT\x10\x01\x12\x1f\n" +
@@ -287,7 +291,8 @@ const file_threadkeep_v1_errors_proto_rawDesc = "" +
 	"\"ERROR_REASON_WORKSPACE_UNAVAILABLE\x10\x1f\x12 \n" +
 	"\x1cERROR_REASON_REQUEST_TIMEOUT\x10(\x12 \n" +
 	"\x1cERROR_REASON_RESOLVER_FAILED\x10)\x12\x19\n" +
-	"\x15ERROR_REASON_NO_AGENT\x10*\x12\"\n" +
+	"\x15ERROR_REASON_NO_AGENT\x10*\x12\x1e\n" +
+	"\x1aERROR_REASON_THREAD_EXISTS\x10+\x12\"\n" +
 	"\x1eERROR_REASON_AGENT_UNREACHABLE\x10d\x12!\n" +
 	"\x1dERROR_REASON_AGENT_HTTP_ERROR\x10e\x12\x1e\n" +
 	"\x1aERROR_REASON_AGENT_NOT_SSE\x10f\x12\x1d\n" +

@@ -9,6 +9,7 @@ package threadkeepv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -625,7 +626,12 @@ type ListedMessage struct {
 	RolledBack bool `protobuf:"varint,3,opt,name=rolled_back,json=rolledBack,proto3" json:"rolled_back,omitempty"`
 	// Set if `message` has only its id and role, to keep the response within 4 MiB. `Snapshot`
 	// gives it whole.
-	Truncated     bool `protobuf:"varint,4,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	Truncated bool `protobuf:"varint,4,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// The user's id, the app's name, a subagent's run id, or what `AddMessages` was given.
+	Author     string                 `protobuf:"bytes,5,opt,name=author,proto3" json:"author,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// Absent if it has no vote.
+	Feedback      *Feedback `protobuf:"bytes,7,opt,name=feedback,proto3" json:"feedback,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -688,6 +694,496 @@ func (x *ListedMessage) GetTruncated() bool {
 	return false
 }
 
+func (x *ListedMessage) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *ListedMessage) GetCreateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreateTime
+	}
+	return nil
+}
+
+func (x *ListedMessage) GetFeedback() *Feedback {
+	if x != nil {
+		return x.Feedback
+	}
+	return nil
+}
+
+// Names a message.
+type GetMessageRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	// Defaults to the server's `--app`.
+	App string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	// Defaults to the caller's own user, or to "anonymous" with no authentication.
+	UserId string `protobuf:"bytes,3,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// A regenerated or edited user message is on several branches. This gives the current branch's,
+	// or else the newest.
+	MessageId string `protobuf:"bytes,4,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	// As in `ListMessagesRequest`.
+	Attachments   string `protobuf:"bytes,20,opt,name=attachments,proto3" json:"attachments,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetMessageRequest) Reset() {
+	*x = GetMessageRequest{}
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetMessageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetMessageRequest) ProtoMessage() {}
+
+func (x *GetMessageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetMessageRequest.ProtoReflect.Descriptor instead.
+func (*GetMessageRequest) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GetMessageRequest) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *GetMessageRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *GetMessageRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *GetMessageRequest) GetMessageId() string {
+	if x != nil {
+		return x.MessageId
+	}
+	return ""
+}
+
+func (x *GetMessageRequest) GetAttachments() string {
+	if x != nil {
+		return x.Attachments
+	}
+	return ""
+}
+
+// The message, whole. It may be 8 MiB, where a gRPC client takes 4 MiB unless it is told otherwise.
+type GetMessageResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       *ListedMessage         `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetMessageResponse) Reset() {
+	*x = GetMessageResponse{}
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetMessageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetMessageResponse) ProtoMessage() {}
+
+func (x *GetMessageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetMessageResponse.ProtoReflect.Descriptor instead.
+func (*GetMessageResponse) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *GetMessageResponse) GetMessage() *ListedMessage {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+// Messages to add. All are stored, or none.
+type AddMessagesRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	// Defaults to the server's `--app`.
+	App string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	// Defaults to the caller's own user, or to "anonymous" with no authentication.
+	UserId string `protobuf:"bytes,3,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// In order. One whose id the thread has, on any branch or in its queue, is skipped.
+	Messages []*AddedMessage `protobuf:"bytes,4,rep,name=messages,proto3" json:"messages,omitempty"`
+	// Makes a retry safe for messages that have no id.
+	RequestId string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The title, if the thread has none yet. At most 1 KiB.
+	Title         string `protobuf:"bytes,6,opt,name=title,proto3" json:"title,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddMessagesRequest) Reset() {
+	*x = AddMessagesRequest{}
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddMessagesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddMessagesRequest) ProtoMessage() {}
+
+func (x *AddMessagesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddMessagesRequest.ProtoReflect.Descriptor instead.
+func (*AddMessagesRequest) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *AddMessagesRequest) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *AddMessagesRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *AddMessagesRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *AddMessagesRequest) GetMessages() []*AddedMessage {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+func (x *AddMessagesRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *AddMessagesRequest) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+// A message, and who wrote it when.
+type AddedMessage struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Message *Message               `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	// Defaults to the user's id for a user message or an instruction, and otherwise to the app's name.
+	Author string `protobuf:"bytes,2,opt,name=author,proto3" json:"author,omitempty"`
+	// Defaults to now.
+	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddedMessage) Reset() {
+	*x = AddedMessage{}
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddedMessage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddedMessage) ProtoMessage() {}
+
+func (x *AddedMessage) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddedMessage.ProtoReflect.Descriptor instead.
+func (*AddedMessage) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *AddedMessage) GetMessage() *Message {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+func (x *AddedMessage) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *AddedMessage) GetCreateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreateTime
+	}
+	return nil
+}
+
+// Describes the thread after the change.
+type AddMessagesResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Thread *Thread                `protobuf:"bytes,1,opt,name=thread,proto3" json:"thread,omitempty"`
+	// How many of the messages were new.
+	AddedCount    int32 `protobuf:"varint,2,opt,name=added_count,json=addedCount,proto3" json:"added_count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddMessagesResponse) Reset() {
+	*x = AddMessagesResponse{}
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddMessagesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddMessagesResponse) ProtoMessage() {}
+
+func (x *AddMessagesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddMessagesResponse.ProtoReflect.Descriptor instead.
+func (*AddMessagesResponse) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *AddMessagesResponse) GetThread() *Thread {
+	if x != nil {
+		return x.Thread
+	}
+	return nil
+}
+
+func (x *AddMessagesResponse) GetAddedCount() int32 {
+	if x != nil {
+		return x.AddedCount
+	}
+	return 0
+}
+
+// A vote.
+type SetFeedbackRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	// Defaults to the server's `--app`.
+	App string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	// Defaults to the caller's own user, or to "anonymous" with no authentication.
+	UserId    string `protobuf:"bytes,3,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	MessageId string `protobuf:"bytes,4,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	// 1 for good, -1 for bad, or 0 to remove the vote and its comment.
+	Rating int32 `protobuf:"varint,5,opt,name=rating,proto3" json:"rating,omitempty"`
+	// At most 8 KiB.
+	Comment string `protobuf:"bytes,6,opt,name=comment,proto3" json:"comment,omitempty"`
+	// Makes a retry safe: a request with an id that has taken effect changes nothing more.
+	RequestId     string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetFeedbackRequest) Reset() {
+	*x = SetFeedbackRequest{}
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetFeedbackRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetFeedbackRequest) ProtoMessage() {}
+
+func (x *SetFeedbackRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetFeedbackRequest.ProtoReflect.Descriptor instead.
+func (*SetFeedbackRequest) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SetFeedbackRequest) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *SetFeedbackRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *SetFeedbackRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *SetFeedbackRequest) GetMessageId() string {
+	if x != nil {
+		return x.MessageId
+	}
+	return ""
+}
+
+func (x *SetFeedbackRequest) GetRating() int32 {
+	if x != nil {
+		return x.Rating
+	}
+	return 0
+}
+
+func (x *SetFeedbackRequest) GetComment() string {
+	if x != nil {
+		return x.Comment
+	}
+	return ""
+}
+
+func (x *SetFeedbackRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+// Says that the vote is stored.
+type SetFeedbackResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetFeedbackResponse) Reset() {
+	*x = SetFeedbackResponse{}
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetFeedbackResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetFeedbackResponse) ProtoMessage() {}
+
+func (x *SetFeedbackResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetFeedbackResponse.ProtoReflect.Descriptor instead.
+func (*SetFeedbackResponse) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{13}
+}
+
 // Asks for a page of threads.
 type ListThreadsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -696,15 +1192,26 @@ type ListThreadsRequest struct {
 	// Defaults to the caller's own user, or to "anonymous" with no authentication.
 	UserId string `protobuf:"bytes,3,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
 	// 50 by default, and at most 200.
-	PageSize      int32  `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Only threads that have all of these words, in their title or in the user and assistant text of
+	// their current branch. Case and accents do not count, and no character has a special meaning.
+	// At most 1 KiB and 32 words.
+	Query string `protobuf:"bytes,6,opt,name=query,proto3" json:"query,omitempty"`
+	// Only threads whose head has this status.
+	Status RunStatus `protobuf:"varint,7,opt,name=status,proto3,enum=threadkeep.v1.RunStatus" json:"status,omitempty"`
+	// A JSON object. Only threads whose metadata has each of its keys, with an equal value.
+	MetadataJson string `protobuf:"bytes,8,opt,name=metadata_json,json=metadataJson,proto3" json:"metadata_json,omitempty"`
+	// Only threads that are archived, or only those that are not. By default a list leaves archived
+	// threads out, and a search includes them.
+	Archived      *bool `protobuf:"varint,9,opt,name=archived,proto3,oneof" json:"archived,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListThreadsRequest) Reset() {
 	*x = ListThreadsRequest{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[7]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -716,7 +1223,7 @@ func (x *ListThreadsRequest) String() string {
 func (*ListThreadsRequest) ProtoMessage() {}
 
 func (x *ListThreadsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[7]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -729,7 +1236,7 @@ func (x *ListThreadsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListThreadsRequest.ProtoReflect.Descriptor instead.
 func (*ListThreadsRequest) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{7}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListThreadsRequest) GetApp() string {
@@ -760,6 +1267,34 @@ func (x *ListThreadsRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListThreadsRequest) GetQuery() string {
+	if x != nil {
+		return x.Query
+	}
+	return ""
+}
+
+func (x *ListThreadsRequest) GetStatus() RunStatus {
+	if x != nil {
+		return x.Status
+	}
+	return RunStatus_RUN_STATUS_UNSPECIFIED
+}
+
+func (x *ListThreadsRequest) GetMetadataJson() string {
+	if x != nil {
+		return x.MetadataJson
+	}
+	return ""
+}
+
+func (x *ListThreadsRequest) GetArchived() bool {
+	if x != nil && x.Archived != nil {
+		return *x.Archived
+	}
+	return false
+}
+
 // A page of threads.
 type ListThreadsResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -772,7 +1307,7 @@ type ListThreadsResponse struct {
 
 func (x *ListThreadsResponse) Reset() {
 	*x = ListThreadsResponse{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[8]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -784,7 +1319,7 @@ func (x *ListThreadsResponse) String() string {
 func (*ListThreadsResponse) ProtoMessage() {}
 
 func (x *ListThreadsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[8]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -797,7 +1332,7 @@ func (x *ListThreadsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListThreadsResponse.ProtoReflect.Descriptor instead.
 func (*ListThreadsResponse) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{8}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListThreadsResponse) GetThreads() []*Thread {
@@ -808,6 +1343,143 @@ func (x *ListThreadsResponse) GetThreads() []*Thread {
 }
 
 func (x *ListThreadsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// Asks to be kept in step with a user's threads.
+type WatchThreadsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Defaults to the server's `--app`.
+	App string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	// Defaults to the caller's own user, or to "anonymous" with no authentication.
+	UserId string `protobuf:"bytes,3,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// The size of the first page: 50 by default, and at most 200.
+	PageSize      int32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchThreadsRequest) Reset() {
+	*x = WatchThreadsRequest{}
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchThreadsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchThreadsRequest) ProtoMessage() {}
+
+func (x *WatchThreadsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchThreadsRequest.ProtoReflect.Descriptor instead.
+func (*WatchThreadsRequest) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *WatchThreadsRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *WatchThreadsRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *WatchThreadsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+// The list, or what has changed in it.
+type WatchThreadsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set on the first response, and whenever the stream starts over. `threads` is then the first page
+	// of `ListThreads`, and replaces all that you hold.
+	Fresh bool `protobuf:"varint,1,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	// Otherwise, these are new or have changed. One that was just archived is among them.
+	Threads          []*Thread `protobuf:"bytes,2,rep,name=threads,proto3" json:"threads,omitempty"`
+	DeletedThreadIds []string  `protobuf:"bytes,3,rep,name=deleted_thread_ids,json=deletedThreadIds,proto3" json:"deleted_thread_ids,omitempty"`
+	// With `fresh`: for `ListThreads`, to get the older threads.
+	NextPageToken string `protobuf:"bytes,4,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchThreadsResponse) Reset() {
+	*x = WatchThreadsResponse{}
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchThreadsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchThreadsResponse) ProtoMessage() {}
+
+func (x *WatchThreadsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchThreadsResponse.ProtoReflect.Descriptor instead.
+func (*WatchThreadsResponse) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *WatchThreadsResponse) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
+}
+
+func (x *WatchThreadsResponse) GetThreads() []*Thread {
+	if x != nil {
+		return x.Threads
+	}
+	return nil
+}
+
+func (x *WatchThreadsResponse) GetDeletedThreadIds() []string {
+	if x != nil {
+		return x.DeletedThreadIds
+	}
+	return nil
+}
+
+func (x *WatchThreadsResponse) GetNextPageToken() string {
 	if x != nil {
 		return x.NextPageToken
 	}
@@ -828,7 +1500,7 @@ type GetThreadRequest struct {
 
 func (x *GetThreadRequest) Reset() {
 	*x = GetThreadRequest{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[9]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -840,7 +1512,7 @@ func (x *GetThreadRequest) String() string {
 func (*GetThreadRequest) ProtoMessage() {}
 
 func (x *GetThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[9]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -853,7 +1525,7 @@ func (x *GetThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetThreadRequest.ProtoReflect.Descriptor instead.
 func (*GetThreadRequest) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{9}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetThreadRequest) GetThreadId() string {
@@ -887,7 +1559,7 @@ type GetThreadResponse struct {
 
 func (x *GetThreadResponse) Reset() {
 	*x = GetThreadResponse{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[10]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -899,7 +1571,7 @@ func (x *GetThreadResponse) String() string {
 func (*GetThreadResponse) ProtoMessage() {}
 
 func (x *GetThreadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[10]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -912,7 +1584,7 @@ func (x *GetThreadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetThreadResponse.ProtoReflect.Descriptor instead.
 func (*GetThreadResponse) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{10}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetThreadResponse) GetThread() *Thread {
@@ -932,17 +1604,26 @@ type UpdateThreadRequest struct {
 	UserId string `protobuf:"bytes,3,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
 	// At most 1 KiB.
 	Title *string `protobuf:"bytes,4,opt,name=title,proto3,oneof" json:"title,omitempty"`
-	// A JSON object of at most 16 KiB, which replaces the stored one.
+	// A JSON object, which replaces the stored one unless `merge` is set. At most 16 KiB is stored.
 	MetadataJson *string `protobuf:"bytes,5,opt,name=metadata_json,json=metadataJson,proto3,oneof" json:"metadata_json,omitempty"`
 	// Makes a retry safe: a request with an id that has taken effect changes nothing more.
-	RequestId     string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	RequestId string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The same, for what end users never see. Fails with FORBIDDEN for an end user.
+	PrivateMetadataJson *string `protobuf:"bytes,7,opt,name=private_metadata_json,json=privateMetadataJson,proto3,oneof" json:"private_metadata_json,omitempty"`
+	// Sets only the keys that the two objects have, and removes those whose value is null. Requests
+	// that set different keys at the same time all take effect.
+	Merge bool `protobuf:"varint,8,opt,name=merge,proto3" json:"merge,omitempty"`
+	// An archived thread is left out of lists, and works as before.
+	Archived *bool `protobuf:"varint,9,opt,name=archived,proto3,oneof" json:"archived,omitempty"`
+	// Makes the thread if there is none.
+	Create        bool `protobuf:"varint,10,opt,name=create,proto3" json:"create,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UpdateThreadRequest) Reset() {
 	*x = UpdateThreadRequest{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[11]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -954,7 +1635,7 @@ func (x *UpdateThreadRequest) String() string {
 func (*UpdateThreadRequest) ProtoMessage() {}
 
 func (x *UpdateThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[11]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -967,7 +1648,7 @@ func (x *UpdateThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateThreadRequest.ProtoReflect.Descriptor instead.
 func (*UpdateThreadRequest) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{11}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *UpdateThreadRequest) GetThreadId() string {
@@ -1012,6 +1693,34 @@ func (x *UpdateThreadRequest) GetRequestId() string {
 	return ""
 }
 
+func (x *UpdateThreadRequest) GetPrivateMetadataJson() string {
+	if x != nil && x.PrivateMetadataJson != nil {
+		return *x.PrivateMetadataJson
+	}
+	return ""
+}
+
+func (x *UpdateThreadRequest) GetMerge() bool {
+	if x != nil {
+		return x.Merge
+	}
+	return false
+}
+
+func (x *UpdateThreadRequest) GetArchived() bool {
+	if x != nil && x.Archived != nil {
+		return *x.Archived
+	}
+	return false
+}
+
+func (x *UpdateThreadRequest) GetCreate() bool {
+	if x != nil {
+		return x.Create
+	}
+	return false
+}
+
 // Describes the thread after the change.
 type UpdateThreadResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1022,7 +1731,7 @@ type UpdateThreadResponse struct {
 
 func (x *UpdateThreadResponse) Reset() {
 	*x = UpdateThreadResponse{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[12]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1034,7 +1743,7 @@ func (x *UpdateThreadResponse) String() string {
 func (*UpdateThreadResponse) ProtoMessage() {}
 
 func (x *UpdateThreadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[12]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1047,7 +1756,7 @@ func (x *UpdateThreadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateThreadResponse.ProtoReflect.Descriptor instead.
 func (*UpdateThreadResponse) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{12}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *UpdateThreadResponse) GetThread() *Thread {
@@ -1073,7 +1782,7 @@ type DeleteThreadRequest struct {
 
 func (x *DeleteThreadRequest) Reset() {
 	*x = DeleteThreadRequest{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[13]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1794,7 @@ func (x *DeleteThreadRequest) String() string {
 func (*DeleteThreadRequest) ProtoMessage() {}
 
 func (x *DeleteThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[13]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1807,7 @@ func (x *DeleteThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteThreadRequest.ProtoReflect.Descriptor instead.
 func (*DeleteThreadRequest) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{13}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DeleteThreadRequest) GetThreadId() string {
@@ -1140,7 +1849,7 @@ type DeleteThreadResponse struct {
 
 func (x *DeleteThreadResponse) Reset() {
 	*x = DeleteThreadResponse{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[14]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1861,7 @@ func (x *DeleteThreadResponse) String() string {
 func (*DeleteThreadResponse) ProtoMessage() {}
 
 func (x *DeleteThreadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[14]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1874,7 @@ func (x *DeleteThreadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteThreadResponse.ProtoReflect.Descriptor instead.
 func (*DeleteThreadResponse) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{14}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DeleteThreadResponse) GetAgentThreadIds() []string {
@@ -1196,7 +1905,7 @@ type RollbackRequest struct {
 
 func (x *RollbackRequest) Reset() {
 	*x = RollbackRequest{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[15]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1208,7 +1917,7 @@ func (x *RollbackRequest) String() string {
 func (*RollbackRequest) ProtoMessage() {}
 
 func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[15]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1221,7 +1930,7 @@ func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackRequest.ProtoReflect.Descriptor instead.
 func (*RollbackRequest) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{15}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RollbackRequest) GetThreadId() string {
@@ -1287,7 +1996,7 @@ type RollbackResponse struct {
 
 func (x *RollbackResponse) Reset() {
 	*x = RollbackResponse{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[16]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1299,7 +2008,7 @@ func (x *RollbackResponse) String() string {
 func (*RollbackResponse) ProtoMessage() {}
 
 func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[16]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1312,7 +2021,7 @@ func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackResponse.ProtoReflect.Descriptor instead.
 func (*RollbackResponse) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{16}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RollbackResponse) GetThread() *Thread {
@@ -1356,7 +2065,7 @@ type CancelRollbackRequest struct {
 
 func (x *CancelRollbackRequest) Reset() {
 	*x = CancelRollbackRequest{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[17]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1368,7 +2077,7 @@ func (x *CancelRollbackRequest) String() string {
 func (*CancelRollbackRequest) ProtoMessage() {}
 
 func (x *CancelRollbackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[17]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1381,7 +2090,7 @@ func (x *CancelRollbackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRollbackRequest.ProtoReflect.Descriptor instead.
 func (*CancelRollbackRequest) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{17}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CancelRollbackRequest) GetThreadId() string {
@@ -1440,7 +2149,7 @@ type CancelRollbackResponse struct {
 
 func (x *CancelRollbackResponse) Reset() {
 	*x = CancelRollbackResponse{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[18]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1452,7 +2161,7 @@ func (x *CancelRollbackResponse) String() string {
 func (*CancelRollbackResponse) ProtoMessage() {}
 
 func (x *CancelRollbackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[18]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1465,7 +2174,7 @@ func (x *CancelRollbackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRollbackResponse.ProtoReflect.Descriptor instead.
 func (*CancelRollbackResponse) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{18}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CancelRollbackResponse) GetThread() *Thread {
@@ -1514,7 +2223,7 @@ type SwitchBranchRequest struct {
 
 func (x *SwitchBranchRequest) Reset() {
 	*x = SwitchBranchRequest{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[19]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1526,7 +2235,7 @@ func (x *SwitchBranchRequest) String() string {
 func (*SwitchBranchRequest) ProtoMessage() {}
 
 func (x *SwitchBranchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[19]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1539,7 +2248,7 @@ func (x *SwitchBranchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SwitchBranchRequest.ProtoReflect.Descriptor instead.
 func (*SwitchBranchRequest) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{19}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SwitchBranchRequest) GetThreadId() string {
@@ -1640,7 +2349,7 @@ type SwitchBranchResponse struct {
 
 func (x *SwitchBranchResponse) Reset() {
 	*x = SwitchBranchResponse{}
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[20]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1652,7 +2361,7 @@ func (x *SwitchBranchResponse) String() string {
 func (*SwitchBranchResponse) ProtoMessage() {}
 
 func (x *SwitchBranchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_history_service_proto_msgTypes[20]
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1665,7 +2374,7 @@ func (x *SwitchBranchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SwitchBranchResponse.ProtoReflect.Descriptor instead.
 func (*SwitchBranchResponse) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{20}
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SwitchBranchResponse) GetThread() *Thread {
@@ -1693,7 +2402,7 @@ var File_threadkeep_v1_history_service_proto protoreflect.FileDescriptor
 
 const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"\n" +
-	"#threadkeep/v1/history_service.proto\x12\rthreadkeep.v1\x1a\x1athreadkeep/v1/events.proto\x1a\x19threadkeep/v1/files.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\xfe\x02\n" +
+	"#threadkeep/v1/history_service.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1athreadkeep/v1/events.proto\x1a\x19threadkeep/v1/files.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\xfe\x02\n" +
 	"\x0fSnapshotRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
@@ -1757,28 +2466,83 @@ const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"\x14ListMessagesResponse\x128\n" +
 	"\bmessages\x18\x01 \x03(\v2\x1c.threadkeep.v1.ListedMessageR\bmessages\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12&\n" +
-	"\x04runs\x18\x03 \x03(\v2\x12.threadkeep.v1.RunR\x04runs\"\x97\x01\n" +
+	"\x04runs\x18\x03 \x03(\v2\x12.threadkeep.v1.RunR\x04runs\"\xa1\x02\n" +
 	"\rListedMessage\x120\n" +
 	"\amessage\x18\x01 \x01(\v2\x16.threadkeep.v1.MessageR\amessage\x12\x15\n" +
 	"\x06run_id\x18\x02 \x01(\tR\x05runId\x12\x1f\n" +
 	"\vrolled_back\x18\x03 \x01(\bR\n" +
 	"rolledBack\x12\x1c\n" +
-	"\ttruncated\x18\x04 \x01(\bR\ttruncated\"{\n" +
+	"\ttruncated\x18\x04 \x01(\bR\ttruncated\x12\x16\n" +
+	"\x06author\x18\x05 \x01(\tR\x06author\x12;\n" +
+	"\vcreate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"createTime\x123\n" +
+	"\bfeedback\x18\a \x01(\v2\x17.threadkeep.v1.FeedbackR\bfeedback\"\x9c\x01\n" +
+	"\x11GetMessageRequest\x12\x1b\n" +
+	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
+	"\auser_id\x18\x03 \x01(\tR\x06userId\x12\x1d\n" +
+	"\n" +
+	"message_id\x18\x04 \x01(\tR\tmessageId\x12 \n" +
+	"\vattachments\x18\x14 \x01(\tR\vattachments\"L\n" +
+	"\x12GetMessageResponse\x126\n" +
+	"\amessage\x18\x01 \x01(\v2\x1c.threadkeep.v1.ListedMessageR\amessage\"\xca\x01\n" +
+	"\x12AddMessagesRequest\x12\x1b\n" +
+	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
+	"\auser_id\x18\x03 \x01(\tR\x06userId\x127\n" +
+	"\bmessages\x18\x04 \x03(\v2\x1b.threadkeep.v1.AddedMessageR\bmessages\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x05 \x01(\tR\trequestId\x12\x14\n" +
+	"\x05title\x18\x06 \x01(\tR\x05title\"\x95\x01\n" +
+	"\fAddedMessage\x120\n" +
+	"\amessage\x18\x01 \x01(\v2\x16.threadkeep.v1.MessageR\amessage\x12\x16\n" +
+	"\x06author\x18\x02 \x01(\tR\x06author\x12;\n" +
+	"\vcreate_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"createTime\"e\n" +
+	"\x13AddMessagesResponse\x12-\n" +
+	"\x06thread\x18\x01 \x01(\v2\x15.threadkeep.v1.ThreadR\x06thread\x12\x1f\n" +
+	"\vadded_count\x18\x02 \x01(\x05R\n" +
+	"addedCount\"\xcc\x01\n" +
+	"\x12SetFeedbackRequest\x12\x1b\n" +
+	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
+	"\auser_id\x18\x03 \x01(\tR\x06userId\x12\x1d\n" +
+	"\n" +
+	"message_id\x18\x04 \x01(\tR\tmessageId\x12\x16\n" +
+	"\x06rating\x18\x05 \x01(\x05R\x06rating\x12\x18\n" +
+	"\acomment\x18\x06 \x01(\tR\acomment\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\a \x01(\tR\trequestId\"\x15\n" +
+	"\x13SetFeedbackResponse\"\x96\x02\n" +
 	"\x12ListThreadsRequest\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
 	"\auser_id\x18\x03 \x01(\tR\x06userId\x12\x1b\n" +
 	"\tpage_size\x18\x04 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x05 \x01(\tR\tpageToken\"n\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\x12\x14\n" +
+	"\x05query\x18\x06 \x01(\tR\x05query\x120\n" +
+	"\x06status\x18\a \x01(\x0e2\x18.threadkeep.v1.RunStatusR\x06status\x12#\n" +
+	"\rmetadata_json\x18\b \x01(\tR\fmetadataJson\x12\x1f\n" +
+	"\barchived\x18\t \x01(\bH\x00R\barchived\x88\x01\x01B\v\n" +
+	"\t_archived\"n\n" +
 	"\x13ListThreadsResponse\x12/\n" +
 	"\athreads\x18\x01 \x03(\v2\x15.threadkeep.v1.ThreadR\athreads\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"Z\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"]\n" +
+	"\x13WatchThreadsRequest\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
+	"\auser_id\x18\x03 \x01(\tR\x06userId\x12\x1b\n" +
+	"\tpage_size\x18\x04 \x01(\x05R\bpageSize\"\xb3\x01\n" +
+	"\x14WatchThreadsResponse\x12\x14\n" +
+	"\x05fresh\x18\x01 \x01(\bR\x05fresh\x12/\n" +
+	"\athreads\x18\x02 \x03(\v2\x15.threadkeep.v1.ThreadR\athreads\x12,\n" +
+	"\x12deleted_thread_ids\x18\x03 \x03(\tR\x10deletedThreadIds\x12&\n" +
+	"\x0fnext_page_token\x18\x04 \x01(\tR\rnextPageToken\"Z\n" +
 	"\x10GetThreadRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
 	"\auser_id\x18\x03 \x01(\tR\x06userId\"B\n" +
 	"\x11GetThreadResponse\x12-\n" +
-	"\x06thread\x18\x01 \x01(\v2\x15.threadkeep.v1.ThreadR\x06thread\"\xdd\x01\n" +
+	"\x06thread\x18\x01 \x01(\v2\x15.threadkeep.v1.ThreadR\x06thread\"\x8c\x03\n" +
 	"\x13UpdateThreadRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
@@ -1786,9 +2550,16 @@ const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"\x05title\x18\x04 \x01(\tH\x00R\x05title\x88\x01\x01\x12(\n" +
 	"\rmetadata_json\x18\x05 \x01(\tH\x01R\fmetadataJson\x88\x01\x01\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x06 \x01(\tR\trequestIdB\b\n" +
+	"request_id\x18\x06 \x01(\tR\trequestId\x127\n" +
+	"\x15private_metadata_json\x18\a \x01(\tH\x02R\x13privateMetadataJson\x88\x01\x01\x12\x14\n" +
+	"\x05merge\x18\b \x01(\bR\x05merge\x12\x1f\n" +
+	"\barchived\x18\t \x01(\bH\x03R\barchived\x88\x01\x01\x12\x16\n" +
+	"\x06create\x18\n" +
+	" \x01(\bR\x06createB\b\n" +
 	"\x06_titleB\x10\n" +
-	"\x0e_metadata_json\"E\n" +
+	"\x0e_metadata_jsonB\x18\n" +
+	"\x16_private_metadata_jsonB\v\n" +
+	"\t_archived\"E\n" +
 	"\x14UpdateThreadResponse\x12-\n" +
 	"\x06thread\x18\x01 \x01(\v2\x15.threadkeep.v1.ThreadR\x06thread\"|\n" +
 	"\x13DeleteThreadRequest\x12\x1b\n" +
@@ -1846,12 +2617,17 @@ const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"\x06thread\x18\x01 \x01(\v2\x15.threadkeep.v1.ThreadR\x06thread\x12/\n" +
 	"\x05files\x18\x02 \x03(\v2\x19.threadkeep.v1.FileChangeR\x05files\x12\x1d\n" +
 	"\n" +
-	"file_count\x18\x03 \x01(\x05R\tfileCount2\xed\x06\n" +
+	"file_count\x18\x03 \x01(\x05R\tfileCount2\xc7\t\n" +
 	"\x0eHistoryService\x12M\n" +
 	"\bSnapshot\x12\x1e.threadkeep.v1.SnapshotRequest\x1a\x1f.threadkeep.v1.SnapshotResponse0\x01\x12V\n" +
 	"\vWatchThread\x12!.threadkeep.v1.WatchThreadRequest\x1a\".threadkeep.v1.WatchThreadResponse0\x01\x12W\n" +
-	"\fListMessages\x12\".threadkeep.v1.ListMessagesRequest\x1a#.threadkeep.v1.ListMessagesResponse\x12T\n" +
-	"\vListThreads\x12!.threadkeep.v1.ListThreadsRequest\x1a\".threadkeep.v1.ListThreadsResponse\x12N\n" +
+	"\fListMessages\x12\".threadkeep.v1.ListMessagesRequest\x1a#.threadkeep.v1.ListMessagesResponse\x12Q\n" +
+	"\n" +
+	"GetMessage\x12 .threadkeep.v1.GetMessageRequest\x1a!.threadkeep.v1.GetMessageResponse\x12T\n" +
+	"\vAddMessages\x12!.threadkeep.v1.AddMessagesRequest\x1a\".threadkeep.v1.AddMessagesResponse\x12T\n" +
+	"\vSetFeedback\x12!.threadkeep.v1.SetFeedbackRequest\x1a\".threadkeep.v1.SetFeedbackResponse\x12T\n" +
+	"\vListThreads\x12!.threadkeep.v1.ListThreadsRequest\x1a\".threadkeep.v1.ListThreadsResponse\x12Y\n" +
+	"\fWatchThreads\x12\".threadkeep.v1.WatchThreadsRequest\x1a#.threadkeep.v1.WatchThreadsResponse0\x01\x12N\n" +
 	"\tGetThread\x12\x1f.threadkeep.v1.GetThreadRequest\x1a .threadkeep.v1.GetThreadResponse\x12W\n" +
 	"\fUpdateThread\x12\".threadkeep.v1.UpdateThreadRequest\x1a#.threadkeep.v1.UpdateThreadResponse\x12W\n" +
 	"\fDeleteThread\x12\".threadkeep.v1.DeleteThreadRequest\x1a#.threadkeep.v1.DeleteThreadResponse\x12K\n" +
@@ -1872,7 +2648,7 @@ func file_threadkeep_v1_history_service_proto_rawDescGZIP() []byte {
 	return file_threadkeep_v1_history_service_proto_rawDescData
 }
 
-var file_threadkeep_v1_history_service_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_threadkeep_v1_history_service_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_threadkeep_v1_history_service_proto_goTypes = []any{
 	(*SnapshotRequest)(nil),        // 0: threadkeep.v1.SnapshotRequest
 	(*SnapshotResponse)(nil),       // 1: threadkeep.v1.SnapshotResponse
@@ -1881,72 +2657,101 @@ var file_threadkeep_v1_history_service_proto_goTypes = []any{
 	(*ListMessagesRequest)(nil),    // 4: threadkeep.v1.ListMessagesRequest
 	(*ListMessagesResponse)(nil),   // 5: threadkeep.v1.ListMessagesResponse
 	(*ListedMessage)(nil),          // 6: threadkeep.v1.ListedMessage
-	(*ListThreadsRequest)(nil),     // 7: threadkeep.v1.ListThreadsRequest
-	(*ListThreadsResponse)(nil),    // 8: threadkeep.v1.ListThreadsResponse
-	(*GetThreadRequest)(nil),       // 9: threadkeep.v1.GetThreadRequest
-	(*GetThreadResponse)(nil),      // 10: threadkeep.v1.GetThreadResponse
-	(*UpdateThreadRequest)(nil),    // 11: threadkeep.v1.UpdateThreadRequest
-	(*UpdateThreadResponse)(nil),   // 12: threadkeep.v1.UpdateThreadResponse
-	(*DeleteThreadRequest)(nil),    // 13: threadkeep.v1.DeleteThreadRequest
-	(*DeleteThreadResponse)(nil),   // 14: threadkeep.v1.DeleteThreadResponse
-	(*RollbackRequest)(nil),        // 15: threadkeep.v1.RollbackRequest
-	(*RollbackResponse)(nil),       // 16: threadkeep.v1.RollbackResponse
-	(*CancelRollbackRequest)(nil),  // 17: threadkeep.v1.CancelRollbackRequest
-	(*CancelRollbackResponse)(nil), // 18: threadkeep.v1.CancelRollbackResponse
-	(*SwitchBranchRequest)(nil),    // 19: threadkeep.v1.SwitchBranchRequest
-	(*SwitchBranchResponse)(nil),   // 20: threadkeep.v1.SwitchBranchResponse
-	(*Event)(nil),                  // 21: threadkeep.v1.Event
-	(*Fragment)(nil),               // 22: threadkeep.v1.Fragment
-	(*Thread)(nil),                 // 23: threadkeep.v1.Thread
-	(*Queue)(nil),                  // 24: threadkeep.v1.Queue
-	(*Run)(nil),                    // 25: threadkeep.v1.Run
-	(*Message)(nil),                // 26: threadkeep.v1.Message
-	(*FileChange)(nil),             // 27: threadkeep.v1.FileChange
+	(*GetMessageRequest)(nil),      // 7: threadkeep.v1.GetMessageRequest
+	(*GetMessageResponse)(nil),     // 8: threadkeep.v1.GetMessageResponse
+	(*AddMessagesRequest)(nil),     // 9: threadkeep.v1.AddMessagesRequest
+	(*AddedMessage)(nil),           // 10: threadkeep.v1.AddedMessage
+	(*AddMessagesResponse)(nil),    // 11: threadkeep.v1.AddMessagesResponse
+	(*SetFeedbackRequest)(nil),     // 12: threadkeep.v1.SetFeedbackRequest
+	(*SetFeedbackResponse)(nil),    // 13: threadkeep.v1.SetFeedbackResponse
+	(*ListThreadsRequest)(nil),     // 14: threadkeep.v1.ListThreadsRequest
+	(*ListThreadsResponse)(nil),    // 15: threadkeep.v1.ListThreadsResponse
+	(*WatchThreadsRequest)(nil),    // 16: threadkeep.v1.WatchThreadsRequest
+	(*WatchThreadsResponse)(nil),   // 17: threadkeep.v1.WatchThreadsResponse
+	(*GetThreadRequest)(nil),       // 18: threadkeep.v1.GetThreadRequest
+	(*GetThreadResponse)(nil),      // 19: threadkeep.v1.GetThreadResponse
+	(*UpdateThreadRequest)(nil),    // 20: threadkeep.v1.UpdateThreadRequest
+	(*UpdateThreadResponse)(nil),   // 21: threadkeep.v1.UpdateThreadResponse
+	(*DeleteThreadRequest)(nil),    // 22: threadkeep.v1.DeleteThreadRequest
+	(*DeleteThreadResponse)(nil),   // 23: threadkeep.v1.DeleteThreadResponse
+	(*RollbackRequest)(nil),        // 24: threadkeep.v1.RollbackRequest
+	(*RollbackResponse)(nil),       // 25: threadkeep.v1.RollbackResponse
+	(*CancelRollbackRequest)(nil),  // 26: threadkeep.v1.CancelRollbackRequest
+	(*CancelRollbackResponse)(nil), // 27: threadkeep.v1.CancelRollbackResponse
+	(*SwitchBranchRequest)(nil),    // 28: threadkeep.v1.SwitchBranchRequest
+	(*SwitchBranchResponse)(nil),   // 29: threadkeep.v1.SwitchBranchResponse
+	(*Event)(nil),                  // 30: threadkeep.v1.Event
+	(*Fragment)(nil),               // 31: threadkeep.v1.Fragment
+	(*Thread)(nil),                 // 32: threadkeep.v1.Thread
+	(*Queue)(nil),                  // 33: threadkeep.v1.Queue
+	(*Run)(nil),                    // 34: threadkeep.v1.Run
+	(*Message)(nil),                // 35: threadkeep.v1.Message
+	(*timestamppb.Timestamp)(nil),  // 36: google.protobuf.Timestamp
+	(*Feedback)(nil),               // 37: threadkeep.v1.Feedback
+	(RunStatus)(0),                 // 38: threadkeep.v1.RunStatus
+	(*FileChange)(nil),             // 39: threadkeep.v1.FileChange
 }
 var file_threadkeep_v1_history_service_proto_depIdxs = []int32{
-	21, // 0: threadkeep.v1.SnapshotResponse.events:type_name -> threadkeep.v1.Event
-	22, // 1: threadkeep.v1.SnapshotResponse.fragment:type_name -> threadkeep.v1.Fragment
-	21, // 2: threadkeep.v1.WatchThreadResponse.events:type_name -> threadkeep.v1.Event
-	22, // 3: threadkeep.v1.WatchThreadResponse.fragment:type_name -> threadkeep.v1.Fragment
-	23, // 4: threadkeep.v1.WatchThreadResponse.thread:type_name -> threadkeep.v1.Thread
-	24, // 5: threadkeep.v1.WatchThreadResponse.queue:type_name -> threadkeep.v1.Queue
+	30, // 0: threadkeep.v1.SnapshotResponse.events:type_name -> threadkeep.v1.Event
+	31, // 1: threadkeep.v1.SnapshotResponse.fragment:type_name -> threadkeep.v1.Fragment
+	30, // 2: threadkeep.v1.WatchThreadResponse.events:type_name -> threadkeep.v1.Event
+	31, // 3: threadkeep.v1.WatchThreadResponse.fragment:type_name -> threadkeep.v1.Fragment
+	32, // 4: threadkeep.v1.WatchThreadResponse.thread:type_name -> threadkeep.v1.Thread
+	33, // 5: threadkeep.v1.WatchThreadResponse.queue:type_name -> threadkeep.v1.Queue
 	6,  // 6: threadkeep.v1.ListMessagesResponse.messages:type_name -> threadkeep.v1.ListedMessage
-	25, // 7: threadkeep.v1.ListMessagesResponse.runs:type_name -> threadkeep.v1.Run
-	26, // 8: threadkeep.v1.ListedMessage.message:type_name -> threadkeep.v1.Message
-	23, // 9: threadkeep.v1.ListThreadsResponse.threads:type_name -> threadkeep.v1.Thread
-	23, // 10: threadkeep.v1.GetThreadResponse.thread:type_name -> threadkeep.v1.Thread
-	23, // 11: threadkeep.v1.UpdateThreadResponse.thread:type_name -> threadkeep.v1.Thread
-	23, // 12: threadkeep.v1.RollbackResponse.thread:type_name -> threadkeep.v1.Thread
-	27, // 13: threadkeep.v1.RollbackResponse.files:type_name -> threadkeep.v1.FileChange
-	23, // 14: threadkeep.v1.CancelRollbackResponse.thread:type_name -> threadkeep.v1.Thread
-	27, // 15: threadkeep.v1.CancelRollbackResponse.files:type_name -> threadkeep.v1.FileChange
-	23, // 16: threadkeep.v1.SwitchBranchResponse.thread:type_name -> threadkeep.v1.Thread
-	27, // 17: threadkeep.v1.SwitchBranchResponse.files:type_name -> threadkeep.v1.FileChange
-	0,  // 18: threadkeep.v1.HistoryService.Snapshot:input_type -> threadkeep.v1.SnapshotRequest
-	2,  // 19: threadkeep.v1.HistoryService.WatchThread:input_type -> threadkeep.v1.WatchThreadRequest
-	4,  // 20: threadkeep.v1.HistoryService.ListMessages:input_type -> threadkeep.v1.ListMessagesRequest
-	7,  // 21: threadkeep.v1.HistoryService.ListThreads:input_type -> threadkeep.v1.ListThreadsRequest
-	9,  // 22: threadkeep.v1.HistoryService.GetThread:input_type -> threadkeep.v1.GetThreadRequest
-	11, // 23: threadkeep.v1.HistoryService.UpdateThread:input_type -> threadkeep.v1.UpdateThreadRequest
-	13, // 24: threadkeep.v1.HistoryService.DeleteThread:input_type -> threadkeep.v1.DeleteThreadRequest
-	15, // 25: threadkeep.v1.HistoryService.Rollback:input_type -> threadkeep.v1.RollbackRequest
-	17, // 26: threadkeep.v1.HistoryService.CancelRollback:input_type -> threadkeep.v1.CancelRollbackRequest
-	19, // 27: threadkeep.v1.HistoryService.SwitchBranch:input_type -> threadkeep.v1.SwitchBranchRequest
-	1,  // 28: threadkeep.v1.HistoryService.Snapshot:output_type -> threadkeep.v1.SnapshotResponse
-	3,  // 29: threadkeep.v1.HistoryService.WatchThread:output_type -> threadkeep.v1.WatchThreadResponse
-	5,  // 30: threadkeep.v1.HistoryService.ListMessages:output_type -> threadkeep.v1.ListMessagesResponse
-	8,  // 31: threadkeep.v1.HistoryService.ListThreads:output_type -> threadkeep.v1.ListThreadsResponse
-	10, // 32: threadkeep.v1.HistoryService.GetThread:output_type -> threadkeep.v1.GetThreadResponse
-	12, // 33: threadkeep.v1.HistoryService.UpdateThread:output_type -> threadkeep.v1.UpdateThreadResponse
-	14, // 34: threadkeep.v1.HistoryService.DeleteThread:output_type -> threadkeep.v1.DeleteThreadResponse
-	16, // 35: threadkeep.v1.HistoryService.Rollback:output_type -> threadkeep.v1.RollbackResponse
-	18, // 36: threadkeep.v1.HistoryService.CancelRollback:output_type -> threadkeep.v1.CancelRollbackResponse
-	20, // 37: threadkeep.v1.HistoryService.SwitchBranch:output_type -> threadkeep.v1.SwitchBranchResponse
-	28, // [28:38] is the sub-list for method output_type
-	18, // [18:28] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	34, // 7: threadkeep.v1.ListMessagesResponse.runs:type_name -> threadkeep.v1.Run
+	35, // 8: threadkeep.v1.ListedMessage.message:type_name -> threadkeep.v1.Message
+	36, // 9: threadkeep.v1.ListedMessage.create_time:type_name -> google.protobuf.Timestamp
+	37, // 10: threadkeep.v1.ListedMessage.feedback:type_name -> threadkeep.v1.Feedback
+	6,  // 11: threadkeep.v1.GetMessageResponse.message:type_name -> threadkeep.v1.ListedMessage
+	10, // 12: threadkeep.v1.AddMessagesRequest.messages:type_name -> threadkeep.v1.AddedMessage
+	35, // 13: threadkeep.v1.AddedMessage.message:type_name -> threadkeep.v1.Message
+	36, // 14: threadkeep.v1.AddedMessage.create_time:type_name -> google.protobuf.Timestamp
+	32, // 15: threadkeep.v1.AddMessagesResponse.thread:type_name -> threadkeep.v1.Thread
+	38, // 16: threadkeep.v1.ListThreadsRequest.status:type_name -> threadkeep.v1.RunStatus
+	32, // 17: threadkeep.v1.ListThreadsResponse.threads:type_name -> threadkeep.v1.Thread
+	32, // 18: threadkeep.v1.WatchThreadsResponse.threads:type_name -> threadkeep.v1.Thread
+	32, // 19: threadkeep.v1.GetThreadResponse.thread:type_name -> threadkeep.v1.Thread
+	32, // 20: threadkeep.v1.UpdateThreadResponse.thread:type_name -> threadkeep.v1.Thread
+	32, // 21: threadkeep.v1.RollbackResponse.thread:type_name -> threadkeep.v1.Thread
+	39, // 22: threadkeep.v1.RollbackResponse.files:type_name -> threadkeep.v1.FileChange
+	32, // 23: threadkeep.v1.CancelRollbackResponse.thread:type_name -> threadkeep.v1.Thread
+	39, // 24: threadkeep.v1.CancelRollbackResponse.files:type_name -> threadkeep.v1.FileChange
+	32, // 25: threadkeep.v1.SwitchBranchResponse.thread:type_name -> threadkeep.v1.Thread
+	39, // 26: threadkeep.v1.SwitchBranchResponse.files:type_name -> threadkeep.v1.FileChange
+	0,  // 27: threadkeep.v1.HistoryService.Snapshot:input_type -> threadkeep.v1.SnapshotRequest
+	2,  // 28: threadkeep.v1.HistoryService.WatchThread:input_type -> threadkeep.v1.WatchThreadRequest
+	4,  // 29: threadkeep.v1.HistoryService.ListMessages:input_type -> threadkeep.v1.ListMessagesRequest
+	7,  // 30: threadkeep.v1.HistoryService.GetMessage:input_type -> threadkeep.v1.GetMessageRequest
+	9,  // 31: threadkeep.v1.HistoryService.AddMessages:input_type -> threadkeep.v1.AddMessagesRequest
+	12, // 32: threadkeep.v1.HistoryService.SetFeedback:input_type -> threadkeep.v1.SetFeedbackRequest
+	14, // 33: threadkeep.v1.HistoryService.ListThreads:input_type -> threadkeep.v1.ListThreadsRequest
+	16, // 34: threadkeep.v1.HistoryService.WatchThreads:input_type -> threadkeep.v1.WatchThreadsRequest
+	18, // 35: threadkeep.v1.HistoryService.GetThread:input_type -> threadkeep.v1.GetThreadRequest
+	20, // 36: threadkeep.v1.HistoryService.UpdateThread:input_type -> threadkeep.v1.UpdateThreadRequest
+	22, // 37: threadkeep.v1.HistoryService.DeleteThread:input_type -> threadkeep.v1.DeleteThreadRequest
+	24, // 38: threadkeep.v1.HistoryService.Rollback:input_type -> threadkeep.v1.RollbackRequest
+	26, // 39: threadkeep.v1.HistoryService.CancelRollback:input_type -> threadkeep.v1.CancelRollbackRequest
+	28, // 40: threadkeep.v1.HistoryService.SwitchBranch:input_type -> threadkeep.v1.SwitchBranchRequest
+	1,  // 41: threadkeep.v1.HistoryService.Snapshot:output_type -> threadkeep.v1.SnapshotResponse
+	3,  // 42: threadkeep.v1.HistoryService.WatchThread:output_type -> threadkeep.v1.WatchThreadResponse
+	5,  // 43: threadkeep.v1.HistoryService.ListMessages:output_type -> threadkeep.v1.ListMessagesResponse
+	8,  // 44: threadkeep.v1.HistoryService.GetMessage:output_type -> threadkeep.v1.GetMessageResponse
+	11, // 45: threadkeep.v1.HistoryService.AddMessages:output_type -> threadkeep.v1.AddMessagesResponse
+	13, // 46: threadkeep.v1.HistoryService.SetFeedback:output_type -> threadkeep.v1.SetFeedbackResponse
+	15, // 47: threadkeep.v1.HistoryService.ListThreads:output_type -> threadkeep.v1.ListThreadsResponse
+	17, // 48: threadkeep.v1.HistoryService.WatchThreads:output_type -> threadkeep.v1.WatchThreadsResponse
+	19, // 49: threadkeep.v1.HistoryService.GetThread:output_type -> threadkeep.v1.GetThreadResponse
+	21, // 50: threadkeep.v1.HistoryService.UpdateThread:output_type -> threadkeep.v1.UpdateThreadResponse
+	23, // 51: threadkeep.v1.HistoryService.DeleteThread:output_type -> threadkeep.v1.DeleteThreadResponse
+	25, // 52: threadkeep.v1.HistoryService.Rollback:output_type -> threadkeep.v1.RollbackResponse
+	27, // 53: threadkeep.v1.HistoryService.CancelRollback:output_type -> threadkeep.v1.CancelRollbackResponse
+	29, // 54: threadkeep.v1.HistoryService.SwitchBranch:output_type -> threadkeep.v1.SwitchBranchResponse
+	41, // [41:55] is the sub-list for method output_type
+	27, // [27:41] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_threadkeep_v1_history_service_proto_init() }
@@ -1963,8 +2768,9 @@ func file_threadkeep_v1_history_service_proto_init() {
 	file_threadkeep_v1_history_service_proto_msgTypes[2].OneofWrappers = []any{}
 	file_threadkeep_v1_history_service_proto_msgTypes[3].OneofWrappers = []any{}
 	file_threadkeep_v1_history_service_proto_msgTypes[4].OneofWrappers = []any{}
-	file_threadkeep_v1_history_service_proto_msgTypes[11].OneofWrappers = []any{}
-	file_threadkeep_v1_history_service_proto_msgTypes[19].OneofWrappers = []any{
+	file_threadkeep_v1_history_service_proto_msgTypes[14].OneofWrappers = []any{}
+	file_threadkeep_v1_history_service_proto_msgTypes[20].OneofWrappers = []any{}
+	file_threadkeep_v1_history_service_proto_msgTypes[28].OneofWrappers = []any{
 		(*SwitchBranchRequest_RunId)(nil),
 		(*SwitchBranchRequest_MessageId)(nil),
 	}
@@ -1974,7 +2780,7 @@ func file_threadkeep_v1_history_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadkeep_v1_history_service_proto_rawDesc), len(file_threadkeep_v1_history_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

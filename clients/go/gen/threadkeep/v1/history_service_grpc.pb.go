@@ -22,7 +22,11 @@ const (
 	HistoryService_Snapshot_FullMethodName       = "/threadkeep.v1.HistoryService/Snapshot"
 	HistoryService_WatchThread_FullMethodName    = "/threadkeep.v1.HistoryService/WatchThread"
 	HistoryService_ListMessages_FullMethodName   = "/threadkeep.v1.HistoryService/ListMessages"
+	HistoryService_GetMessage_FullMethodName     = "/threadkeep.v1.HistoryService/GetMessage"
+	HistoryService_AddMessages_FullMethodName    = "/threadkeep.v1.HistoryService/AddMessages"
+	HistoryService_SetFeedback_FullMethodName    = "/threadkeep.v1.HistoryService/SetFeedback"
 	HistoryService_ListThreads_FullMethodName    = "/threadkeep.v1.HistoryService/ListThreads"
+	HistoryService_WatchThreads_FullMethodName   = "/threadkeep.v1.HistoryService/WatchThreads"
 	HistoryService_GetThread_FullMethodName      = "/threadkeep.v1.HistoryService/GetThread"
 	HistoryService_UpdateThread_FullMethodName   = "/threadkeep.v1.HistoryService/UpdateThread"
 	HistoryService_DeleteThread_FullMethodName   = "/threadkeep.v1.HistoryService/DeleteThread"
@@ -51,11 +55,22 @@ type HistoryServiceClient interface {
 	// Lists messages in the order of their runs, with those that were rolled back marked as such.
 	// The first page has the newest whole turns. Fails with HISTORY_DAMAGED.
 	ListMessages(ctx context.Context, in *ListMessagesRequest, opts ...grpc.CallOption) (*ListMessagesResponse, error)
-	// Lists a user's threads in an app, the one that was last active first.
+	// Gives one message, of any branch. Fails with MESSAGE_NOT_FOUND.
+	GetMessage(ctx context.Context, in *GetMessageRequest, opts ...grpc.CallOption) (*GetMessageResponse, error)
+	// Adds messages of any role to the current branch, with no call of the agent, and makes the thread
+	// if it is new. It first waits until no run is live or about to start. Like a new message, it ends
+	// any wait for an answer. Fails with FORBIDDEN for an end user.
+	AddMessages(ctx context.Context, in *AddMessagesRequest, opts ...grpc.CallOption) (*AddMessagesResponse, error)
+	// Sets or removes the vote on a message. Fails with MESSAGE_NOT_FOUND.
+	SetFeedback(ctx context.Context, in *SetFeedbackRequest, opts ...grpc.CallOption) (*SetFeedbackResponse, error)
+	// Lists or searches a user's threads in an app, the one that was last active first.
 	ListThreads(ctx context.Context, in *ListThreadsRequest, opts ...grpc.CallOption) (*ListThreadsResponse, error)
+	// Streams the first page of a user's threads, and then each thread that is made, changed or
+	// deleted, until you hang up.
+	WatchThreads(ctx context.Context, in *WatchThreadsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchThreadsResponse], error)
 	// Describes a thread. Fails with THREAD_NOT_FOUND.
 	GetThread(ctx context.Context, in *GetThreadRequest, opts ...grpc.CallOption) (*GetThreadResponse, error)
-	// Sets a thread's title or metadata. Fails with THREAD_NOT_FOUND.
+	// Sets a thread's title or metadata, or archives it. Fails with THREAD_NOT_FOUND.
 	UpdateThread(ctx context.Context, in *UpdateThreadRequest, opts ...grpc.CallOption) (*UpdateThreadResponse, error)
 	// Stops a thread's live run and removes all of its content. The id can be used again, but never
 	// imports a conversation again. Fails with THREAD_NOT_FOUND.
@@ -129,6 +144,36 @@ func (c *historyServiceClient) ListMessages(ctx context.Context, in *ListMessage
 	return out, nil
 }
 
+func (c *historyServiceClient) GetMessage(ctx context.Context, in *GetMessageRequest, opts ...grpc.CallOption) (*GetMessageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetMessageResponse)
+	err := c.cc.Invoke(ctx, HistoryService_GetMessage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *historyServiceClient) AddMessages(ctx context.Context, in *AddMessagesRequest, opts ...grpc.CallOption) (*AddMessagesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AddMessagesResponse)
+	err := c.cc.Invoke(ctx, HistoryService_AddMessages_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *historyServiceClient) SetFeedback(ctx context.Context, in *SetFeedbackRequest, opts ...grpc.CallOption) (*SetFeedbackResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetFeedbackResponse)
+	err := c.cc.Invoke(ctx, HistoryService_SetFeedback_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *historyServiceClient) ListThreads(ctx context.Context, in *ListThreadsRequest, opts ...grpc.CallOption) (*ListThreadsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListThreadsResponse)
@@ -138,6 +183,25 @@ func (c *historyServiceClient) ListThreads(ctx context.Context, in *ListThreadsR
 	}
 	return out, nil
 }
+
+func (c *historyServiceClient) WatchThreads(ctx context.Context, in *WatchThreadsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchThreadsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &HistoryService_ServiceDesc.Streams[2], HistoryService_WatchThreads_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchThreadsRequest, WatchThreadsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type HistoryService_WatchThreadsClient = grpc.ServerStreamingClient[WatchThreadsResponse]
 
 func (c *historyServiceClient) GetThread(ctx context.Context, in *GetThreadRequest, opts ...grpc.CallOption) (*GetThreadResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -219,11 +283,22 @@ type HistoryServiceServer interface {
 	// Lists messages in the order of their runs, with those that were rolled back marked as such.
 	// The first page has the newest whole turns. Fails with HISTORY_DAMAGED.
 	ListMessages(context.Context, *ListMessagesRequest) (*ListMessagesResponse, error)
-	// Lists a user's threads in an app, the one that was last active first.
+	// Gives one message, of any branch. Fails with MESSAGE_NOT_FOUND.
+	GetMessage(context.Context, *GetMessageRequest) (*GetMessageResponse, error)
+	// Adds messages of any role to the current branch, with no call of the agent, and makes the thread
+	// if it is new. It first waits until no run is live or about to start. Like a new message, it ends
+	// any wait for an answer. Fails with FORBIDDEN for an end user.
+	AddMessages(context.Context, *AddMessagesRequest) (*AddMessagesResponse, error)
+	// Sets or removes the vote on a message. Fails with MESSAGE_NOT_FOUND.
+	SetFeedback(context.Context, *SetFeedbackRequest) (*SetFeedbackResponse, error)
+	// Lists or searches a user's threads in an app, the one that was last active first.
 	ListThreads(context.Context, *ListThreadsRequest) (*ListThreadsResponse, error)
+	// Streams the first page of a user's threads, and then each thread that is made, changed or
+	// deleted, until you hang up.
+	WatchThreads(*WatchThreadsRequest, grpc.ServerStreamingServer[WatchThreadsResponse]) error
 	// Describes a thread. Fails with THREAD_NOT_FOUND.
 	GetThread(context.Context, *GetThreadRequest) (*GetThreadResponse, error)
-	// Sets a thread's title or metadata. Fails with THREAD_NOT_FOUND.
+	// Sets a thread's title or metadata, or archives it. Fails with THREAD_NOT_FOUND.
 	UpdateThread(context.Context, *UpdateThreadRequest) (*UpdateThreadResponse, error)
 	// Stops a thread's live run and removes all of its content. The id can be used again, but never
 	// imports a conversation again. Fails with THREAD_NOT_FOUND.
@@ -258,8 +333,20 @@ func (UnimplementedHistoryServiceServer) WatchThread(*WatchThreadRequest, grpc.S
 func (UnimplementedHistoryServiceServer) ListMessages(context.Context, *ListMessagesRequest) (*ListMessagesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListMessages not implemented")
 }
+func (UnimplementedHistoryServiceServer) GetMessage(context.Context, *GetMessageRequest) (*GetMessageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetMessage not implemented")
+}
+func (UnimplementedHistoryServiceServer) AddMessages(context.Context, *AddMessagesRequest) (*AddMessagesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AddMessages not implemented")
+}
+func (UnimplementedHistoryServiceServer) SetFeedback(context.Context, *SetFeedbackRequest) (*SetFeedbackResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetFeedback not implemented")
+}
 func (UnimplementedHistoryServiceServer) ListThreads(context.Context, *ListThreadsRequest) (*ListThreadsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListThreads not implemented")
+}
+func (UnimplementedHistoryServiceServer) WatchThreads(*WatchThreadsRequest, grpc.ServerStreamingServer[WatchThreadsResponse]) error {
+	return status.Error(codes.Unimplemented, "method WatchThreads not implemented")
 }
 func (UnimplementedHistoryServiceServer) GetThread(context.Context, *GetThreadRequest) (*GetThreadResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetThread not implemented")
@@ -340,6 +427,60 @@ func _HistoryService_ListMessages_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _HistoryService_GetMessage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetMessageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HistoryServiceServer).GetMessage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HistoryService_GetMessage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HistoryServiceServer).GetMessage(ctx, req.(*GetMessageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _HistoryService_AddMessages_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AddMessagesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HistoryServiceServer).AddMessages(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HistoryService_AddMessages_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HistoryServiceServer).AddMessages(ctx, req.(*AddMessagesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _HistoryService_SetFeedback_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetFeedbackRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HistoryServiceServer).SetFeedback(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HistoryService_SetFeedback_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HistoryServiceServer).SetFeedback(ctx, req.(*SetFeedbackRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _HistoryService_ListThreads_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListThreadsRequest)
 	if err := dec(in); err != nil {
@@ -357,6 +498,17 @@ func _HistoryService_ListThreads_Handler(srv interface{}, ctx context.Context, d
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _HistoryService_WatchThreads_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchThreadsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(HistoryServiceServer).WatchThreads(m, &grpc.GenericServerStream[WatchThreadsRequest, WatchThreadsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type HistoryService_WatchThreadsServer = grpc.ServerStreamingServer[WatchThreadsResponse]
 
 func _HistoryService_GetThread_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetThreadRequest)
@@ -478,6 +630,18 @@ var HistoryService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _HistoryService_ListMessages_Handler,
 		},
 		{
+			MethodName: "GetMessage",
+			Handler:    _HistoryService_GetMessage_Handler,
+		},
+		{
+			MethodName: "AddMessages",
+			Handler:    _HistoryService_AddMessages_Handler,
+		},
+		{
+			MethodName: "SetFeedback",
+			Handler:    _HistoryService_SetFeedback_Handler,
+		},
+		{
 			MethodName: "ListThreads",
 			Handler:    _HistoryService_ListThreads_Handler,
 		},
@@ -515,6 +679,11 @@ var HistoryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "WatchThread",
 			Handler:       _HistoryService_WatchThread_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "WatchThreads",
+			Handler:       _HistoryService_WatchThreads_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -134,7 +134,7 @@ func (Behind) EnumDescriptor() ([]byte, []int) {
 	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{1}
 }
 
-// Needs `text`, `input` or both.
+// Needs `text`, `input` or `approve`.
 type RunRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
@@ -152,6 +152,9 @@ type RunRequest struct {
 	// With the id of a run that was started before, resumes its stream from here.
 	Cursor string `protobuf:"bytes,8,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	Behind Behind `protobuf:"varint,9,opt,name=behind,proto3,enum=threadkeep.v1.Behind" json:"behind,omitempty"`
+	// Shorthand for a yes or a no to every question that the thread waits on, in the form that each
+	// asks for. Set `input.parent_run_id` to the run that asked, so that it cannot hit a later one.
+	Approve *bool `protobuf:"varint,10,opt,name=approve,proto3,oneof" json:"approve,omitempty"`
 	// "inline" gives large attachments as their bytes. By default, or with "url", as signed URLs.
 	Attachments   string `protobuf:"bytes,20,opt,name=attachments,proto3" json:"attachments,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -249,6 +252,13 @@ func (x *RunRequest) GetBehind() Behind {
 		return x.Behind
 	}
 	return Behind_BEHIND_UNSPECIFIED
+}
+
+func (x *RunRequest) GetApprove() bool {
+	if x != nil && x.Approve != nil {
+		return *x.Approve
+	}
+	return false
 }
 
 func (x *RunRequest) GetAttachments() string {
@@ -946,6 +956,196 @@ func (x *CancelRunResponse) GetRunId() string {
 	return ""
 }
 
+// Names a run.
+type GetRunRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	// Defaults to the server's `--app`.
+	App string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	// Defaults to the caller's own user, or to "anonymous" with no authentication.
+	UserId string `protobuf:"bytes,3,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// The id of a run or of a queued item. Defaults to the run at the head.
+	RunId string `protobuf:"bytes,4,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// Returns only once the run has ended.
+	Wait          bool `protobuf:"varint,5,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRunRequest) Reset() {
+	*x = GetRunRequest{}
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRunRequest) ProtoMessage() {}
+
+func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRunRequest.ProtoReflect.Descriptor instead.
+func (*GetRunRequest) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *GetRunRequest) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *GetRunRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *GetRunRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *GetRunRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *GetRunRequest) GetWait() bool {
+	if x != nil {
+		return x.Wait
+	}
+	return false
+}
+
+// A run, and what came of it.
+type GetRunResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For a queued item, only its id and RUN_STATUS_QUEUED.
+	Run *Run `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	// Set while it is in the queue.
+	Item *QueueItem `protobuf:"bytes,2,opt,name=item,proto3" json:"item,omitempty"`
+	// The text of the run's assistant messages, less those of subagents, with blank lines between.
+	Text string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// Whether `text` was cut to 2 MiB.
+	Truncated bool `protobuf:"varint,4,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// The last of those messages. Empty if there is none.
+	MessageId string `protobuf:"bytes,5,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	// What a run that waits has asked. Answer with `resume`.
+	Interrupts []*Interrupt `protobuf:"bytes,6,rep,name=interrupts,proto3" json:"interrupts,omitempty"`
+	// The calls whose results it waits for.
+	PendingToolCalls []*ToolCall `protobuf:"bytes,7,rep,name=pending_tool_calls,json=pendingToolCalls,proto3" json:"pending_tool_calls,omitempty"`
+	// The values of its LangGraph `on_interrupt` events. Answer with `forwardedProps.command.resume`.
+	QuestionsJson []string `protobuf:"bytes,8,rep,name=questions_json,json=questionsJson,proto3" json:"questions_json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRunResponse) Reset() {
+	*x = GetRunResponse{}
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRunResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRunResponse) ProtoMessage() {}
+
+func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRunResponse.ProtoReflect.Descriptor instead.
+func (*GetRunResponse) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *GetRunResponse) GetRun() *Run {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+func (x *GetRunResponse) GetItem() *QueueItem {
+	if x != nil {
+		return x.Item
+	}
+	return nil
+}
+
+func (x *GetRunResponse) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *GetRunResponse) GetTruncated() bool {
+	if x != nil {
+		return x.Truncated
+	}
+	return false
+}
+
+func (x *GetRunResponse) GetMessageId() string {
+	if x != nil {
+		return x.MessageId
+	}
+	return ""
+}
+
+func (x *GetRunResponse) GetInterrupts() []*Interrupt {
+	if x != nil {
+		return x.Interrupts
+	}
+	return nil
+}
+
+func (x *GetRunResponse) GetPendingToolCalls() []*ToolCall {
+	if x != nil {
+		return x.PendingToolCalls
+	}
+	return nil
+}
+
+func (x *GetRunResponse) GetQuestionsJson() []string {
+	if x != nil {
+		return x.QuestionsJson
+	}
+	return nil
+}
+
 // Asks for a page of runs.
 type ListRunsRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -963,7 +1163,7 @@ type ListRunsRequest struct {
 
 func (x *ListRunsRequest) Reset() {
 	*x = ListRunsRequest{}
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[10]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1175,7 @@ func (x *ListRunsRequest) String() string {
 func (*ListRunsRequest) ProtoMessage() {}
 
 func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[10]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1188,7 @@ func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunsRequest) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{10}
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListRunsRequest) GetThreadId() string {
@@ -1038,7 +1238,7 @@ type ListRunsResponse struct {
 
 func (x *ListRunsResponse) Reset() {
 	*x = ListRunsResponse{}
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[11]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1050,7 +1250,7 @@ func (x *ListRunsResponse) String() string {
 func (*ListRunsResponse) ProtoMessage() {}
 
 func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[11]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1063,7 +1263,7 @@ func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunsResponse) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{11}
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListRunsResponse) GetRuns() []*Run {
@@ -1098,7 +1298,7 @@ type ListRunEventsRequest struct {
 
 func (x *ListRunEventsRequest) Reset() {
 	*x = ListRunEventsRequest{}
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[12]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1310,7 @@ func (x *ListRunEventsRequest) String() string {
 func (*ListRunEventsRequest) ProtoMessage() {}
 
 func (x *ListRunEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[12]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1323,7 @@ func (x *ListRunEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunEventsRequest) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{12}
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListRunEventsRequest) GetThreadId() string {
@@ -1180,7 +1380,7 @@ type ListRunEventsResponse struct {
 
 func (x *ListRunEventsResponse) Reset() {
 	*x = ListRunEventsResponse{}
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[13]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1192,7 +1392,7 @@ func (x *ListRunEventsResponse) String() string {
 func (*ListRunEventsResponse) ProtoMessage() {}
 
 func (x *ListRunEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[13]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1205,7 +1405,7 @@ func (x *ListRunEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunEventsResponse) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{13}
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListRunEventsResponse) GetEntries() []*LogEntry {
@@ -1238,7 +1438,7 @@ type LogEntry struct {
 
 func (x *LogEntry) Reset() {
 	*x = LogEntry{}
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[14]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1450,7 @@ func (x *LogEntry) String() string {
 func (*LogEntry) ProtoMessage() {}
 
 func (x *LogEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_run_service_proto_msgTypes[14]
+	mi := &file_threadkeep_v1_run_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1463,7 @@ func (x *LogEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogEntry.ProtoReflect.Descriptor instead.
 func (*LogEntry) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{14}
+	return file_threadkeep_v1_run_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LogEntry) GetPosition() int64 {
@@ -1298,7 +1498,7 @@ var File_threadkeep_v1_run_service_proto protoreflect.FileDescriptor
 
 const file_threadkeep_v1_run_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fthreadkeep/v1/run_service.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1athreadkeep/v1/events.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\xd4\x02\n" +
+	"\x1fthreadkeep/v1/run_service.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1athreadkeep/v1/events.proto\x1a\x1cthreadkeep/v1/messages.proto\x1a\x1bthreadkeep/v1/threads.proto\"\xff\x02\n" +
 	"\n" +
 	"RunRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
@@ -1310,8 +1510,12 @@ const file_threadkeep_v1_run_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\a \x01(\tR\trequestId\x12\x16\n" +
 	"\x06cursor\x18\b \x01(\tR\x06cursor\x12-\n" +
-	"\x06behind\x18\t \x01(\x0e2\x15.threadkeep.v1.BehindR\x06behind\x12 \n" +
-	"\vattachments\x18\x14 \x01(\tR\vattachments\"\xc7\x01\n" +
+	"\x06behind\x18\t \x01(\x0e2\x15.threadkeep.v1.BehindR\x06behind\x12\x1d\n" +
+	"\aapprove\x18\n" +
+	" \x01(\bH\x00R\aapprove\x88\x01\x01\x12 \n" +
+	"\vattachments\x18\x14 \x01(\tR\vattachmentsB\n" +
+	"\n" +
+	"\b_approve\"\xc7\x01\n" +
 	"\vRunResponse\x12,\n" +
 	"\x06events\x18\x01 \x03(\v2\x14.threadkeep.v1.EventR\x06events\x12\x1b\n" +
 	"\x06cursor\x18\x02 \x01(\tH\x00R\x06cursor\x88\x01\x01\x123\n" +
@@ -1366,7 +1570,25 @@ const file_threadkeep_v1_run_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x05 \x01(\tR\trequestId\"*\n" +
 	"\x11CancelRunResponse\x12\x15\n" +
-	"\x06run_id\x18\x01 \x01(\tR\x05runId\"\x95\x01\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\"\x82\x01\n" +
+	"\rGetRunRequest\x12\x1b\n" +
+	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
+	"\auser_id\x18\x03 \x01(\tR\x06userId\x12\x15\n" +
+	"\x06run_id\x18\x04 \x01(\tR\x05runId\x12\x12\n" +
+	"\x04wait\x18\x05 \x01(\bR\x04wait\"\xdd\x02\n" +
+	"\x0eGetRunResponse\x12$\n" +
+	"\x03run\x18\x01 \x01(\v2\x12.threadkeep.v1.RunR\x03run\x12,\n" +
+	"\x04item\x18\x02 \x01(\v2\x18.threadkeep.v1.QueueItemR\x04item\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x12\x1c\n" +
+	"\ttruncated\x18\x04 \x01(\bR\ttruncated\x12\x1d\n" +
+	"\n" +
+	"message_id\x18\x05 \x01(\tR\tmessageId\x128\n" +
+	"\n" +
+	"interrupts\x18\x06 \x03(\v2\x18.threadkeep.v1.InterruptR\n" +
+	"interrupts\x12E\n" +
+	"\x12pending_tool_calls\x18\a \x03(\v2\x17.threadkeep.v1.ToolCallR\x10pendingToolCalls\x12%\n" +
+	"\x0equestions_json\x18\b \x03(\tR\rquestionsJson\"\x95\x01\n" +
 	"\x0fListRunsRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
@@ -1401,12 +1623,13 @@ const file_threadkeep_v1_run_service_proto_rawDesc = "" +
 	"\x06Behind\x12\x16\n" +
 	"\x12BEHIND_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rBEHIND_APPEND\x10\x01\x12\x11\n" +
-	"\rBEHIND_BRANCH\x10\x022\x99\x03\n" +
+	"\rBEHIND_BRANCH\x10\x022\xe0\x03\n" +
 	"\n" +
 	"RunService\x12>\n" +
 	"\x03Run\x12\x19.threadkeep.v1.RunRequest\x1a\x1a.threadkeep.v1.RunResponse0\x01\x12R\n" +
 	"\tRecordRun\x12\x1f.threadkeep.v1.RecordRunRequest\x1a .threadkeep.v1.RecordRunResponse(\x010\x01\x12N\n" +
-	"\tCancelRun\x12\x1f.threadkeep.v1.CancelRunRequest\x1a .threadkeep.v1.CancelRunResponse\x12K\n" +
+	"\tCancelRun\x12\x1f.threadkeep.v1.CancelRunRequest\x1a .threadkeep.v1.CancelRunResponse\x12E\n" +
+	"\x06GetRun\x12\x1c.threadkeep.v1.GetRunRequest\x1a\x1d.threadkeep.v1.GetRunResponse\x12K\n" +
 	"\bListRuns\x12\x1e.threadkeep.v1.ListRunsRequest\x1a\x1f.threadkeep.v1.ListRunsResponse\x12Z\n" +
 	"\rListRunEvents\x12#.threadkeep.v1.ListRunEventsRequest\x1a$.threadkeep.v1.ListRunEventsResponseB\xa4\x01\n" +
 	"\x11com.threadkeep.v1B\x0fRunServiceProtoP\x01Z)threadkeep/gen/threadkeep/v1;threadkeepv1\xa2\x02\x03TXX\xaa\x02\rThreadkeep.V1\xca\x02\rThreadkeep\\V1\xe2\x02\x19Threadkeep\\V1\\GPBMetadata\xea\x02\x0eThreadkeep::V1b\x06proto3"
@@ -1424,7 +1647,7 @@ func file_threadkeep_v1_run_service_proto_rawDescGZIP() []byte {
 }
 
 var file_threadkeep_v1_run_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_threadkeep_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_threadkeep_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_threadkeep_v1_run_service_proto_goTypes = []any{
 	(IfBusy)(0),                   // 0: threadkeep.v1.IfBusy
 	(Behind)(0),                   // 1: threadkeep.v1.Behind
@@ -1438,54 +1661,65 @@ var file_threadkeep_v1_run_service_proto_goTypes = []any{
 	(*RecordEnded)(nil),           // 9: threadkeep.v1.RecordEnded
 	(*CancelRunRequest)(nil),      // 10: threadkeep.v1.CancelRunRequest
 	(*CancelRunResponse)(nil),     // 11: threadkeep.v1.CancelRunResponse
-	(*ListRunsRequest)(nil),       // 12: threadkeep.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),      // 13: threadkeep.v1.ListRunsResponse
-	(*ListRunEventsRequest)(nil),  // 14: threadkeep.v1.ListRunEventsRequest
-	(*ListRunEventsResponse)(nil), // 15: threadkeep.v1.ListRunEventsResponse
-	(*LogEntry)(nil),              // 16: threadkeep.v1.LogEntry
-	(*RunAgentInput)(nil),         // 17: threadkeep.v1.RunAgentInput
-	(*Event)(nil),                 // 18: threadkeep.v1.Event
-	(*Fragment)(nil),              // 19: threadkeep.v1.Fragment
-	(RunStatus)(0),                // 20: threadkeep.v1.RunStatus
-	(*Run)(nil),                   // 21: threadkeep.v1.Run
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*GetRunRequest)(nil),         // 12: threadkeep.v1.GetRunRequest
+	(*GetRunResponse)(nil),        // 13: threadkeep.v1.GetRunResponse
+	(*ListRunsRequest)(nil),       // 14: threadkeep.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),      // 15: threadkeep.v1.ListRunsResponse
+	(*ListRunEventsRequest)(nil),  // 16: threadkeep.v1.ListRunEventsRequest
+	(*ListRunEventsResponse)(nil), // 17: threadkeep.v1.ListRunEventsResponse
+	(*LogEntry)(nil),              // 18: threadkeep.v1.LogEntry
+	(*RunAgentInput)(nil),         // 19: threadkeep.v1.RunAgentInput
+	(*Event)(nil),                 // 20: threadkeep.v1.Event
+	(*Fragment)(nil),              // 21: threadkeep.v1.Fragment
+	(RunStatus)(0),                // 22: threadkeep.v1.RunStatus
+	(*Run)(nil),                   // 23: threadkeep.v1.Run
+	(*QueueItem)(nil),             // 24: threadkeep.v1.QueueItem
+	(*Interrupt)(nil),             // 25: threadkeep.v1.Interrupt
+	(*ToolCall)(nil),              // 26: threadkeep.v1.ToolCall
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
 }
 var file_threadkeep_v1_run_service_proto_depIdxs = []int32{
-	17, // 0: threadkeep.v1.RunRequest.input:type_name -> threadkeep.v1.RunAgentInput
+	19, // 0: threadkeep.v1.RunRequest.input:type_name -> threadkeep.v1.RunAgentInput
 	0,  // 1: threadkeep.v1.RunRequest.if_busy:type_name -> threadkeep.v1.IfBusy
 	1,  // 2: threadkeep.v1.RunRequest.behind:type_name -> threadkeep.v1.Behind
-	18, // 3: threadkeep.v1.RunResponse.events:type_name -> threadkeep.v1.Event
-	19, // 4: threadkeep.v1.RunResponse.fragment:type_name -> threadkeep.v1.Fragment
+	20, // 3: threadkeep.v1.RunResponse.events:type_name -> threadkeep.v1.Event
+	21, // 4: threadkeep.v1.RunResponse.fragment:type_name -> threadkeep.v1.Fragment
 	5,  // 5: threadkeep.v1.RecordRunRequest.start:type_name -> threadkeep.v1.RecordStart
-	18, // 6: threadkeep.v1.RecordRunRequest.events:type_name -> threadkeep.v1.Event
+	20, // 6: threadkeep.v1.RecordRunRequest.events:type_name -> threadkeep.v1.Event
 	6,  // 7: threadkeep.v1.RecordRunRequest.end:type_name -> threadkeep.v1.RecordEnd
-	17, // 8: threadkeep.v1.RecordStart.input:type_name -> threadkeep.v1.RunAgentInput
+	19, // 8: threadkeep.v1.RecordStart.input:type_name -> threadkeep.v1.RunAgentInput
 	0,  // 9: threadkeep.v1.RecordStart.if_busy:type_name -> threadkeep.v1.IfBusy
 	1,  // 10: threadkeep.v1.RecordStart.behind:type_name -> threadkeep.v1.Behind
 	8,  // 11: threadkeep.v1.RecordRunResponse.started:type_name -> threadkeep.v1.RecordStarted
-	19, // 12: threadkeep.v1.RecordRunResponse.fragment:type_name -> threadkeep.v1.Fragment
+	21, // 12: threadkeep.v1.RecordRunResponse.fragment:type_name -> threadkeep.v1.Fragment
 	9,  // 13: threadkeep.v1.RecordRunResponse.ended:type_name -> threadkeep.v1.RecordEnded
-	17, // 14: threadkeep.v1.RecordStarted.input:type_name -> threadkeep.v1.RunAgentInput
-	20, // 15: threadkeep.v1.RecordEnded.status:type_name -> threadkeep.v1.RunStatus
-	21, // 16: threadkeep.v1.ListRunsResponse.runs:type_name -> threadkeep.v1.Run
-	16, // 17: threadkeep.v1.ListRunEventsResponse.entries:type_name -> threadkeep.v1.LogEntry
-	22, // 18: threadkeep.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
-	18, // 19: threadkeep.v1.LogEntry.event:type_name -> threadkeep.v1.Event
-	2,  // 20: threadkeep.v1.RunService.Run:input_type -> threadkeep.v1.RunRequest
-	4,  // 21: threadkeep.v1.RunService.RecordRun:input_type -> threadkeep.v1.RecordRunRequest
-	10, // 22: threadkeep.v1.RunService.CancelRun:input_type -> threadkeep.v1.CancelRunRequest
-	12, // 23: threadkeep.v1.RunService.ListRuns:input_type -> threadkeep.v1.ListRunsRequest
-	14, // 24: threadkeep.v1.RunService.ListRunEvents:input_type -> threadkeep.v1.ListRunEventsRequest
-	3,  // 25: threadkeep.v1.RunService.Run:output_type -> threadkeep.v1.RunResponse
-	7,  // 26: threadkeep.v1.RunService.RecordRun:output_type -> threadkeep.v1.RecordRunResponse
-	11, // 27: threadkeep.v1.RunService.CancelRun:output_type -> threadkeep.v1.CancelRunResponse
-	13, // 28: threadkeep.v1.RunService.ListRuns:output_type -> threadkeep.v1.ListRunsResponse
-	15, // 29: threadkeep.v1.RunService.ListRunEvents:output_type -> threadkeep.v1.ListRunEventsResponse
-	25, // [25:30] is the sub-list for method output_type
-	20, // [20:25] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	19, // 14: threadkeep.v1.RecordStarted.input:type_name -> threadkeep.v1.RunAgentInput
+	22, // 15: threadkeep.v1.RecordEnded.status:type_name -> threadkeep.v1.RunStatus
+	23, // 16: threadkeep.v1.GetRunResponse.run:type_name -> threadkeep.v1.Run
+	24, // 17: threadkeep.v1.GetRunResponse.item:type_name -> threadkeep.v1.QueueItem
+	25, // 18: threadkeep.v1.GetRunResponse.interrupts:type_name -> threadkeep.v1.Interrupt
+	26, // 19: threadkeep.v1.GetRunResponse.pending_tool_calls:type_name -> threadkeep.v1.ToolCall
+	23, // 20: threadkeep.v1.ListRunsResponse.runs:type_name -> threadkeep.v1.Run
+	18, // 21: threadkeep.v1.ListRunEventsResponse.entries:type_name -> threadkeep.v1.LogEntry
+	27, // 22: threadkeep.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
+	20, // 23: threadkeep.v1.LogEntry.event:type_name -> threadkeep.v1.Event
+	2,  // 24: threadkeep.v1.RunService.Run:input_type -> threadkeep.v1.RunRequest
+	4,  // 25: threadkeep.v1.RunService.RecordRun:input_type -> threadkeep.v1.RecordRunRequest
+	10, // 26: threadkeep.v1.RunService.CancelRun:input_type -> threadkeep.v1.CancelRunRequest
+	12, // 27: threadkeep.v1.RunService.GetRun:input_type -> threadkeep.v1.GetRunRequest
+	14, // 28: threadkeep.v1.RunService.ListRuns:input_type -> threadkeep.v1.ListRunsRequest
+	16, // 29: threadkeep.v1.RunService.ListRunEvents:input_type -> threadkeep.v1.ListRunEventsRequest
+	3,  // 30: threadkeep.v1.RunService.Run:output_type -> threadkeep.v1.RunResponse
+	7,  // 31: threadkeep.v1.RunService.RecordRun:output_type -> threadkeep.v1.RecordRunResponse
+	11, // 32: threadkeep.v1.RunService.CancelRun:output_type -> threadkeep.v1.CancelRunResponse
+	13, // 33: threadkeep.v1.RunService.GetRun:output_type -> threadkeep.v1.GetRunResponse
+	15, // 34: threadkeep.v1.RunService.ListRuns:output_type -> threadkeep.v1.ListRunsResponse
+	17, // 35: threadkeep.v1.RunService.ListRunEvents:output_type -> threadkeep.v1.ListRunEventsResponse
+	30, // [30:36] is the sub-list for method output_type
+	24, // [24:30] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_threadkeep_v1_run_service_proto_init() }
@@ -1496,6 +1730,7 @@ func file_threadkeep_v1_run_service_proto_init() {
 	file_threadkeep_v1_events_proto_init()
 	file_threadkeep_v1_messages_proto_init()
 	file_threadkeep_v1_threads_proto_init()
+	file_threadkeep_v1_run_service_proto_msgTypes[0].OneofWrappers = []any{}
 	file_threadkeep_v1_run_service_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1503,7 +1738,7 @@ func file_threadkeep_v1_run_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadkeep_v1_run_service_proto_rawDesc), len(file_threadkeep_v1_run_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

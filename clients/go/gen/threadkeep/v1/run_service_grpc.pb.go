@@ -22,6 +22,7 @@ const (
 	RunService_Run_FullMethodName           = "/threadkeep.v1.RunService/Run"
 	RunService_RecordRun_FullMethodName     = "/threadkeep.v1.RunService/RecordRun"
 	RunService_CancelRun_FullMethodName     = "/threadkeep.v1.RunService/CancelRun"
+	RunService_GetRun_FullMethodName        = "/threadkeep.v1.RunService/GetRun"
 	RunService_ListRuns_FullMethodName      = "/threadkeep.v1.RunService/ListRuns"
 	RunService_ListRunEvents_FullMethodName = "/threadkeep.v1.RunService/ListRunEvents"
 )
@@ -54,6 +55,9 @@ type RunServiceClient interface {
 	// Stops the live run, keeping its text, and returns once its ending is stored. If instead a
 	// queued item is about to run, holds the queue. Fails with NO_LIVE_RUN.
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
+	// Describes a run or a queued item, with its answer so far. Fails with RUN_NOT_FOUND, and while
+	// it waits with ITEM_HELD or ITEM_REMOVED.
+	GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error)
 	// Lists a thread's runs on all branches, newest first.
 	ListRuns(ctx context.Context, in *ListRunsRequest, opts ...grpc.CallOption) (*ListRunsResponse, error)
 	// Lists a run's log as it is stored: deltas merged, a large state snapshot as a patch, and a
@@ -111,6 +115,16 @@ func (c *runServiceClient) CancelRun(ctx context.Context, in *CancelRunRequest, 
 	return out, nil
 }
 
+func (c *runServiceClient) GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetRunResponse)
+	err := c.cc.Invoke(ctx, RunService_GetRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *runServiceClient) ListRuns(ctx context.Context, in *ListRunsRequest, opts ...grpc.CallOption) (*ListRunsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListRunsResponse)
@@ -159,6 +173,9 @@ type RunServiceServer interface {
 	// Stops the live run, keeping its text, and returns once its ending is stored. If instead a
 	// queued item is about to run, holds the queue. Fails with NO_LIVE_RUN.
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
+	// Describes a run or a queued item, with its answer so far. Fails with RUN_NOT_FOUND, and while
+	// it waits with ITEM_HELD or ITEM_REMOVED.
+	GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error)
 	// Lists a thread's runs on all branches, newest first.
 	ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error)
 	// Lists a run's log as it is stored: deltas merged, a large state snapshot as a patch, and a
@@ -182,6 +199,9 @@ func (UnimplementedRunServiceServer) RecordRun(grpc.BidiStreamingServer[RecordRu
 }
 func (UnimplementedRunServiceServer) CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelRun not implemented")
+}
+func (UnimplementedRunServiceServer) GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRun not implemented")
 }
 func (UnimplementedRunServiceServer) ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListRuns not implemented")
@@ -246,6 +266,24 @@ func _RunService_CancelRun_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RunService_GetRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunServiceServer).GetRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunService_GetRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunServiceServer).GetRun(ctx, req.(*GetRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RunService_ListRuns_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListRunsRequest)
 	if err := dec(in); err != nil {
@@ -292,6 +330,10 @@ var RunService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CancelRun",
 			Handler:    _RunService_CancelRun_Handler,
+		},
+		{
+			MethodName: "GetRun",
+			Handler:    _RunService_GetRun_Handler,
 		},
 		{
 			MethodName: "ListRuns",

@@ -22,7 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// How a run stands. Once it is not live, that never changes.
+// How a run stands. Once it has ended, that never changes.
 type RunStatus int32
 
 const (
@@ -38,6 +38,8 @@ const (
 	RunStatus_RUN_STATUS_STOPPED RunStatus = 4
 	// It ended with an error, and what it had produced was kept.
 	RunStatus_RUN_STATUS_FAILED RunStatus = 5
+	// It is an item in the queue, and has not begun. Only `GetRun` says so.
+	RunStatus_RUN_STATUS_QUEUED RunStatus = 6
 )
 
 // Enum value maps for RunStatus.
@@ -49,6 +51,7 @@ var (
 		3: "RUN_STATUS_WAITING",
 		4: "RUN_STATUS_STOPPED",
 		5: "RUN_STATUS_FAILED",
+		6: "RUN_STATUS_QUEUED",
 	}
 	RunStatus_value = map[string]int32{
 		"RUN_STATUS_UNSPECIFIED": 0,
@@ -57,6 +60,7 @@ var (
 		"RUN_STATUS_WAITING":     3,
 		"RUN_STATUS_STOPPED":     4,
 		"RUN_STATUS_FAILED":      5,
+		"RUN_STATUS_QUEUED":      6,
 	}
 )
 
@@ -113,8 +117,13 @@ type Thread struct {
 	Damaged bool `protobuf:"varint,11,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	// Why the server could not send the queue's next item, if that is why the queue is held.
 	QueueHeldReason string `protobuf:"bytes,12,opt,name=queue_held_reason,json=queueHeldReason,proto3" json:"queue_held_reason,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	Archived        bool   `protobuf:"varint,13,opt,name=archived,proto3" json:"archived,omitempty"`
+	// As `metadata_json`, but end users never get it.
+	PrivateMetadataJson *string `protobuf:"bytes,14,opt,name=private_metadata_json,json=privateMetadataJson,proto3,oneof" json:"private_metadata_json,omitempty"`
+	// Set by `ListThreads` with a `query`.
+	Match         *Match `protobuf:"bytes,15,opt,name=match,proto3" json:"match,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Thread) Reset() {
@@ -231,6 +240,144 @@ func (x *Thread) GetQueueHeldReason() string {
 	return ""
 }
 
+func (x *Thread) GetArchived() bool {
+	if x != nil {
+		return x.Archived
+	}
+	return false
+}
+
+func (x *Thread) GetPrivateMetadataJson() string {
+	if x != nil && x.PrivateMetadataJson != nil {
+		return *x.PrivateMetadataJson
+	}
+	return ""
+}
+
+func (x *Thread) GetMatch() *Match {
+	if x != nil {
+		return x.Match
+	}
+	return nil
+}
+
+// Where a search found a thread.
+type Match struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The message with the most of the words. Empty if only the title has them.
+	MessageId string `protobuf:"bytes,1,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	// Plain text from around the first of the words, with "…" where it is cut.
+	Snippet       string `protobuf:"bytes,2,opt,name=snippet,proto3" json:"snippet,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Match) Reset() {
+	*x = Match{}
+	mi := &file_threadkeep_v1_threads_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Match) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Match) ProtoMessage() {}
+
+func (x *Match) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_threads_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Match.ProtoReflect.Descriptor instead.
+func (*Match) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_threads_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Match) GetMessageId() string {
+	if x != nil {
+		return x.MessageId
+	}
+	return ""
+}
+
+func (x *Match) GetSnippet() string {
+	if x != nil {
+		return x.Snippet
+	}
+	return ""
+}
+
+// A vote on a message.
+type Feedback struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 1 for good, or -1 for bad.
+	Rating        int32                  `protobuf:"varint,1,opt,name=rating,proto3" json:"rating,omitempty"`
+	Comment       string                 `protobuf:"bytes,2,opt,name=comment,proto3" json:"comment,omitempty"`
+	UpdateTime    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Feedback) Reset() {
+	*x = Feedback{}
+	mi := &file_threadkeep_v1_threads_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Feedback) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Feedback) ProtoMessage() {}
+
+func (x *Feedback) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_threads_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Feedback.ProtoReflect.Descriptor instead.
+func (*Feedback) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_threads_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Feedback) GetRating() int32 {
+	if x != nil {
+		return x.Rating
+	}
+	return 0
+}
+
+func (x *Feedback) GetComment() string {
+	if x != nil {
+		return x.Comment
+	}
+	return ""
+}
+
+func (x *Feedback) GetUpdateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UpdateTime
+	}
+	return nil
+}
+
 // One call of the agent, and its place in the thread's tree.
 type Run struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -267,7 +414,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_threadkeep_v1_threads_proto_msgTypes[1]
+	mi := &file_threadkeep_v1_threads_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -279,7 +426,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_threads_proto_msgTypes[1]
+	mi := &file_threadkeep_v1_threads_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -292,7 +439,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_threads_proto_rawDescGZIP(), []int{1}
+	return file_threadkeep_v1_threads_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Run) GetRunId() string {
@@ -422,7 +569,7 @@ type QueueItem struct {
 
 func (x *QueueItem) Reset() {
 	*x = QueueItem{}
-	mi := &file_threadkeep_v1_threads_proto_msgTypes[2]
+	mi := &file_threadkeep_v1_threads_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -434,7 +581,7 @@ func (x *QueueItem) String() string {
 func (*QueueItem) ProtoMessage() {}
 
 func (x *QueueItem) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_threads_proto_msgTypes[2]
+	mi := &file_threadkeep_v1_threads_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -447,7 +594,7 @@ func (x *QueueItem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueItem.ProtoReflect.Descriptor instead.
 func (*QueueItem) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_threads_proto_rawDescGZIP(), []int{2}
+	return file_threadkeep_v1_threads_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *QueueItem) GetId() string {
@@ -502,7 +649,7 @@ type Queue struct {
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_threadkeep_v1_threads_proto_msgTypes[3]
+	mi := &file_threadkeep_v1_threads_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -514,7 +661,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_threadkeep_v1_threads_proto_msgTypes[3]
+	mi := &file_threadkeep_v1_threads_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -527,7 +674,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_threadkeep_v1_threads_proto_rawDescGZIP(), []int{3}
+	return file_threadkeep_v1_threads_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Queue) GetItems() []*QueueItem {
@@ -541,7 +688,7 @@ var File_threadkeep_v1_threads_proto protoreflect.FileDescriptor
 
 const file_threadkeep_v1_threads_proto_rawDesc = "" +
 	"\n" +
-	"\x1bthreadkeep/v1/threads.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cthreadkeep/v1/messages.proto\"\xfb\x03\n" +
+	"\x1bthreadkeep/v1/threads.proto\x12\rthreadkeep.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cthreadkeep/v1/messages.proto\"\x96\x05\n" +
 	"\x06Thread\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12(\n" +
@@ -558,8 +705,21 @@ const file_threadkeep_v1_threads_proto_rawDesc = "" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"updateTime\x12\x18\n" +
 	"\adamaged\x18\v \x01(\bR\adamaged\x12*\n" +
-	"\x11queue_held_reason\x18\f \x01(\tR\x0fqueueHeldReasonB\x10\n" +
-	"\x0e_metadata_json\"\xe9\x04\n" +
+	"\x11queue_held_reason\x18\f \x01(\tR\x0fqueueHeldReason\x12\x1a\n" +
+	"\barchived\x18\r \x01(\bR\barchived\x127\n" +
+	"\x15private_metadata_json\x18\x0e \x01(\tH\x01R\x13privateMetadataJson\x88\x01\x01\x12*\n" +
+	"\x05match\x18\x0f \x01(\v2\x14.threadkeep.v1.MatchR\x05matchB\x10\n" +
+	"\x0e_metadata_jsonB\x18\n" +
+	"\x16_private_metadata_json\"@\n" +
+	"\x05Match\x12\x1d\n" +
+	"\n" +
+	"message_id\x18\x01 \x01(\tR\tmessageId\x12\x18\n" +
+	"\asnippet\x18\x02 \x01(\tR\asnippet\"y\n" +
+	"\bFeedback\x12\x16\n" +
+	"\x06rating\x18\x01 \x01(\x05R\x06rating\x12\x18\n" +
+	"\acomment\x18\x02 \x01(\tR\acomment\x12;\n" +
+	"\vupdate_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"updateTime\"\xe9\x04\n" +
 	"\x03Run\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x120\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x18.threadkeep.v1.RunStatusR\x06status\x12\"\n" +
@@ -591,14 +751,15 @@ const file_threadkeep_v1_threads_proto_rawDesc = "" +
 	"createTime\x12\x18\n" +
 	"\adamaged\x18\x06 \x01(\bR\adamaged\"7\n" +
 	"\x05Queue\x12.\n" +
-	"\x05items\x18\x01 \x03(\v2\x18.threadkeep.v1.QueueItemR\x05items*\x9d\x01\n" +
+	"\x05items\x18\x01 \x03(\v2\x18.threadkeep.v1.QueueItemR\x05items*\xb4\x01\n" +
 	"\tRunStatus\x12\x1a\n" +
 	"\x16RUN_STATUS_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fRUN_STATUS_LIVE\x10\x01\x12\x18\n" +
 	"\x14RUN_STATUS_SUCCEEDED\x10\x02\x12\x16\n" +
 	"\x12RUN_STATUS_WAITING\x10\x03\x12\x16\n" +
 	"\x12RUN_STATUS_STOPPED\x10\x04\x12\x15\n" +
-	"\x11RUN_STATUS_FAILED\x10\x05B\xa1\x01\n" +
+	"\x11RUN_STATUS_FAILED\x10\x05\x12\x15\n" +
+	"\x11RUN_STATUS_QUEUED\x10\x06B\xa1\x01\n" +
 	"\x11com.threadkeep.v1B\fThreadsProtoP\x01Z)threadkeep/gen/threadkeep/v1;threadkeepv1\xa2\x02\x03TXX\xaa\x02\rThreadkeep.V1\xca\x02\rThreadkeep\\V1\xe2\x02\x19Threadkeep\\V1\\GPBMetadata\xea\x02\x0eThreadkeep::V1b\x06proto3"
 
 var (
@@ -614,33 +775,37 @@ func file_threadkeep_v1_threads_proto_rawDescGZIP() []byte {
 }
 
 var file_threadkeep_v1_threads_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_threadkeep_v1_threads_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_threadkeep_v1_threads_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_threadkeep_v1_threads_proto_goTypes = []any{
 	(RunStatus)(0),                // 0: threadkeep.v1.RunStatus
 	(*Thread)(nil),                // 1: threadkeep.v1.Thread
-	(*Run)(nil),                   // 2: threadkeep.v1.Run
-	(*QueueItem)(nil),             // 3: threadkeep.v1.QueueItem
-	(*Queue)(nil),                 // 4: threadkeep.v1.Queue
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
-	(*TokenUsage)(nil),            // 6: threadkeep.v1.TokenUsage
-	(*RunAgentInput)(nil),         // 7: threadkeep.v1.RunAgentInput
+	(*Match)(nil),                 // 2: threadkeep.v1.Match
+	(*Feedback)(nil),              // 3: threadkeep.v1.Feedback
+	(*Run)(nil),                   // 4: threadkeep.v1.Run
+	(*QueueItem)(nil),             // 5: threadkeep.v1.QueueItem
+	(*Queue)(nil),                 // 6: threadkeep.v1.Queue
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*TokenUsage)(nil),            // 8: threadkeep.v1.TokenUsage
+	(*RunAgentInput)(nil),         // 9: threadkeep.v1.RunAgentInput
 }
 var file_threadkeep_v1_threads_proto_depIdxs = []int32{
 	0,  // 0: threadkeep.v1.Thread.status:type_name -> threadkeep.v1.RunStatus
-	5,  // 1: threadkeep.v1.Thread.create_time:type_name -> google.protobuf.Timestamp
-	5,  // 2: threadkeep.v1.Thread.update_time:type_name -> google.protobuf.Timestamp
-	0,  // 3: threadkeep.v1.Run.status:type_name -> threadkeep.v1.RunStatus
-	5,  // 4: threadkeep.v1.Run.start_time:type_name -> google.protobuf.Timestamp
-	5,  // 5: threadkeep.v1.Run.end_time:type_name -> google.protobuf.Timestamp
-	6,  // 6: threadkeep.v1.Run.usage:type_name -> threadkeep.v1.TokenUsage
-	7,  // 7: threadkeep.v1.QueueItem.input:type_name -> threadkeep.v1.RunAgentInput
-	5,  // 8: threadkeep.v1.QueueItem.create_time:type_name -> google.protobuf.Timestamp
-	3,  // 9: threadkeep.v1.Queue.items:type_name -> threadkeep.v1.QueueItem
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	7,  // 1: threadkeep.v1.Thread.create_time:type_name -> google.protobuf.Timestamp
+	7,  // 2: threadkeep.v1.Thread.update_time:type_name -> google.protobuf.Timestamp
+	2,  // 3: threadkeep.v1.Thread.match:type_name -> threadkeep.v1.Match
+	7,  // 4: threadkeep.v1.Feedback.update_time:type_name -> google.protobuf.Timestamp
+	0,  // 5: threadkeep.v1.Run.status:type_name -> threadkeep.v1.RunStatus
+	7,  // 6: threadkeep.v1.Run.start_time:type_name -> google.protobuf.Timestamp
+	7,  // 7: threadkeep.v1.Run.end_time:type_name -> google.protobuf.Timestamp
+	8,  // 8: threadkeep.v1.Run.usage:type_name -> threadkeep.v1.TokenUsage
+	9,  // 9: threadkeep.v1.QueueItem.input:type_name -> threadkeep.v1.RunAgentInput
+	7,  // 10: threadkeep.v1.QueueItem.create_time:type_name -> google.protobuf.Timestamp
+	5,  // 11: threadkeep.v1.Queue.items:type_name -> threadkeep.v1.QueueItem
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_threadkeep_v1_threads_proto_init() }
@@ -650,14 +815,14 @@ func file_threadkeep_v1_threads_proto_init() {
 	}
 	file_threadkeep_v1_messages_proto_init()
 	file_threadkeep_v1_threads_proto_msgTypes[0].OneofWrappers = []any{}
-	file_threadkeep_v1_threads_proto_msgTypes[1].OneofWrappers = []any{}
+	file_threadkeep_v1_threads_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadkeep_v1_threads_proto_rawDesc), len(file_threadkeep_v1_threads_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

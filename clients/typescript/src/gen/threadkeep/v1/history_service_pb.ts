@@ -4,13 +4,15 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Event, Fragment } from "./events_pb.js";
 import { file_threadkeep_v1_events } from "./events_pb.js";
 import type { FileChange } from "./files_pb.js";
 import { file_threadkeep_v1_files } from "./files_pb.js";
 import type { Message as Message$1 } from "./messages_pb.js";
 import { file_threadkeep_v1_messages } from "./messages_pb.js";
-import type { Queue, Run, Thread } from "./threads_pb.js";
+import type { Feedback, Queue, Run, RunStatus, Thread } from "./threads_pb.js";
 import { file_threadkeep_v1_threads } from "./threads_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -18,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file threadkeep/v1/history_service.proto.
  */
 export const file_threadkeep_v1_history_service: GenFile = /*@__PURE__*/
-  fileDesc("CiN0aHJlYWRrZWVwL3YxL2hpc3Rvcnlfc2VydmljZS5wcm90bxINdGhyZWFka2VlcC52MSKaAgoPU25hcHNob3RSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRITCgZmb2xsb3cYBCABKAhIAIgBARIWCglsaWZlY3ljbGUYBSABKAhIAYgBARIVCghtZXRhZGF0YRgGIAEoCEgCiAEBEhgKC2Jlc3RfZWZmb3J0GAcgASgISAOIAQESDQoFbGltaXQYCCABKAUSDgoGYmVmb3JlGAkgASgJEg4KBmN1cnNvchgKIAEoCRITCgthdHRhY2htZW50cxgUIAEoCUIJCgdfZm9sbG93QgwKCl9saWZlY3ljbGVCCwoJX21ldGFkYXRhQg4KDF9iZXN0X2VmZm9ydCKSAQoQU25hcHNob3RSZXNwb25zZRIkCgZldmVudHMYASADKAsyFC50aHJlYWRrZWVwLnYxLkV2ZW50EhMKBmN1cnNvchgCIAEoCUgAiAEBEikKCGZyYWdtZW50GAMgASgLMhcudGhyZWFka2VlcC52MS5GcmFnbWVudBINCgVmcmVzaBgEIAEoCEIJCgdfY3Vyc29yIu0BChJXYXRjaFRocmVhZFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEg4KBmN1cnNvchgEIAEoCRIWCglsaWZlY3ljbGUYBSABKAhIAIgBARIVCghtZXRhZGF0YRgGIAEoCEgBiAEBEhgKC2Jlc3RfZWZmb3J0GAcgASgISAKIAQESDQoFbGltaXQYCCABKAUSEwoLYXR0YWNobWVudHMYFCABKAlCDAoKX2xpZmVjeWNsZUILCglfbWV0YWRhdGFCDgoMX2Jlc3RfZWZmb3J0IuEBChNXYXRjaFRocmVhZFJlc3BvbnNlEiQKBmV2ZW50cxgBIAMoCzIULnRocmVhZGtlZXAudjEuRXZlbnQSEwoGY3Vyc29yGAIgASgJSACIAQESKQoIZnJhZ21lbnQYAyABKAsyFy50aHJlYWRrZWVwLnYxLkZyYWdtZW50Eg0KBWZyZXNoGAQgASgIEiUKBnRocmVhZBgFIAEoCzIVLnRocmVhZGtlZXAudjEuVGhyZWFkEiMKBXF1ZXVlGAYgASgLMhQudGhyZWFka2VlcC52MS5RdWV1ZUIJCgdfY3Vyc29yIskBChNMaXN0TWVzc2FnZXNSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRIRCglwYWdlX3NpemUYBCABKAUSEgoKcGFnZV90b2tlbhgFIAEoCRIbChNjdXJyZW50X2JyYW5jaF9vbmx5GAYgASgIEhgKC2Jlc3RfZWZmb3J0GAcgASgISACIAQESEwoLYXR0YWNobWVudHMYFCABKAlCDgoMX2Jlc3RfZWZmb3J0IoEBChRMaXN0TWVzc2FnZXNSZXNwb25zZRIuCghtZXNzYWdlcxgBIAMoCzIcLnRocmVhZGtlZXAudjEuTGlzdGVkTWVzc2FnZRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSIAoEcnVucxgDIAMoCzISLnRocmVhZGtlZXAudjEuUnVuInAKDUxpc3RlZE1lc3NhZ2USJwoHbWVzc2FnZRgBIAEoCzIWLnRocmVhZGtlZXAudjEuTWVzc2FnZRIOCgZydW5faWQYAiABKAkSEwoLcm9sbGVkX2JhY2sYAyABKAgSEQoJdHJ1bmNhdGVkGAQgASgIIlkKEkxpc3RUaHJlYWRzUmVxdWVzdBILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRIRCglwYWdlX3NpemUYBCABKAUSEgoKcGFnZV90b2tlbhgFIAEoCSJWChNMaXN0VGhyZWFkc1Jlc3BvbnNlEiYKB3RocmVhZHMYASADKAsyFS50aHJlYWRrZWVwLnYxLlRocmVhZBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiQwoQR2V0VGhyZWFkUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSCwoDYXBwGAIgASgJEg8KB3VzZXJfaWQYAyABKAkiOgoRR2V0VGhyZWFkUmVzcG9uc2USJQoGdGhyZWFkGAEgASgLMhUudGhyZWFka2VlcC52MS5UaHJlYWQipgEKE1VwZGF0ZVRocmVhZFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEhIKBXRpdGxlGAQgASgJSACIAQESGgoNbWV0YWRhdGFfanNvbhgFIAEoCUgBiAEBEhIKCnJlcXVlc3RfaWQYBiABKAlCCAoGX3RpdGxlQhAKDl9tZXRhZGF0YV9qc29uIj0KFFVwZGF0ZVRocmVhZFJlc3BvbnNlEiUKBnRocmVhZBgBIAEoCzIVLnRocmVhZGtlZXAudjEuVGhyZWFkIloKE0RlbGV0ZVRocmVhZFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEhIKCnJlcXVlc3RfaWQYBCABKAkiMAoURGVsZXRlVGhyZWFkUmVzcG9uc2USGAoQYWdlbnRfdGhyZWFkX2lkcxgBIAMoCSKKAQoPUm9sbGJhY2tSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRISCgptZXNzYWdlX2lkGAQgASgJEhIKCnJlcXVlc3RfaWQYBSABKAkSDwoHcHJldmlldxgKIAEoCBINCgVmb3JjZRgLIAEoCCJ3ChBSb2xsYmFja1Jlc3BvbnNlEiUKBnRocmVhZBgBIAEoCzIVLnRocmVhZGtlZXAudjEuVGhyZWFkEigKBWZpbGVzGAIgAygLMhkudGhyZWFka2VlcC52MS5GaWxlQ2hhbmdlEhIKCmZpbGVfY291bnQYAyABKAUifAoVQ2FuY2VsUm9sbGJhY2tSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRISCgpyZXF1ZXN0X2lkGAQgASgJEg8KB3ByZXZpZXcYCiABKAgSDQoFZm9yY2UYCyABKAgifQoWQ2FuY2VsUm9sbGJhY2tSZXNwb25zZRIlCgZ0aHJlYWQYASABKAsyFS50aHJlYWRrZWVwLnYxLlRocmVhZBIoCgVmaWxlcxgCIAMoCzIZLnRocmVhZGtlZXAudjEuRmlsZUNoYW5nZRISCgpmaWxlX2NvdW50GAMgASgFIq0BChNTd2l0Y2hCcmFuY2hSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRIQCgZydW5faWQYBCABKAlIABIUCgptZXNzYWdlX2lkGAUgASgJSAASEgoKcmVxdWVzdF9pZBgGIAEoCRIPCgdwcmV2aWV3GAogASgIEg0KBWZvcmNlGAsgASgIQgkKB3Rocm91Z2giewoUU3dpdGNoQnJhbmNoUmVzcG9uc2USJQoGdGhyZWFkGAEgASgLMhUudGhyZWFka2VlcC52MS5UaHJlYWQSKAoFZmlsZXMYAiADKAsyGS50aHJlYWRrZWVwLnYxLkZpbGVDaGFuZ2USEgoKZmlsZV9jb3VudBgDIAEoBTLtBgoOSGlzdG9yeVNlcnZpY2USTQoIU25hcHNob3QSHi50aHJlYWRrZWVwLnYxLlNuYXBzaG90UmVxdWVzdBofLnRocmVhZGtlZXAudjEuU25hcHNob3RSZXNwb25zZTABElYKC1dhdGNoVGhyZWFkEiEudGhyZWFka2VlcC52MS5XYXRjaFRocmVhZFJlcXVlc3QaIi50aHJlYWRrZWVwLnYxLldhdGNoVGhyZWFkUmVzcG9uc2UwARJXCgxMaXN0TWVzc2FnZXMSIi50aHJlYWRrZWVwLnYxLkxpc3RNZXNzYWdlc1JlcXVlc3QaIy50aHJlYWRrZWVwLnYxLkxpc3RNZXNzYWdlc1Jlc3BvbnNlElQKC0xpc3RUaHJlYWRzEiEudGhyZWFka2VlcC52MS5MaXN0VGhyZWFkc1JlcXVlc3QaIi50aHJlYWRrZWVwLnYxLkxpc3RUaHJlYWRzUmVzcG9uc2USTgoJR2V0VGhyZWFkEh8udGhyZWFka2VlcC52MS5HZXRUaHJlYWRSZXF1ZXN0GiAudGhyZWFka2VlcC52MS5HZXRUaHJlYWRSZXNwb25zZRJXCgxVcGRhdGVUaHJlYWQSIi50aHJlYWRrZWVwLnYxLlVwZGF0ZVRocmVhZFJlcXVlc3QaIy50aHJlYWRrZWVwLnYxLlVwZGF0ZVRocmVhZFJlc3BvbnNlElcKDERlbGV0ZVRocmVhZBIiLnRocmVhZGtlZXAudjEuRGVsZXRlVGhyZWFkUmVxdWVzdBojLnRocmVhZGtlZXAudjEuRGVsZXRlVGhyZWFkUmVzcG9uc2USSwoIUm9sbGJhY2sSHi50aHJlYWRrZWVwLnYxLlJvbGxiYWNrUmVxdWVzdBofLnRocmVhZGtlZXAudjEuUm9sbGJhY2tSZXNwb25zZRJdCg5DYW5jZWxSb2xsYmFjaxIkLnRocmVhZGtlZXAudjEuQ2FuY2VsUm9sbGJhY2tSZXF1ZXN0GiUudGhyZWFka2VlcC52MS5DYW5jZWxSb2xsYmFja1Jlc3BvbnNlElcKDFN3aXRjaEJyYW5jaBIiLnRocmVhZGtlZXAudjEuU3dpdGNoQnJhbmNoUmVxdWVzdBojLnRocmVhZGtlZXAudjEuU3dpdGNoQnJhbmNoUmVzcG9uc2VCqAEKEWNvbS50aHJlYWRrZWVwLnYxQhNIaXN0b3J5U2VydmljZVByb3RvUAFaKXRocmVhZGtlZXAvZ2VuL3RocmVhZGtlZXAvdjE7dGhyZWFka2VlcHYxogIDVFhYqgINVGhyZWFka2VlcC5WMcoCDVRocmVhZGtlZXBcVjHiAhlUaHJlYWRrZWVwXFYxXEdQQk1ldGFkYXRh6gIOVGhyZWFka2VlcDo6VjFiBnByb3RvMw", [file_threadkeep_v1_events, file_threadkeep_v1_files, file_threadkeep_v1_messages, file_threadkeep_v1_threads]);
+  fileDesc("CiN0aHJlYWRrZWVwL3YxL2hpc3Rvcnlfc2VydmljZS5wcm90bxINdGhyZWFka2VlcC52MSKaAgoPU25hcHNob3RSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRITCgZmb2xsb3cYBCABKAhIAIgBARIWCglsaWZlY3ljbGUYBSABKAhIAYgBARIVCghtZXRhZGF0YRgGIAEoCEgCiAEBEhgKC2Jlc3RfZWZmb3J0GAcgASgISAOIAQESDQoFbGltaXQYCCABKAUSDgoGYmVmb3JlGAkgASgJEg4KBmN1cnNvchgKIAEoCRITCgthdHRhY2htZW50cxgUIAEoCUIJCgdfZm9sbG93QgwKCl9saWZlY3ljbGVCCwoJX21ldGFkYXRhQg4KDF9iZXN0X2VmZm9ydCKSAQoQU25hcHNob3RSZXNwb25zZRIkCgZldmVudHMYASADKAsyFC50aHJlYWRrZWVwLnYxLkV2ZW50EhMKBmN1cnNvchgCIAEoCUgAiAEBEikKCGZyYWdtZW50GAMgASgLMhcudGhyZWFka2VlcC52MS5GcmFnbWVudBINCgVmcmVzaBgEIAEoCEIJCgdfY3Vyc29yIu0BChJXYXRjaFRocmVhZFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEg4KBmN1cnNvchgEIAEoCRIWCglsaWZlY3ljbGUYBSABKAhIAIgBARIVCghtZXRhZGF0YRgGIAEoCEgBiAEBEhgKC2Jlc3RfZWZmb3J0GAcgASgISAKIAQESDQoFbGltaXQYCCABKAUSEwoLYXR0YWNobWVudHMYFCABKAlCDAoKX2xpZmVjeWNsZUILCglfbWV0YWRhdGFCDgoMX2Jlc3RfZWZmb3J0IuEBChNXYXRjaFRocmVhZFJlc3BvbnNlEiQKBmV2ZW50cxgBIAMoCzIULnRocmVhZGtlZXAudjEuRXZlbnQSEwoGY3Vyc29yGAIgASgJSACIAQESKQoIZnJhZ21lbnQYAyABKAsyFy50aHJlYWRrZWVwLnYxLkZyYWdtZW50Eg0KBWZyZXNoGAQgASgIEiUKBnRocmVhZBgFIAEoCzIVLnRocmVhZGtlZXAudjEuVGhyZWFkEiMKBXF1ZXVlGAYgASgLMhQudGhyZWFka2VlcC52MS5RdWV1ZUIJCgdfY3Vyc29yIskBChNMaXN0TWVzc2FnZXNSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRIRCglwYWdlX3NpemUYBCABKAUSEgoKcGFnZV90b2tlbhgFIAEoCRIbChNjdXJyZW50X2JyYW5jaF9vbmx5GAYgASgIEhgKC2Jlc3RfZWZmb3J0GAcgASgISACIAQESEwoLYXR0YWNobWVudHMYFCABKAlCDgoMX2Jlc3RfZWZmb3J0IoEBChRMaXN0TWVzc2FnZXNSZXNwb25zZRIuCghtZXNzYWdlcxgBIAMoCzIcLnRocmVhZGtlZXAudjEuTGlzdGVkTWVzc2FnZRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSIAoEcnVucxgDIAMoCzISLnRocmVhZGtlZXAudjEuUnVuItwBCg1MaXN0ZWRNZXNzYWdlEicKB21lc3NhZ2UYASABKAsyFi50aHJlYWRrZWVwLnYxLk1lc3NhZ2USDgoGcnVuX2lkGAIgASgJEhMKC3JvbGxlZF9iYWNrGAMgASgIEhEKCXRydW5jYXRlZBgEIAEoCBIOCgZhdXRob3IYBSABKAkSLwoLY3JlYXRlX3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEikKCGZlZWRiYWNrGAcgASgLMhcudGhyZWFka2VlcC52MS5GZWVkYmFjayJtChFHZXRNZXNzYWdlUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSCwoDYXBwGAIgASgJEg8KB3VzZXJfaWQYAyABKAkSEgoKbWVzc2FnZV9pZBgEIAEoCRITCgthdHRhY2htZW50cxgUIAEoCSJDChJHZXRNZXNzYWdlUmVzcG9uc2USLQoHbWVzc2FnZRgBIAEoCzIcLnRocmVhZGtlZXAudjEuTGlzdGVkTWVzc2FnZSKXAQoSQWRkTWVzc2FnZXNSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRItCghtZXNzYWdlcxgEIAMoCzIbLnRocmVhZGtlZXAudjEuQWRkZWRNZXNzYWdlEhIKCnJlcXVlc3RfaWQYBSABKAkSDQoFdGl0bGUYBiABKAkieAoMQWRkZWRNZXNzYWdlEicKB21lc3NhZ2UYASABKAsyFi50aHJlYWRrZWVwLnYxLk1lc3NhZ2USDgoGYXV0aG9yGAIgASgJEi8KC2NyZWF0ZV90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJRChNBZGRNZXNzYWdlc1Jlc3BvbnNlEiUKBnRocmVhZBgBIAEoCzIVLnRocmVhZGtlZXAudjEuVGhyZWFkEhMKC2FkZGVkX2NvdW50GAIgASgFIo4BChJTZXRGZWVkYmFja1JlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEhIKCm1lc3NhZ2VfaWQYBCABKAkSDgoGcmF0aW5nGAUgASgFEg8KB2NvbW1lbnQYBiABKAkSEgoKcmVxdWVzdF9pZBgHIAEoCSIVChNTZXRGZWVkYmFja1Jlc3BvbnNlIs0BChJMaXN0VGhyZWFkc1JlcXVlc3QSCwoDYXBwGAIgASgJEg8KB3VzZXJfaWQYAyABKAkSEQoJcGFnZV9zaXplGAQgASgFEhIKCnBhZ2VfdG9rZW4YBSABKAkSDQoFcXVlcnkYBiABKAkSKAoGc3RhdHVzGAcgASgOMhgudGhyZWFka2VlcC52MS5SdW5TdGF0dXMSFQoNbWV0YWRhdGFfanNvbhgIIAEoCRIVCghhcmNoaXZlZBgJIAEoCEgAiAEBQgsKCV9hcmNoaXZlZCJWChNMaXN0VGhyZWFkc1Jlc3BvbnNlEiYKB3RocmVhZHMYASADKAsyFS50aHJlYWRrZWVwLnYxLlRocmVhZBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiRgoTV2F0Y2hUaHJlYWRzUmVxdWVzdBILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRIRCglwYWdlX3NpemUYBCABKAUiggEKFFdhdGNoVGhyZWFkc1Jlc3BvbnNlEg0KBWZyZXNoGAEgASgIEiYKB3RocmVhZHMYAiADKAsyFS50aHJlYWRrZWVwLnYxLlRocmVhZBIaChJkZWxldGVkX3RocmVhZF9pZHMYAyADKAkSFwoPbmV4dF9wYWdlX3Rva2VuGAQgASgJIkMKEEdldFRocmVhZFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJIjoKEUdldFRocmVhZFJlc3BvbnNlEiUKBnRocmVhZBgBIAEoCzIVLnRocmVhZGtlZXAudjEuVGhyZWFkIqcCChNVcGRhdGVUaHJlYWRSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRISCgV0aXRsZRgEIAEoCUgAiAEBEhoKDW1ldGFkYXRhX2pzb24YBSABKAlIAYgBARISCgpyZXF1ZXN0X2lkGAYgASgJEiIKFXByaXZhdGVfbWV0YWRhdGFfanNvbhgHIAEoCUgCiAEBEg0KBW1lcmdlGAggASgIEhUKCGFyY2hpdmVkGAkgASgISAOIAQESDgoGY3JlYXRlGAogASgIQggKBl90aXRsZUIQCg5fbWV0YWRhdGFfanNvbkIYChZfcHJpdmF0ZV9tZXRhZGF0YV9qc29uQgsKCV9hcmNoaXZlZCI9ChRVcGRhdGVUaHJlYWRSZXNwb25zZRIlCgZ0aHJlYWQYASABKAsyFS50aHJlYWRrZWVwLnYxLlRocmVhZCJaChNEZWxldGVUaHJlYWRSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRISCgpyZXF1ZXN0X2lkGAQgASgJIjAKFERlbGV0ZVRocmVhZFJlc3BvbnNlEhgKEGFnZW50X3RocmVhZF9pZHMYASADKAkiigEKD1JvbGxiYWNrUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSCwoDYXBwGAIgASgJEg8KB3VzZXJfaWQYAyABKAkSEgoKbWVzc2FnZV9pZBgEIAEoCRISCgpyZXF1ZXN0X2lkGAUgASgJEg8KB3ByZXZpZXcYCiABKAgSDQoFZm9yY2UYCyABKAgidwoQUm9sbGJhY2tSZXNwb25zZRIlCgZ0aHJlYWQYASABKAsyFS50aHJlYWRrZWVwLnYxLlRocmVhZBIoCgVmaWxlcxgCIAMoCzIZLnRocmVhZGtlZXAudjEuRmlsZUNoYW5nZRISCgpmaWxlX2NvdW50GAMgASgFInwKFUNhbmNlbFJvbGxiYWNrUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSCwoDYXBwGAIgASgJEg8KB3VzZXJfaWQYAyABKAkSEgoKcmVxdWVzdF9pZBgEIAEoCRIPCgdwcmV2aWV3GAogASgIEg0KBWZvcmNlGAsgASgIIn0KFkNhbmNlbFJvbGxiYWNrUmVzcG9uc2USJQoGdGhyZWFkGAEgASgLMhUudGhyZWFka2VlcC52MS5UaHJlYWQSKAoFZmlsZXMYAiADKAsyGS50aHJlYWRrZWVwLnYxLkZpbGVDaGFuZ2USEgoKZmlsZV9jb3VudBgDIAEoBSKtAQoTU3dpdGNoQnJhbmNoUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSCwoDYXBwGAIgASgJEg8KB3VzZXJfaWQYAyABKAkSEAoGcnVuX2lkGAQgASgJSAASFAoKbWVzc2FnZV9pZBgFIAEoCUgAEhIKCnJlcXVlc3RfaWQYBiABKAkSDwoHcHJldmlldxgKIAEoCBINCgVmb3JjZRgLIAEoCEIJCgd0aHJvdWdoInsKFFN3aXRjaEJyYW5jaFJlc3BvbnNlEiUKBnRocmVhZBgBIAEoCzIVLnRocmVhZGtlZXAudjEuVGhyZWFkEigKBWZpbGVzGAIgAygLMhkudGhyZWFka2VlcC52MS5GaWxlQ2hhbmdlEhIKCmZpbGVfY291bnQYAyABKAUyxwkKDkhpc3RvcnlTZXJ2aWNlEk0KCFNuYXBzaG90Eh4udGhyZWFka2VlcC52MS5TbmFwc2hvdFJlcXVlc3QaHy50aHJlYWRrZWVwLnYxLlNuYXBzaG90UmVzcG9uc2UwARJWCgtXYXRjaFRocmVhZBIhLnRocmVhZGtlZXAudjEuV2F0Y2hUaHJlYWRSZXF1ZXN0GiIudGhyZWFka2VlcC52MS5XYXRjaFRocmVhZFJlc3BvbnNlMAESVwoMTGlzdE1lc3NhZ2VzEiIudGhyZWFka2VlcC52MS5MaXN0TWVzc2FnZXNSZXF1ZXN0GiMudGhyZWFka2VlcC52MS5MaXN0TWVzc2FnZXNSZXNwb25zZRJRCgpHZXRNZXNzYWdlEiAudGhyZWFka2VlcC52MS5HZXRNZXNzYWdlUmVxdWVzdBohLnRocmVhZGtlZXAudjEuR2V0TWVzc2FnZVJlc3BvbnNlElQKC0FkZE1lc3NhZ2VzEiEudGhyZWFka2VlcC52MS5BZGRNZXNzYWdlc1JlcXVlc3QaIi50aHJlYWRrZWVwLnYxLkFkZE1lc3NhZ2VzUmVzcG9uc2USVAoLU2V0RmVlZGJhY2sSIS50aHJlYWRrZWVwLnYxLlNldEZlZWRiYWNrUmVxdWVzdBoiLnRocmVhZGtlZXAudjEuU2V0RmVlZGJhY2tSZXNwb25zZRJUCgtMaXN0VGhyZWFkcxIhLnRocmVhZGtlZXAudjEuTGlzdFRocmVhZHNSZXF1ZXN0GiIudGhyZWFka2VlcC52MS5MaXN0VGhyZWFkc1Jlc3BvbnNlElkKDFdhdGNoVGhyZWFkcxIiLnRocmVhZGtlZXAudjEuV2F0Y2hUaHJlYWRzUmVxdWVzdBojLnRocmVhZGtlZXAudjEuV2F0Y2hUaHJlYWRzUmVzcG9uc2UwARJOCglHZXRUaHJlYWQSHy50aHJlYWRrZWVwLnYxLkdldFRocmVhZFJlcXVlc3QaIC50aHJlYWRrZWVwLnYxLkdldFRocmVhZFJlc3BvbnNlElcKDFVwZGF0ZVRocmVhZBIiLnRocmVhZGtlZXAudjEuVXBkYXRlVGhyZWFkUmVxdWVzdBojLnRocmVhZGtlZXAudjEuVXBkYXRlVGhyZWFkUmVzcG9uc2USVwoMRGVsZXRlVGhyZWFkEiIudGhyZWFka2VlcC52MS5EZWxldGVUaHJlYWRSZXF1ZXN0GiMudGhyZWFka2VlcC52MS5EZWxldGVUaHJlYWRSZXNwb25zZRJLCghSb2xsYmFjaxIeLnRocmVhZGtlZXAudjEuUm9sbGJhY2tSZXF1ZXN0Gh8udGhyZWFka2VlcC52MS5Sb2xsYmFja1Jlc3BvbnNlEl0KDkNhbmNlbFJvbGxiYWNrEiQudGhyZWFka2VlcC52MS5DYW5jZWxSb2xsYmFja1JlcXVlc3QaJS50aHJlYWRrZWVwLnYxLkNhbmNlbFJvbGxiYWNrUmVzcG9uc2USVwoMU3dpdGNoQnJhbmNoEiIudGhyZWFka2VlcC52MS5Td2l0Y2hCcmFuY2hSZXF1ZXN0GiMudGhyZWFka2VlcC52MS5Td2l0Y2hCcmFuY2hSZXNwb25zZUKoAQoRY29tLnRocmVhZGtlZXAudjFCE0hpc3RvcnlTZXJ2aWNlUHJvdG9QAVopdGhyZWFka2VlcC9nZW4vdGhyZWFka2VlcC92MTt0aHJlYWRrZWVwdjGiAgNUWFiqAg1UaHJlYWRrZWVwLlYxygINVGhyZWFka2VlcFxWMeICGVRocmVhZGtlZXBcVjFcR1BCTWV0YWRhdGHqAg5UaHJlYWRrZWVwOjpWMWIGcHJvdG8z", [file_google_protobuf_timestamp, file_threadkeep_v1_events, file_threadkeep_v1_files, file_threadkeep_v1_messages, file_threadkeep_v1_threads]);
 
 /**
  * Asks for a thread's history.
@@ -418,6 +420,25 @@ export type ListedMessage = Message<"threadkeep.v1.ListedMessage"> & {
    * @generated from field: bool truncated = 4;
    */
   truncated: boolean;
+
+  /**
+   * The user's id, the app's name, a subagent's run id, or what `AddMessages` was given.
+   *
+   * @generated from field: string author = 5;
+   */
+  author: string;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp create_time = 6;
+   */
+  createTime?: Timestamp | undefined;
+
+  /**
+   * Absent if it has no vote.
+   *
+   * @generated from field: threadkeep.v1.Feedback feedback = 7;
+   */
+  feedback?: Feedback | undefined;
 };
 
 /**
@@ -426,6 +447,260 @@ export type ListedMessage = Message<"threadkeep.v1.ListedMessage"> & {
  */
 export const ListedMessageSchema: GenMessage<ListedMessage> = /*@__PURE__*/
   messageDesc(file_threadkeep_v1_history_service, 6);
+
+/**
+ * Names a message.
+ *
+ * @generated from message threadkeep.v1.GetMessageRequest
+ */
+export type GetMessageRequest = Message<"threadkeep.v1.GetMessageRequest"> & {
+  /**
+   * @generated from field: string thread_id = 1;
+   */
+  threadId: string;
+
+  /**
+   * Defaults to the server's `--app`.
+   *
+   * @generated from field: string app = 2;
+   */
+  app: string;
+
+  /**
+   * Defaults to the caller's own user, or to "anonymous" with no authentication.
+   *
+   * @generated from field: string user_id = 3;
+   */
+  userId: string;
+
+  /**
+   * A regenerated or edited user message is on several branches. This gives the current branch's,
+   * or else the newest.
+   *
+   * @generated from field: string message_id = 4;
+   */
+  messageId: string;
+
+  /**
+   * As in `ListMessagesRequest`.
+   *
+   * @generated from field: string attachments = 20;
+   */
+  attachments: string;
+};
+
+/**
+ * Describes the message threadkeep.v1.GetMessageRequest.
+ * Use `create(GetMessageRequestSchema)` to create a new message.
+ */
+export const GetMessageRequestSchema: GenMessage<GetMessageRequest> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_history_service, 7);
+
+/**
+ * The message, whole. It may be 8 MiB, where a gRPC client takes 4 MiB unless it is told otherwise.
+ *
+ * @generated from message threadkeep.v1.GetMessageResponse
+ */
+export type GetMessageResponse = Message<"threadkeep.v1.GetMessageResponse"> & {
+  /**
+   * @generated from field: threadkeep.v1.ListedMessage message = 1;
+   */
+  message?: ListedMessage | undefined;
+};
+
+/**
+ * Describes the message threadkeep.v1.GetMessageResponse.
+ * Use `create(GetMessageResponseSchema)` to create a new message.
+ */
+export const GetMessageResponseSchema: GenMessage<GetMessageResponse> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_history_service, 8);
+
+/**
+ * Messages to add. All are stored, or none.
+ *
+ * @generated from message threadkeep.v1.AddMessagesRequest
+ */
+export type AddMessagesRequest = Message<"threadkeep.v1.AddMessagesRequest"> & {
+  /**
+   * @generated from field: string thread_id = 1;
+   */
+  threadId: string;
+
+  /**
+   * Defaults to the server's `--app`.
+   *
+   * @generated from field: string app = 2;
+   */
+  app: string;
+
+  /**
+   * Defaults to the caller's own user, or to "anonymous" with no authentication.
+   *
+   * @generated from field: string user_id = 3;
+   */
+  userId: string;
+
+  /**
+   * In order. One whose id the thread has, on any branch or in its queue, is skipped.
+   *
+   * @generated from field: repeated threadkeep.v1.AddedMessage messages = 4;
+   */
+  messages: AddedMessage[];
+
+  /**
+   * Makes a retry safe for messages that have no id.
+   *
+   * @generated from field: string request_id = 5;
+   */
+  requestId: string;
+
+  /**
+   * The title, if the thread has none yet. At most 1 KiB.
+   *
+   * @generated from field: string title = 6;
+   */
+  title: string;
+};
+
+/**
+ * Describes the message threadkeep.v1.AddMessagesRequest.
+ * Use `create(AddMessagesRequestSchema)` to create a new message.
+ */
+export const AddMessagesRequestSchema: GenMessage<AddMessagesRequest> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_history_service, 9);
+
+/**
+ * A message, and who wrote it when.
+ *
+ * @generated from message threadkeep.v1.AddedMessage
+ */
+export type AddedMessage = Message<"threadkeep.v1.AddedMessage"> & {
+  /**
+   * @generated from field: threadkeep.v1.Message message = 1;
+   */
+  message?: Message$1 | undefined;
+
+  /**
+   * Defaults to the user's id for a user message or an instruction, and otherwise to the app's name.
+   *
+   * @generated from field: string author = 2;
+   */
+  author: string;
+
+  /**
+   * Defaults to now.
+   *
+   * @generated from field: google.protobuf.Timestamp create_time = 3;
+   */
+  createTime?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message threadkeep.v1.AddedMessage.
+ * Use `create(AddedMessageSchema)` to create a new message.
+ */
+export const AddedMessageSchema: GenMessage<AddedMessage> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_history_service, 10);
+
+/**
+ * Describes the thread after the change.
+ *
+ * @generated from message threadkeep.v1.AddMessagesResponse
+ */
+export type AddMessagesResponse = Message<"threadkeep.v1.AddMessagesResponse"> & {
+  /**
+   * @generated from field: threadkeep.v1.Thread thread = 1;
+   */
+  thread?: Thread | undefined;
+
+  /**
+   * How many of the messages were new.
+   *
+   * @generated from field: int32 added_count = 2;
+   */
+  addedCount: number;
+};
+
+/**
+ * Describes the message threadkeep.v1.AddMessagesResponse.
+ * Use `create(AddMessagesResponseSchema)` to create a new message.
+ */
+export const AddMessagesResponseSchema: GenMessage<AddMessagesResponse> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_history_service, 11);
+
+/**
+ * A vote.
+ *
+ * @generated from message threadkeep.v1.SetFeedbackRequest
+ */
+export type SetFeedbackRequest = Message<"threadkeep.v1.SetFeedbackRequest"> & {
+  /**
+   * @generated from field: string thread_id = 1;
+   */
+  threadId: string;
+
+  /**
+   * Defaults to the server's `--app`.
+   *
+   * @generated from field: string app = 2;
+   */
+  app: string;
+
+  /**
+   * Defaults to the caller's own user, or to "anonymous" with no authentication.
+   *
+   * @generated from field: string user_id = 3;
+   */
+  userId: string;
+
+  /**
+   * @generated from field: string message_id = 4;
+   */
+  messageId: string;
+
+  /**
+   * 1 for good, -1 for bad, or 0 to remove the vote and its comment.
+   *
+   * @generated from field: int32 rating = 5;
+   */
+  rating: number;
+
+  /**
+   * At most 8 KiB.
+   *
+   * @generated from field: string comment = 6;
+   */
+  comment: string;
+
+  /**
+   * Makes a retry safe: a request with an id that has taken effect changes nothing more.
+   *
+   * @generated from field: string request_id = 7;
+   */
+  requestId: string;
+};
+
+/**
+ * Describes the message threadkeep.v1.SetFeedbackRequest.
+ * Use `create(SetFeedbackRequestSchema)` to create a new message.
+ */
+export const SetFeedbackRequestSchema: GenMessage<SetFeedbackRequest> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_history_service, 12);
+
+/**
+ * Says that the vote is stored.
+ *
+ * @generated from message threadkeep.v1.SetFeedbackResponse
+ */
+export type SetFeedbackResponse = Message<"threadkeep.v1.SetFeedbackResponse"> & {
+};
+
+/**
+ * Describes the message threadkeep.v1.SetFeedbackResponse.
+ * Use `create(SetFeedbackResponseSchema)` to create a new message.
+ */
+export const SetFeedbackResponseSchema: GenMessage<SetFeedbackResponse> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_history_service, 13);
 
 /**
  * Asks for a page of threads.
@@ -458,6 +733,37 @@ export type ListThreadsRequest = Message<"threadkeep.v1.ListThreadsRequest"> & {
    * @generated from field: string page_token = 5;
    */
   pageToken: string;
+
+  /**
+   * Only threads that have all of these words, in their title or in the user and assistant text of
+   * their current branch. Case and accents do not count, and no character has a special meaning.
+   * At most 1 KiB and 32 words.
+   *
+   * @generated from field: string query = 6;
+   */
+  query: string;
+
+  /**
+   * Only threads whose head has this status.
+   *
+   * @generated from field: threadkeep.v1.RunStatus status = 7;
+   */
+  status: RunStatus;
+
+  /**
+   * A JSON object. Only threads whose metadata has each of its keys, with an equal value.
+   *
+   * @generated from field: string metadata_json = 8;
+   */
+  metadataJson: string;
+
+  /**
+   * Only threads that are archived, or only those that are not. By default a list leaves archived
+   * threads out, and a search includes them.
+   *
+   * @generated from field: optional bool archived = 9;
+   */
+  archived?: boolean | undefined;
 };
 
 /**
@@ -465,7 +771,7 @@ export type ListThreadsRequest = Message<"threadkeep.v1.ListThreadsRequest"> & {
  * Use `create(ListThreadsRequestSchema)` to create a new message.
  */
 export const ListThreadsRequestSchema: GenMessage<ListThreadsRequest> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 7);
+  messageDesc(file_threadkeep_v1_history_service, 14);
 
 /**
  * A page of threads.
@@ -491,7 +797,83 @@ export type ListThreadsResponse = Message<"threadkeep.v1.ListThreadsResponse"> &
  * Use `create(ListThreadsResponseSchema)` to create a new message.
  */
 export const ListThreadsResponseSchema: GenMessage<ListThreadsResponse> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 8);
+  messageDesc(file_threadkeep_v1_history_service, 15);
+
+/**
+ * Asks to be kept in step with a user's threads.
+ *
+ * @generated from message threadkeep.v1.WatchThreadsRequest
+ */
+export type WatchThreadsRequest = Message<"threadkeep.v1.WatchThreadsRequest"> & {
+  /**
+   * Defaults to the server's `--app`.
+   *
+   * @generated from field: string app = 2;
+   */
+  app: string;
+
+  /**
+   * Defaults to the caller's own user, or to "anonymous" with no authentication.
+   *
+   * @generated from field: string user_id = 3;
+   */
+  userId: string;
+
+  /**
+   * The size of the first page: 50 by default, and at most 200.
+   *
+   * @generated from field: int32 page_size = 4;
+   */
+  pageSize: number;
+};
+
+/**
+ * Describes the message threadkeep.v1.WatchThreadsRequest.
+ * Use `create(WatchThreadsRequestSchema)` to create a new message.
+ */
+export const WatchThreadsRequestSchema: GenMessage<WatchThreadsRequest> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_history_service, 16);
+
+/**
+ * The list, or what has changed in it.
+ *
+ * @generated from message threadkeep.v1.WatchThreadsResponse
+ */
+export type WatchThreadsResponse = Message<"threadkeep.v1.WatchThreadsResponse"> & {
+  /**
+   * Set on the first response, and whenever the stream starts over. `threads` is then the first page
+   * of `ListThreads`, and replaces all that you hold.
+   *
+   * @generated from field: bool fresh = 1;
+   */
+  fresh: boolean;
+
+  /**
+   * Otherwise, these are new or have changed. One that was just archived is among them.
+   *
+   * @generated from field: repeated threadkeep.v1.Thread threads = 2;
+   */
+  threads: Thread[];
+
+  /**
+   * @generated from field: repeated string deleted_thread_ids = 3;
+   */
+  deletedThreadIds: string[];
+
+  /**
+   * With `fresh`: for `ListThreads`, to get the older threads.
+   *
+   * @generated from field: string next_page_token = 4;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message threadkeep.v1.WatchThreadsResponse.
+ * Use `create(WatchThreadsResponseSchema)` to create a new message.
+ */
+export const WatchThreadsResponseSchema: GenMessage<WatchThreadsResponse> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_history_service, 17);
 
 /**
  * Names a thread.
@@ -524,7 +906,7 @@ export type GetThreadRequest = Message<"threadkeep.v1.GetThreadRequest"> & {
  * Use `create(GetThreadRequestSchema)` to create a new message.
  */
 export const GetThreadRequestSchema: GenMessage<GetThreadRequest> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 9);
+  messageDesc(file_threadkeep_v1_history_service, 18);
 
 /**
  * Describes the thread.
@@ -543,7 +925,7 @@ export type GetThreadResponse = Message<"threadkeep.v1.GetThreadResponse"> & {
  * Use `create(GetThreadResponseSchema)` to create a new message.
  */
 export const GetThreadResponseSchema: GenMessage<GetThreadResponse> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 10);
+  messageDesc(file_threadkeep_v1_history_service, 19);
 
 /**
  * Changes the fields that are present.
@@ -578,7 +960,7 @@ export type UpdateThreadRequest = Message<"threadkeep.v1.UpdateThreadRequest"> &
   title?: string | undefined;
 
   /**
-   * A JSON object of at most 16 KiB, which replaces the stored one.
+   * A JSON object, which replaces the stored one unless `merge` is set. At most 16 KiB is stored.
    *
    * @generated from field: optional string metadata_json = 5;
    */
@@ -590,6 +972,35 @@ export type UpdateThreadRequest = Message<"threadkeep.v1.UpdateThreadRequest"> &
    * @generated from field: string request_id = 6;
    */
   requestId: string;
+
+  /**
+   * The same, for what end users never see. Fails with FORBIDDEN for an end user.
+   *
+   * @generated from field: optional string private_metadata_json = 7;
+   */
+  privateMetadataJson?: string | undefined;
+
+  /**
+   * Sets only the keys that the two objects have, and removes those whose value is null. Requests
+   * that set different keys at the same time all take effect.
+   *
+   * @generated from field: bool merge = 8;
+   */
+  merge: boolean;
+
+  /**
+   * An archived thread is left out of lists, and works as before.
+   *
+   * @generated from field: optional bool archived = 9;
+   */
+  archived?: boolean | undefined;
+
+  /**
+   * Makes the thread if there is none.
+   *
+   * @generated from field: bool create = 10;
+   */
+  create: boolean;
 };
 
 /**
@@ -597,7 +1008,7 @@ export type UpdateThreadRequest = Message<"threadkeep.v1.UpdateThreadRequest"> &
  * Use `create(UpdateThreadRequestSchema)` to create a new message.
  */
 export const UpdateThreadRequestSchema: GenMessage<UpdateThreadRequest> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 11);
+  messageDesc(file_threadkeep_v1_history_service, 20);
 
 /**
  * Describes the thread after the change.
@@ -616,7 +1027,7 @@ export type UpdateThreadResponse = Message<"threadkeep.v1.UpdateThreadResponse">
  * Use `create(UpdateThreadResponseSchema)` to create a new message.
  */
 export const UpdateThreadResponseSchema: GenMessage<UpdateThreadResponse> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 12);
+  messageDesc(file_threadkeep_v1_history_service, 21);
 
 /**
  * Names the thread to delete.
@@ -656,7 +1067,7 @@ export type DeleteThreadRequest = Message<"threadkeep.v1.DeleteThreadRequest"> &
  * Use `create(DeleteThreadRequestSchema)` to create a new message.
  */
 export const DeleteThreadRequestSchema: GenMessage<DeleteThreadRequest> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 13);
+  messageDesc(file_threadkeep_v1_history_service, 22);
 
 /**
  * Says what the agent may still hold.
@@ -677,7 +1088,7 @@ export type DeleteThreadResponse = Message<"threadkeep.v1.DeleteThreadResponse">
  * Use `create(DeleteThreadResponseSchema)` to create a new message.
  */
 export const DeleteThreadResponseSchema: GenMessage<DeleteThreadResponse> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 14);
+  messageDesc(file_threadkeep_v1_history_service, 23);
 
 /**
  * Names the user message to go back to.
@@ -736,7 +1147,7 @@ export type RollbackRequest = Message<"threadkeep.v1.RollbackRequest"> & {
  * Use `create(RollbackRequestSchema)` to create a new message.
  */
 export const RollbackRequestSchema: GenMessage<RollbackRequest> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 15);
+  messageDesc(file_threadkeep_v1_history_service, 24);
 
 /**
  * Describes the thread after the rollback.
@@ -769,7 +1180,7 @@ export type RollbackResponse = Message<"threadkeep.v1.RollbackResponse"> & {
  * Use `create(RollbackResponseSchema)` to create a new message.
  */
 export const RollbackResponseSchema: GenMessage<RollbackResponse> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 16);
+  messageDesc(file_threadkeep_v1_history_service, 25);
 
 /**
  * Names the thread whose rollback to undo.
@@ -823,7 +1234,7 @@ export type CancelRollbackRequest = Message<"threadkeep.v1.CancelRollbackRequest
  * Use `create(CancelRollbackRequestSchema)` to create a new message.
  */
 export const CancelRollbackRequestSchema: GenMessage<CancelRollbackRequest> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 17);
+  messageDesc(file_threadkeep_v1_history_service, 26);
 
 /**
  * Describes the thread after the rollback was undone.
@@ -856,7 +1267,7 @@ export type CancelRollbackResponse = Message<"threadkeep.v1.CancelRollbackRespon
  * Use `create(CancelRollbackResponseSchema)` to create a new message.
  */
 export const CancelRollbackResponseSchema: GenMessage<CancelRollbackResponse> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 18);
+  messageDesc(file_threadkeep_v1_history_service, 27);
 
 /**
  * Names a branch.
@@ -929,7 +1340,7 @@ export type SwitchBranchRequest = Message<"threadkeep.v1.SwitchBranchRequest"> &
  * Use `create(SwitchBranchRequestSchema)` to create a new message.
  */
 export const SwitchBranchRequestSchema: GenMessage<SwitchBranchRequest> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 19);
+  messageDesc(file_threadkeep_v1_history_service, 28);
 
 /**
  * Describes the thread after the switch.
@@ -962,7 +1373,7 @@ export type SwitchBranchResponse = Message<"threadkeep.v1.SwitchBranchResponse">
  * Use `create(SwitchBranchResponseSchema)` to create a new message.
  */
 export const SwitchBranchResponseSchema: GenMessage<SwitchBranchResponse> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_history_service, 20);
+  messageDesc(file_threadkeep_v1_history_service, 29);
 
 /**
  * Reads threads, and moves their heads. Nothing here calls the agent.
@@ -1009,7 +1420,39 @@ export const HistoryService: GenService<{
     output: typeof ListMessagesResponseSchema;
   },
   /**
-   * Lists a user's threads in an app, the one that was last active first.
+   * Gives one message, of any branch. Fails with MESSAGE_NOT_FOUND.
+   *
+   * @generated from rpc threadkeep.v1.HistoryService.GetMessage
+   */
+  getMessage: {
+    methodKind: "unary";
+    input: typeof GetMessageRequestSchema;
+    output: typeof GetMessageResponseSchema;
+  },
+  /**
+   * Adds messages of any role to the current branch, with no call of the agent, and makes the thread
+   * if it is new. It first waits until no run is live or about to start. Like a new message, it ends
+   * any wait for an answer. Fails with FORBIDDEN for an end user.
+   *
+   * @generated from rpc threadkeep.v1.HistoryService.AddMessages
+   */
+  addMessages: {
+    methodKind: "unary";
+    input: typeof AddMessagesRequestSchema;
+    output: typeof AddMessagesResponseSchema;
+  },
+  /**
+   * Sets or removes the vote on a message. Fails with MESSAGE_NOT_FOUND.
+   *
+   * @generated from rpc threadkeep.v1.HistoryService.SetFeedback
+   */
+  setFeedback: {
+    methodKind: "unary";
+    input: typeof SetFeedbackRequestSchema;
+    output: typeof SetFeedbackResponseSchema;
+  },
+  /**
+   * Lists or searches a user's threads in an app, the one that was last active first.
    *
    * @generated from rpc threadkeep.v1.HistoryService.ListThreads
    */
@@ -1017,6 +1460,17 @@ export const HistoryService: GenService<{
     methodKind: "unary";
     input: typeof ListThreadsRequestSchema;
     output: typeof ListThreadsResponseSchema;
+  },
+  /**
+   * Streams the first page of a user's threads, and then each thread that is made, changed or
+   * deleted, until you hang up.
+   *
+   * @generated from rpc threadkeep.v1.HistoryService.WatchThreads
+   */
+  watchThreads: {
+    methodKind: "server_streaming";
+    input: typeof WatchThreadsRequestSchema;
+    output: typeof WatchThreadsResponseSchema;
   },
   /**
    * Describes a thread. Fails with THREAD_NOT_FOUND.
@@ -1029,7 +1483,7 @@ export const HistoryService: GenService<{
     output: typeof GetThreadResponseSchema;
   },
   /**
-   * Sets a thread's title or metadata. Fails with THREAD_NOT_FOUND.
+   * Sets a thread's title or metadata, or archives it. Fails with THREAD_NOT_FOUND.
    *
    * @generated from rpc threadkeep.v1.HistoryService.UpdateThread
    */

@@ -8,9 +8,9 @@ import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Event, Fragment } from "./events_pb.js";
 import { file_threadkeep_v1_events } from "./events_pb.js";
-import type { RunAgentInput } from "./messages_pb.js";
+import type { Interrupt, RunAgentInput, ToolCall } from "./messages_pb.js";
 import { file_threadkeep_v1_messages } from "./messages_pb.js";
-import type { Run, RunStatus } from "./threads_pb.js";
+import type { QueueItem, Run, RunStatus } from "./threads_pb.js";
 import { file_threadkeep_v1_threads } from "./threads_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -18,10 +18,10 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file threadkeep/v1/run_service.proto.
  */
 export const file_threadkeep_v1_run_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch90aHJlYWRrZWVwL3YxL3J1bl9zZXJ2aWNlLnByb3RvEg10aHJlYWRrZWVwLnYxIoACCgpSdW5SZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRIMCgR0ZXh0GAQgASgJEisKBWlucHV0GAUgASgLMhwudGhyZWFka2VlcC52MS5SdW5BZ2VudElucHV0EiYKB2lmX2J1c3kYBiABKA4yFS50aHJlYWRrZWVwLnYxLklmQnVzeRISCgpyZXF1ZXN0X2lkGAcgASgJEg4KBmN1cnNvchgIIAEoCRIlCgZiZWhpbmQYCSABKA4yFS50aHJlYWRrZWVwLnYxLkJlaGluZBITCgthdHRhY2htZW50cxgUIAEoCSKeAQoLUnVuUmVzcG9uc2USJAoGZXZlbnRzGAEgAygLMhQudGhyZWFka2VlcC52MS5FdmVudBITCgZjdXJzb3IYAiABKAlIAIgBARIpCghmcmFnbWVudBgDIAEoCzIXLnRocmVhZGtlZXAudjEuRnJhZ21lbnQSDQoFZnJlc2gYBCABKAgSDwoHaXRlbV9pZBgFIAEoCUIJCgdfY3Vyc29yIrgBChBSZWNvcmRSdW5SZXF1ZXN0EikKBXN0YXJ0GAEgASgLMhoudGhyZWFka2VlcC52MS5SZWNvcmRTdGFydBIMCgR0ZXh0GAIgASgJEiQKBmV2ZW50cxgDIAMoCzIULnRocmVhZGtlZXAudjEuRXZlbnQSCwoDc3NlGAQgASgMEhEKCWNhdWdodF91cBgFIAEoCBIlCgNlbmQYBiABKAsyGC50aHJlYWRrZWVwLnYxLlJlY29yZEVuZCKCAgoLUmVjb3JkU3RhcnQSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEgwKBHRleHQYBCABKAkSKwoFaW5wdXQYBSABKAsyHC50aHJlYWRrZWVwLnYxLlJ1bkFnZW50SW5wdXQSJgoHaWZfYnVzeRgGIAEoDjIVLnRocmVhZGtlZXAudjEuSWZCdXN5EhIKCnJlcXVlc3RfaWQYByABKAkSEwoLcmVjb3JkZXJfaWQYCCABKAkSJQoGYmVoaW5kGAkgASgOMhUudGhyZWFka2VlcC52MS5CZWhpbmQSDwoHaXRlbV9pZBgKIAEoCSIrCglSZWNvcmRFbmQSDQoFZXJyb3IYASABKAkSDwoHc3RvcHBlZBgCIAEoCCK3AQoRUmVjb3JkUnVuUmVzcG9uc2USLQoHc3RhcnRlZBgBIAEoCzIcLnRocmVhZGtlZXAudjEuUmVjb3JkU3RhcnRlZBIpCghmcmFnbWVudBgCIAEoCzIXLnRocmVhZGtlZXAudjEuRnJhZ21lbnQSDAoEc3RvcBgDIAEoCBIpCgVlbmRlZBgEIAEoCzIaLnRocmVhZGtlZXAudjEuUmVjb3JkRW5kZWQSDwoHcmVzdW1lZBgFIAEoCCJcCg1SZWNvcmRTdGFydGVkEg4KBnRpY2tldBgBIAEoCRIOCgZydW5faWQYAiABKAkSKwoFaW5wdXQYAyABKAsyHC50aHJlYWRrZWVwLnYxLlJ1bkFnZW50SW5wdXQiYgoLUmVjb3JkRW5kZWQSKAoGc3RhdHVzGAEgASgOMhgudGhyZWFka2VlcC52MS5SdW5TdGF0dXMSEgoKZXJyb3JfY29kZRgCIAEoCRIVCg1lcnJvcl9tZXNzYWdlGAMgASgJImcKEENhbmNlbFJ1blJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEg4KBnJ1bl9pZBgEIAEoCRISCgpyZXF1ZXN0X2lkGAUgASgJIiMKEUNhbmNlbFJ1blJlc3BvbnNlEg4KBnJ1bl9pZBgBIAEoCSJpCg9MaXN0UnVuc1JlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2FwcBgCIAEoCRIPCgd1c2VyX2lkGAMgASgJEhEKCXBhZ2Vfc2l6ZRgEIAEoBRISCgpwYWdlX3Rva2VuGAUgASgJIk0KEExpc3RSdW5zUmVzcG9uc2USIAoEcnVucxgBIAMoCzISLnRocmVhZGtlZXAudjEuUnVuEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJ+ChRMaXN0UnVuRXZlbnRzUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSCwoDYXBwGAIgASgJEg8KB3VzZXJfaWQYAyABKAkSDgoGcnVuX2lkGAQgASgJEhEKCXBhZ2Vfc2l6ZRgFIAEoBRISCgpwYWdlX3Rva2VuGAYgASgJIloKFUxpc3RSdW5FdmVudHNSZXNwb25zZRIoCgdlbnRyaWVzGAEgAygLMhcudGhyZWFka2VlcC52MS5Mb2dFbnRyeRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkifgoITG9nRW50cnkSEAoIcG9zaXRpb24YASABKAMSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASIwoFZXZlbnQYAyABKAsyFC50aHJlYWRrZWVwLnYxLkV2ZW50EhEKCXRydW5jYXRlZBgEIAEoCCphCgZJZkJ1c3kSFwoTSUZfQlVTWV9VTlNQRUNJRklFRBAAEhIKDklGX0JVU1lfUkVKRUNUEAESEwoPSUZfQlVTWV9FTlFVRVVFEAISFQoRSUZfQlVTWV9JTlRFUlJVUFQQAypGCgZCZWhpbmQSFgoSQkVISU5EX1VOU1BFQ0lGSUVEEAASEQoNQkVISU5EX0FQUEVORBABEhEKDUJFSElORF9CUkFOQ0gQAjKZAwoKUnVuU2VydmljZRI+CgNSdW4SGS50aHJlYWRrZWVwLnYxLlJ1blJlcXVlc3QaGi50aHJlYWRrZWVwLnYxLlJ1blJlc3BvbnNlMAESUgoJUmVjb3JkUnVuEh8udGhyZWFka2VlcC52MS5SZWNvcmRSdW5SZXF1ZXN0GiAudGhyZWFka2VlcC52MS5SZWNvcmRSdW5SZXNwb25zZSgBMAESTgoJQ2FuY2VsUnVuEh8udGhyZWFka2VlcC52MS5DYW5jZWxSdW5SZXF1ZXN0GiAudGhyZWFka2VlcC52MS5DYW5jZWxSdW5SZXNwb25zZRJLCghMaXN0UnVucxIeLnRocmVhZGtlZXAudjEuTGlzdFJ1bnNSZXF1ZXN0Gh8udGhyZWFka2VlcC52MS5MaXN0UnVuc1Jlc3BvbnNlEloKDUxpc3RSdW5FdmVudHMSIy50aHJlYWRrZWVwLnYxLkxpc3RSdW5FdmVudHNSZXF1ZXN0GiQudGhyZWFka2VlcC52MS5MaXN0UnVuRXZlbnRzUmVzcG9uc2VCpAEKEWNvbS50aHJlYWRrZWVwLnYxQg9SdW5TZXJ2aWNlUHJvdG9QAVopdGhyZWFka2VlcC9nZW4vdGhyZWFka2VlcC92MTt0aHJlYWRrZWVwdjGiAgNUWFiqAg1UaHJlYWRrZWVwLlYxygINVGhyZWFka2VlcFxWMeICGVRocmVhZGtlZXBcVjFcR1BCTWV0YWRhdGHqAg5UaHJlYWRrZWVwOjpWMWIGcHJvdG8z", [file_google_protobuf_timestamp, file_threadkeep_v1_events, file_threadkeep_v1_messages, file_threadkeep_v1_threads]);
+  fileDesc("Ch90aHJlYWRrZWVwL3YxL3J1bl9zZXJ2aWNlLnByb3RvEg10aHJlYWRrZWVwLnYxIqICCgpSdW5SZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRIMCgR0ZXh0GAQgASgJEisKBWlucHV0GAUgASgLMhwudGhyZWFka2VlcC52MS5SdW5BZ2VudElucHV0EiYKB2lmX2J1c3kYBiABKA4yFS50aHJlYWRrZWVwLnYxLklmQnVzeRISCgpyZXF1ZXN0X2lkGAcgASgJEg4KBmN1cnNvchgIIAEoCRIlCgZiZWhpbmQYCSABKA4yFS50aHJlYWRrZWVwLnYxLkJlaGluZBIUCgdhcHByb3ZlGAogASgISACIAQESEwoLYXR0YWNobWVudHMYFCABKAlCCgoIX2FwcHJvdmUingEKC1J1blJlc3BvbnNlEiQKBmV2ZW50cxgBIAMoCzIULnRocmVhZGtlZXAudjEuRXZlbnQSEwoGY3Vyc29yGAIgASgJSACIAQESKQoIZnJhZ21lbnQYAyABKAsyFy50aHJlYWRrZWVwLnYxLkZyYWdtZW50Eg0KBWZyZXNoGAQgASgIEg8KB2l0ZW1faWQYBSABKAlCCQoHX2N1cnNvciK4AQoQUmVjb3JkUnVuUmVxdWVzdBIpCgVzdGFydBgBIAEoCzIaLnRocmVhZGtlZXAudjEuUmVjb3JkU3RhcnQSDAoEdGV4dBgCIAEoCRIkCgZldmVudHMYAyADKAsyFC50aHJlYWRrZWVwLnYxLkV2ZW50EgsKA3NzZRgEIAEoDBIRCgljYXVnaHRfdXAYBSABKAgSJQoDZW5kGAYgASgLMhgudGhyZWFka2VlcC52MS5SZWNvcmRFbmQiggIKC1JlY29yZFN0YXJ0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRIMCgR0ZXh0GAQgASgJEisKBWlucHV0GAUgASgLMhwudGhyZWFka2VlcC52MS5SdW5BZ2VudElucHV0EiYKB2lmX2J1c3kYBiABKA4yFS50aHJlYWRrZWVwLnYxLklmQnVzeRISCgpyZXF1ZXN0X2lkGAcgASgJEhMKC3JlY29yZGVyX2lkGAggASgJEiUKBmJlaGluZBgJIAEoDjIVLnRocmVhZGtlZXAudjEuQmVoaW5kEg8KB2l0ZW1faWQYCiABKAkiKwoJUmVjb3JkRW5kEg0KBWVycm9yGAEgASgJEg8KB3N0b3BwZWQYAiABKAgitwEKEVJlY29yZFJ1blJlc3BvbnNlEi0KB3N0YXJ0ZWQYASABKAsyHC50aHJlYWRrZWVwLnYxLlJlY29yZFN0YXJ0ZWQSKQoIZnJhZ21lbnQYAiABKAsyFy50aHJlYWRrZWVwLnYxLkZyYWdtZW50EgwKBHN0b3AYAyABKAgSKQoFZW5kZWQYBCABKAsyGi50aHJlYWRrZWVwLnYxLlJlY29yZEVuZGVkEg8KB3Jlc3VtZWQYBSABKAgiXAoNUmVjb3JkU3RhcnRlZBIOCgZ0aWNrZXQYASABKAkSDgoGcnVuX2lkGAIgASgJEisKBWlucHV0GAMgASgLMhwudGhyZWFka2VlcC52MS5SdW5BZ2VudElucHV0ImIKC1JlY29yZEVuZGVkEigKBnN0YXR1cxgBIAEoDjIYLnRocmVhZGtlZXAudjEuUnVuU3RhdHVzEhIKCmVycm9yX2NvZGUYAiABKAkSFQoNZXJyb3JfbWVzc2FnZRgDIAEoCSJnChBDYW5jZWxSdW5SZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRIOCgZydW5faWQYBCABKAkSEgoKcmVxdWVzdF9pZBgFIAEoCSIjChFDYW5jZWxSdW5SZXNwb25zZRIOCgZydW5faWQYASABKAkiXgoNR2V0UnVuUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSCwoDYXBwGAIgASgJEg8KB3VzZXJfaWQYAyABKAkSDgoGcnVuX2lkGAQgASgJEgwKBHdhaXQYBSABKAgiiQIKDkdldFJ1blJlc3BvbnNlEh8KA3J1bhgBIAEoCzISLnRocmVhZGtlZXAudjEuUnVuEiYKBGl0ZW0YAiABKAsyGC50aHJlYWRrZWVwLnYxLlF1ZXVlSXRlbRIMCgR0ZXh0GAMgASgJEhEKCXRydW5jYXRlZBgEIAEoCBISCgptZXNzYWdlX2lkGAUgASgJEiwKCmludGVycnVwdHMYBiADKAsyGC50aHJlYWRrZWVwLnYxLkludGVycnVwdBIzChJwZW5kaW5nX3Rvb2xfY2FsbHMYByADKAsyFy50aHJlYWRrZWVwLnYxLlRvb2xDYWxsEhYKDnF1ZXN0aW9uc19qc29uGAggAygJImkKD0xpc3RSdW5zUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSCwoDYXBwGAIgASgJEg8KB3VzZXJfaWQYAyABKAkSEQoJcGFnZV9zaXplGAQgASgFEhIKCnBhZ2VfdG9rZW4YBSABKAkiTQoQTGlzdFJ1bnNSZXNwb25zZRIgCgRydW5zGAEgAygLMhIudGhyZWFka2VlcC52MS5SdW4SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIn4KFExpc3RSdW5FdmVudHNSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRILCgNhcHAYAiABKAkSDwoHdXNlcl9pZBgDIAEoCRIOCgZydW5faWQYBCABKAkSEQoJcGFnZV9zaXplGAUgASgFEhIKCnBhZ2VfdG9rZW4YBiABKAkiWgoVTGlzdFJ1bkV2ZW50c1Jlc3BvbnNlEigKB2VudHJpZXMYASADKAsyFy50aHJlYWRrZWVwLnYxLkxvZ0VudHJ5EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJ+CghMb2dFbnRyeRIQCghwb3NpdGlvbhgBIAEoAxIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIjCgVldmVudBgDIAEoCzIULnRocmVhZGtlZXAudjEuRXZlbnQSEQoJdHJ1bmNhdGVkGAQgASgIKmEKBklmQnVzeRIXChNJRl9CVVNZX1VOU1BFQ0lGSUVEEAASEgoOSUZfQlVTWV9SRUpFQ1QQARITCg9JRl9CVVNZX0VOUVVFVUUQAhIVChFJRl9CVVNZX0lOVEVSUlVQVBADKkYKBkJlaGluZBIWChJCRUhJTkRfVU5TUEVDSUZJRUQQABIRCg1CRUhJTkRfQVBQRU5EEAESEQoNQkVISU5EX0JSQU5DSBACMuADCgpSdW5TZXJ2aWNlEj4KA1J1bhIZLnRocmVhZGtlZXAudjEuUnVuUmVxdWVzdBoaLnRocmVhZGtlZXAudjEuUnVuUmVzcG9uc2UwARJSCglSZWNvcmRSdW4SHy50aHJlYWRrZWVwLnYxLlJlY29yZFJ1blJlcXVlc3QaIC50aHJlYWRrZWVwLnYxLlJlY29yZFJ1blJlc3BvbnNlKAEwARJOCglDYW5jZWxSdW4SHy50aHJlYWRrZWVwLnYxLkNhbmNlbFJ1blJlcXVlc3QaIC50aHJlYWRrZWVwLnYxLkNhbmNlbFJ1blJlc3BvbnNlEkUKBkdldFJ1bhIcLnRocmVhZGtlZXAudjEuR2V0UnVuUmVxdWVzdBodLnRocmVhZGtlZXAudjEuR2V0UnVuUmVzcG9uc2USSwoITGlzdFJ1bnMSHi50aHJlYWRrZWVwLnYxLkxpc3RSdW5zUmVxdWVzdBofLnRocmVhZGtlZXAudjEuTGlzdFJ1bnNSZXNwb25zZRJaCg1MaXN0UnVuRXZlbnRzEiMudGhyZWFka2VlcC52MS5MaXN0UnVuRXZlbnRzUmVxdWVzdBokLnRocmVhZGtlZXAudjEuTGlzdFJ1bkV2ZW50c1Jlc3BvbnNlQqQBChFjb20udGhyZWFka2VlcC52MUIPUnVuU2VydmljZVByb3RvUAFaKXRocmVhZGtlZXAvZ2VuL3RocmVhZGtlZXAvdjE7dGhyZWFka2VlcHYxogIDVFhYqgINVGhyZWFka2VlcC5WMcoCDVRocmVhZGtlZXBcVjHiAhlUaHJlYWRrZWVwXFYxXEdQQk1ldGFkYXRh6gIOVGhyZWFka2VlcDo6VjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_threadkeep_v1_events, file_threadkeep_v1_messages, file_threadkeep_v1_threads]);
 
 /**
- * Needs `text`, `input` or both.
+ * Needs `text`, `input` or `approve`.
  *
  * @generated from message threadkeep.v1.RunRequest
  */
@@ -81,6 +81,14 @@ export type RunRequest = Message<"threadkeep.v1.RunRequest"> & {
    * @generated from field: threadkeep.v1.Behind behind = 9;
    */
   behind: Behind;
+
+  /**
+   * Shorthand for a yes or a no to every question that the thread waits on, in the form that each
+   * asks for. Set `input.parent_run_id` to the run that asked, so that it cannot hit a later one.
+   *
+   * @generated from field: optional bool approve = 10;
+   */
+  approve?: boolean | undefined;
 
   /**
    * "inline" gives large attachments as their bytes. By default, or with "url", as signed URLs.
@@ -492,6 +500,123 @@ export const CancelRunResponseSchema: GenMessage<CancelRunResponse> = /*@__PURE_
   messageDesc(file_threadkeep_v1_run_service, 9);
 
 /**
+ * Names a run.
+ *
+ * @generated from message threadkeep.v1.GetRunRequest
+ */
+export type GetRunRequest = Message<"threadkeep.v1.GetRunRequest"> & {
+  /**
+   * @generated from field: string thread_id = 1;
+   */
+  threadId: string;
+
+  /**
+   * Defaults to the server's `--app`.
+   *
+   * @generated from field: string app = 2;
+   */
+  app: string;
+
+  /**
+   * Defaults to the caller's own user, or to "anonymous" with no authentication.
+   *
+   * @generated from field: string user_id = 3;
+   */
+  userId: string;
+
+  /**
+   * The id of a run or of a queued item. Defaults to the run at the head.
+   *
+   * @generated from field: string run_id = 4;
+   */
+  runId: string;
+
+  /**
+   * Returns only once the run has ended.
+   *
+   * @generated from field: bool wait = 5;
+   */
+  wait: boolean;
+};
+
+/**
+ * Describes the message threadkeep.v1.GetRunRequest.
+ * Use `create(GetRunRequestSchema)` to create a new message.
+ */
+export const GetRunRequestSchema: GenMessage<GetRunRequest> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_run_service, 10);
+
+/**
+ * A run, and what came of it.
+ *
+ * @generated from message threadkeep.v1.GetRunResponse
+ */
+export type GetRunResponse = Message<"threadkeep.v1.GetRunResponse"> & {
+  /**
+   * For a queued item, only its id and RUN_STATUS_QUEUED.
+   *
+   * @generated from field: threadkeep.v1.Run run = 1;
+   */
+  run?: Run | undefined;
+
+  /**
+   * Set while it is in the queue.
+   *
+   * @generated from field: threadkeep.v1.QueueItem item = 2;
+   */
+  item?: QueueItem | undefined;
+
+  /**
+   * The text of the run's assistant messages, less those of subagents, with blank lines between.
+   *
+   * @generated from field: string text = 3;
+   */
+  text: string;
+
+  /**
+   * Whether `text` was cut to 2 MiB.
+   *
+   * @generated from field: bool truncated = 4;
+   */
+  truncated: boolean;
+
+  /**
+   * The last of those messages. Empty if there is none.
+   *
+   * @generated from field: string message_id = 5;
+   */
+  messageId: string;
+
+  /**
+   * What a run that waits has asked. Answer with `resume`.
+   *
+   * @generated from field: repeated threadkeep.v1.Interrupt interrupts = 6;
+   */
+  interrupts: Interrupt[];
+
+  /**
+   * The calls whose results it waits for.
+   *
+   * @generated from field: repeated threadkeep.v1.ToolCall pending_tool_calls = 7;
+   */
+  pendingToolCalls: ToolCall[];
+
+  /**
+   * The values of its LangGraph `on_interrupt` events. Answer with `forwardedProps.command.resume`.
+   *
+   * @generated from field: repeated string questions_json = 8;
+   */
+  questionsJson: string[];
+};
+
+/**
+ * Describes the message threadkeep.v1.GetRunResponse.
+ * Use `create(GetRunResponseSchema)` to create a new message.
+ */
+export const GetRunResponseSchema: GenMessage<GetRunResponse> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_run_service, 11);
+
+/**
  * Asks for a page of runs.
  *
  * @generated from message threadkeep.v1.ListRunsRequest
@@ -534,7 +659,7 @@ export type ListRunsRequest = Message<"threadkeep.v1.ListRunsRequest"> & {
  * Use `create(ListRunsRequestSchema)` to create a new message.
  */
 export const ListRunsRequestSchema: GenMessage<ListRunsRequest> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_run_service, 10);
+  messageDesc(file_threadkeep_v1_run_service, 12);
 
 /**
  * A page of runs, newest first.
@@ -560,7 +685,7 @@ export type ListRunsResponse = Message<"threadkeep.v1.ListRunsResponse"> & {
  * Use `create(ListRunsResponseSchema)` to create a new message.
  */
 export const ListRunsResponseSchema: GenMessage<ListRunsResponse> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_run_service, 11);
+  messageDesc(file_threadkeep_v1_run_service, 13);
 
 /**
  * Asks for a page of a run's log.
@@ -610,7 +735,7 @@ export type ListRunEventsRequest = Message<"threadkeep.v1.ListRunEventsRequest">
  * Use `create(ListRunEventsRequestSchema)` to create a new message.
  */
 export const ListRunEventsRequestSchema: GenMessage<ListRunEventsRequest> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_run_service, 12);
+  messageDesc(file_threadkeep_v1_run_service, 14);
 
 /**
  * A page of a run's log, oldest first.
@@ -636,7 +761,7 @@ export type ListRunEventsResponse = Message<"threadkeep.v1.ListRunEventsResponse
  * Use `create(ListRunEventsResponseSchema)` to create a new message.
  */
 export const ListRunEventsResponseSchema: GenMessage<ListRunEventsResponse> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_run_service, 13);
+  messageDesc(file_threadkeep_v1_run_service, 15);
 
 /**
  * One stored event.
@@ -676,7 +801,7 @@ export type LogEntry = Message<"threadkeep.v1.LogEntry"> & {
  * Use `create(LogEntrySchema)` to create a new message.
  */
 export const LogEntrySchema: GenMessage<LogEntry> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_run_service, 14);
+  messageDesc(file_threadkeep_v1_run_service, 16);
 
 /**
  * What to do with a message if a run is live, or a queued item is about to run.
@@ -806,6 +931,17 @@ export const RunService: GenService<{
     methodKind: "unary";
     input: typeof CancelRunRequestSchema;
     output: typeof CancelRunResponseSchema;
+  },
+  /**
+   * Describes a run or a queued item, with its answer so far. Fails with RUN_NOT_FOUND, and while
+   * it waits with ITEM_HELD or ITEM_REMOVED.
+   *
+   * @generated from rpc threadkeep.v1.RunService.GetRun
+   */
+  getRun: {
+    methodKind: "unary";
+    input: typeof GetRunRequestSchema;
+    output: typeof GetRunResponseSchema;
   },
   /**
    * Lists a thread's runs on all branches, newest first.

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file threadkeep/v1/threads.proto.
  */
 export const file_threadkeep_v1_threads: GenFile = /*@__PURE__*/
-  fileDesc("Cht0aHJlYWRrZWVwL3YxL3RocmVhZHMucHJvdG8SDXRocmVhZGtlZXAudjEi7AIKBlRocmVhZBIRCgl0aHJlYWRfaWQYASABKAkSDQoFdGl0bGUYAiABKAkSGgoNbWV0YWRhdGFfanNvbhgDIAEoCUgAiAEBEigKBnN0YXR1cxgEIAEoDjIYLnRocmVhZGtlZXAudjEuUnVuU3RhdHVzEhMKC2hlYWRfcnVuX2lkGAUgASgJEhQKDHF1ZXVlX2xlbmd0aBgGIAEoBRISCgpxdWV1ZV9oZWxkGAcgASgIEhsKE2Nhbl9jYW5jZWxfcm9sbGJhY2sYCCABKAgSLwoLY3JlYXRlX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3VwZGF0ZV90aW1lGAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdkYW1hZ2VkGAsgASgIEhkKEXF1ZXVlX2hlbGRfcmVhc29uGAwgASgJQhAKDl9tZXRhZGF0YV9qc29uIrsDCgNSdW4SDgoGcnVuX2lkGAEgASgJEigKBnN0YXR1cxgCIAEoDjIYLnRocmVhZGtlZXAudjEuUnVuU3RhdHVzEhUKDXBhcmVudF9ydW5faWQYAyABKAkSFwoPc2libGluZ19ydW5faWRzGAQgAygJEhUKDXNpYmxpbmdfY291bnQYDiABKAUSFQoNc2libGluZ19pbmRleBgPIAEoBRITCgtyb2xsZWRfYmFjaxgFIAEoCBIQCghpbXBvcnRlZBgGIAEoCBIuCgpzdGFydF90aW1lGAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEgoKZXJyb3JfY29kZRgJIAEoCRIVCg1lcnJvcl9tZXNzYWdlGAogASgJEigKBXVzYWdlGAsgAygLMhkudGhyZWFka2VlcC52MS5Ub2tlblVzYWdlEhgKC3Jlc3VtZV9qc29uGAwgASgJSACIAQESGAoQb21pdHRlZF9tZXNzYWdlcxgNIAEoDUIOCgxfcmVzdW1lX2pzb24ipwEKCVF1ZXVlSXRlbRIKCgJpZBgBIAEoCRIMCgR0ZXh0GAIgASgJEisKBWlucHV0GAMgASgLMhwudGhyZWFka2VlcC52MS5SdW5BZ2VudElucHV0EhEKCXRydW5jYXRlZBgEIAEoCBIvCgtjcmVhdGVfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDwoHZGFtYWdlZBgGIAEoCCIwCgVRdWV1ZRInCgVpdGVtcxgBIAMoCzIYLnRocmVhZGtlZXAudjEuUXVldWVJdGVtKp0BCglSdW5TdGF0dXMSGgoWUlVOX1NUQVRVU19VTlNQRUNJRklFRBAAEhMKD1JVTl9TVEFUVVNfTElWRRABEhgKFFJVTl9TVEFUVVNfU1VDQ0VFREVEEAISFgoSUlVOX1NUQVRVU19XQUlUSU5HEAMSFgoSUlVOX1NUQVRVU19TVE9QUEVEEAQSFQoRUlVOX1NUQVRVU19GQUlMRUQQBUKhAQoRY29tLnRocmVhZGtlZXAudjFCDFRocmVhZHNQcm90b1ABWil0aHJlYWRrZWVwL2dlbi90aHJlYWRrZWVwL3YxO3RocmVhZGtlZXB2MaICA1RYWKoCDVRocmVhZGtlZXAuVjHKAg1UaHJlYWRrZWVwXFYx4gIZVGhyZWFka2VlcFxWMVxHUEJNZXRhZGF0YeoCDlRocmVhZGtlZXA6OlYxYgZwcm90bzM", [file_google_protobuf_timestamp, file_threadkeep_v1_messages]);
+  fileDesc("Cht0aHJlYWRrZWVwL3YxL3RocmVhZHMucHJvdG8SDXRocmVhZGtlZXAudjEi4QMKBlRocmVhZBIRCgl0aHJlYWRfaWQYASABKAkSDQoFdGl0bGUYAiABKAkSGgoNbWV0YWRhdGFfanNvbhgDIAEoCUgAiAEBEigKBnN0YXR1cxgEIAEoDjIYLnRocmVhZGtlZXAudjEuUnVuU3RhdHVzEhMKC2hlYWRfcnVuX2lkGAUgASgJEhQKDHF1ZXVlX2xlbmd0aBgGIAEoBRISCgpxdWV1ZV9oZWxkGAcgASgIEhsKE2Nhbl9jYW5jZWxfcm9sbGJhY2sYCCABKAgSLwoLY3JlYXRlX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3VwZGF0ZV90aW1lGAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdkYW1hZ2VkGAsgASgIEhkKEXF1ZXVlX2hlbGRfcmVhc29uGAwgASgJEhAKCGFyY2hpdmVkGA0gASgIEiIKFXByaXZhdGVfbWV0YWRhdGFfanNvbhgOIAEoCUgBiAEBEiMKBW1hdGNoGA8gASgLMhQudGhyZWFka2VlcC52MS5NYXRjaEIQCg5fbWV0YWRhdGFfanNvbkIYChZfcHJpdmF0ZV9tZXRhZGF0YV9qc29uIiwKBU1hdGNoEhIKCm1lc3NhZ2VfaWQYASABKAkSDwoHc25pcHBldBgCIAEoCSJcCghGZWVkYmFjaxIOCgZyYXRpbmcYASABKAUSDwoHY29tbWVudBgCIAEoCRIvCgt1cGRhdGVfdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiuwMKA1J1bhIOCgZydW5faWQYASABKAkSKAoGc3RhdHVzGAIgASgOMhgudGhyZWFka2VlcC52MS5SdW5TdGF0dXMSFQoNcGFyZW50X3J1bl9pZBgDIAEoCRIXCg9zaWJsaW5nX3J1bl9pZHMYBCADKAkSFQoNc2libGluZ19jb3VudBgOIAEoBRIVCg1zaWJsaW5nX2luZGV4GA8gASgFEhMKC3JvbGxlZF9iYWNrGAUgASgIEhAKCGltcG9ydGVkGAYgASgIEi4KCnN0YXJ0X3RpbWUYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZF90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgplcnJvcl9jb2RlGAkgASgJEhUKDWVycm9yX21lc3NhZ2UYCiABKAkSKAoFdXNhZ2UYCyADKAsyGS50aHJlYWRrZWVwLnYxLlRva2VuVXNhZ2USGAoLcmVzdW1lX2pzb24YDCABKAlIAIgBARIYChBvbWl0dGVkX21lc3NhZ2VzGA0gASgNQg4KDF9yZXN1bWVfanNvbiKnAQoJUXVldWVJdGVtEgoKAmlkGAEgASgJEgwKBHRleHQYAiABKAkSKwoFaW5wdXQYAyABKAsyHC50aHJlYWRrZWVwLnYxLlJ1bkFnZW50SW5wdXQSEQoJdHJ1bmNhdGVkGAQgASgIEi8KC2NyZWF0ZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdkYW1hZ2VkGAYgASgIIjAKBVF1ZXVlEicKBWl0ZW1zGAEgAygLMhgudGhyZWFka2VlcC52MS5RdWV1ZUl0ZW0qtAEKCVJ1blN0YXR1cxIaChZSVU5fU1RBVFVTX1VOU1BFQ0lGSUVEEAASEwoPUlVOX1NUQVRVU19MSVZFEAESGAoUUlVOX1NUQVRVU19TVUNDRUVERUQQAhIWChJSVU5fU1RBVFVTX1dBSVRJTkcQAxIWChJSVU5fU1RBVFVTX1NUT1BQRUQQBBIVChFSVU5fU1RBVFVTX0ZBSUxFRBAFEhUKEVJVTl9TVEFUVVNfUVVFVUVEEAZCoQEKEWNvbS50aHJlYWRrZWVwLnYxQgxUaHJlYWRzUHJvdG9QAVopdGhyZWFka2VlcC9nZW4vdGhyZWFka2VlcC92MTt0aHJlYWRrZWVwdjGiAgNUWFiqAg1UaHJlYWRrZWVwLlYxygINVGhyZWFka2VlcFxWMeICGVRocmVhZGtlZXBcVjFcR1BCTWV0YWRhdGHqAg5UaHJlYWRrZWVwOjpWMWIGcHJvdG8z", [file_google_protobuf_timestamp, file_threadkeep_v1_messages]);
 
 /**
  * A conversation: a tree of runs with one head. It is known by (app, user, thread id), compared
@@ -101,6 +101,25 @@ export type Thread = Message<"threadkeep.v1.Thread"> & {
    * @generated from field: string queue_held_reason = 12;
    */
   queueHeldReason: string;
+
+  /**
+   * @generated from field: bool archived = 13;
+   */
+  archived: boolean;
+
+  /**
+   * As `metadata_json`, but end users never get it.
+   *
+   * @generated from field: optional string private_metadata_json = 14;
+   */
+  privateMetadataJson?: string | undefined;
+
+  /**
+   * Set by `ListThreads` with a `query`.
+   *
+   * @generated from field: threadkeep.v1.Match match = 15;
+   */
+  match?: Match | undefined;
 };
 
 /**
@@ -109,6 +128,65 @@ export type Thread = Message<"threadkeep.v1.Thread"> & {
  */
 export const ThreadSchema: GenMessage<Thread> = /*@__PURE__*/
   messageDesc(file_threadkeep_v1_threads, 0);
+
+/**
+ * Where a search found a thread.
+ *
+ * @generated from message threadkeep.v1.Match
+ */
+export type Match = Message<"threadkeep.v1.Match"> & {
+  /**
+   * The message with the most of the words. Empty if only the title has them.
+   *
+   * @generated from field: string message_id = 1;
+   */
+  messageId: string;
+
+  /**
+   * Plain text from around the first of the words, with "…" where it is cut.
+   *
+   * @generated from field: string snippet = 2;
+   */
+  snippet: string;
+};
+
+/**
+ * Describes the message threadkeep.v1.Match.
+ * Use `create(MatchSchema)` to create a new message.
+ */
+export const MatchSchema: GenMessage<Match> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_threads, 1);
+
+/**
+ * A vote on a message.
+ *
+ * @generated from message threadkeep.v1.Feedback
+ */
+export type Feedback = Message<"threadkeep.v1.Feedback"> & {
+  /**
+   * 1 for good, or -1 for bad.
+   *
+   * @generated from field: int32 rating = 1;
+   */
+  rating: number;
+
+  /**
+   * @generated from field: string comment = 2;
+   */
+  comment: string;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp update_time = 3;
+   */
+  updateTime?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message threadkeep.v1.Feedback.
+ * Use `create(FeedbackSchema)` to create a new message.
+ */
+export const FeedbackSchema: GenMessage<Feedback> = /*@__PURE__*/
+  messageDesc(file_threadkeep_v1_threads, 2);
 
 /**
  * One call of the agent, and its place in the thread's tree.
@@ -219,7 +297,7 @@ export type Run = Message<"threadkeep.v1.Run"> & {
  * Use `create(RunSchema)` to create a new message.
  */
 export const RunSchema: GenMessage<Run> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_threads, 1);
+  messageDesc(file_threadkeep_v1_threads, 3);
 
 /**
  * A message that waits for its turn. It is not history yet.
@@ -275,7 +353,7 @@ export type QueueItem = Message<"threadkeep.v1.QueueItem"> & {
  * Use `create(QueueItemSchema)` to create a new message.
  */
 export const QueueItemSchema: GenMessage<QueueItem> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_threads, 2);
+  messageDesc(file_threadkeep_v1_threads, 4);
 
 /**
  * The items of a thread's queue, next first.
@@ -294,10 +372,10 @@ export type Queue = Message<"threadkeep.v1.Queue"> & {
  * Use `create(QueueSchema)` to create a new message.
  */
 export const QueueSchema: GenMessage<Queue> = /*@__PURE__*/
-  messageDesc(file_threadkeep_v1_threads, 3);
+  messageDesc(file_threadkeep_v1_threads, 5);
 
 /**
- * How a run stands. Once it is not live, that never changes.
+ * How a run stands. Once it has ended, that never changes.
  *
  * @generated from enum threadkeep.v1.RunStatus
  */
@@ -343,6 +421,13 @@ export enum RunStatus {
    * @generated from enum value: RUN_STATUS_FAILED = 5;
    */
   FAILED = 5,
+
+  /**
+   * It is an item in the queue, and has not begun. Only `GetRun` says so.
+   *
+   * @generated from enum value: RUN_STATUS_QUEUED = 6;
+   */
+  QUEUED = 6,
 }
 
 /**

@@ -1,0 +1,1 @@
+"""The async client. The blocking one is generated from it."""

@@ -1,0 +1,1 @@
+# Generated from ../aio/__init__.py by `make generate`. Do not edit.
