@@ -42,6 +42,10 @@ test-faults: bytecode $(ORACLE) tools  ## Kill, freeze and overload real process
 test-vitess: bytecode $(ORACLE) tools $(VITESS)  ## Run the store's and instances' tests on two shards.
 	THREADKEEP_TEST_VITESS=1 $(BIN)/pytest tests/integration/test_store.py \
 		tests/integration/test_links.py tests/integration/test_files.py \
+		tests/integration/test_admin.py tests/integration/test_search.py \
+		tests/integration/test_webhooks.py tests/integration/test_exports.py \
+		tests/integration/test_feedback.py tests/integration/test_thread_lists.py \
+		tests/integration/test_erasure.py::test_nothing_is_left_of_an_erased_user \
 		tests/integration/test_record_run.py tests/faults/test_instances.py tests/vitess $(ARGS)
 
 test-frameworks: .venv/.dev $(ORACLE) $(FRAMEWORKS)  ## Run real agent frameworks behind the server.

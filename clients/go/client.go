@@ -28,12 +28,13 @@ type Options struct {
 }
 
 // Client has a stub for each service. Their unary calls are retried. For streams that resume, use
-// Run, Snapshot and Watch.
+// Run, Snapshot, Watch and WatchThreads.
 type Client struct {
 	Runs    pb.RunServiceClient
 	History pb.HistoryServiceClient
 	Queue   pb.QueueServiceClient
 	Files   pb.FileServiceClient
+	Admin   pb.AdminServiceClient
 
 	conn    *grpc.ClientConn
 	timeout time.Duration
@@ -52,6 +53,7 @@ func New(target string, options Options, more ...grpc.DialOption) (*Client, erro
 	reconnecting := backoff.Config{BaseDelay: firstPause, Multiplier: 2, MaxDelay: longestPause}
 	dial := []grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(32 << 20)), // For GetMessage.
 		grpc.WithChainUnaryInterceptor(client.retry),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 20 * time.Second}),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnecting, MinConnectTimeout: 10 * time.Second}),
@@ -66,6 +68,7 @@ func New(target string, options Options, more ...grpc.DialOption) (*Client, erro
 	client.conn = conn
 	client.Runs, client.History = pb.NewRunServiceClient(conn), pb.NewHistoryServiceClient(conn)
 	client.Queue, client.Files = pb.NewQueueServiceClient(conn), pb.NewFileServiceClient(conn)
+	client.Admin = pb.NewAdminServiceClient(conn)
 	return client, nil
 }
 

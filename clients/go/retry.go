@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	pb "threadkeep/gen/threadkeep/v1"
 )
 
 const (
@@ -22,6 +24,9 @@ const (
 
 // Reason returns an error's ErrorReason without its prefix, or "" if the server never answered.
 func Reason(err error) string {
+	if failed, ok := errors.AsType[*RunError](err); ok {
+		return failed.Reason
+	}
 	for _, detail := range status.Convert(err).Details() {
 		if info, ok := detail.(*errdetails.ErrorInfo); ok {
 			return info.GetReason()
@@ -31,18 +36,36 @@ func Reason(err error) string {
 }
 
 func (c *Client) retry(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	if _, ok := ctx.Deadline(); !ok {
+	if _, ok := ctx.Deadline(); !ok && !mayWait(request) {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, c.timeout)
 		defer cancel()
 	}
 	identified := withRequestID(request.(proto.Message))
+	var deadline time.Time
 	for failures := 0; ; failures++ {
+		began := time.Now()
 		err := invoke(ctx, method, identified, reply, conn, options...)
-		if err == nil || !mayPass(err) || !pause(ctx, failures) {
+		// The time that a call has spent in waiting does not count.
+		if failures == 0 || time.Since(began) > c.timeout {
+			failures, deadline = 0, time.Now().Add(c.timeout)
+		}
+		isOver := mayWait(request) && time.Now().After(deadline)
+		if err == nil || !mayPass(err) || isOver || !pause(ctx, failures) {
 			return err
 		}
 	}
+}
+
+// mayWait reports whether a call takes as long as a run does, or as there is data.
+func mayWait(request any) bool {
+	switch request := request.(type) {
+	case *pb.GetRunRequest:
+		return request.Wait
+	case *pb.AddMessagesRequest, *pb.EraseUserRequest:
+		return true
+	}
+	return false
 }
 
 // withRequestID returns a copy, so that the caller can send the same request as a new one.

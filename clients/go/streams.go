@@ -37,6 +37,13 @@ func (c *Client) Watch(ctx context.Context, request *pb.WatchThreadRequest) iter
 	})
 }
 
+// WatchThreads yields a user's newest threads, and then each change. After a drop it is Fresh again.
+func (c *Client) WatchThreads(ctx context.Context, request *pb.WatchThreadsRequest) iter.Seq2[*pb.WatchThreadsResponse, error] {
+	return resume(ctx, c.timeout, request, nil, c.History.WatchThreads, func(*pb.WatchThreadsResponse) parts {
+		return parts{fragment: new(*pb.Fragment)}
+	})
+}
+
 // parts are the fields that all stream responses share.
 type parts struct {
 	events   *[]*pb.Event

@@ -23,6 +23,7 @@ from tests.support.waiting import until
 
 FOLDER = Path(__file__).parent
 THREADS = ["varied", "branched", "waiting", "deleted"]
+ADDED = {"message": ev.assistant("added", "By hand"), "author": "sam"}
 
 
 async def everything(keep):
@@ -97,16 +98,21 @@ async def main():
                 {"data_dir": Path(folder), "agent": [url], "history_metadata": True}
             )
             await converse(keep, agent)
+            await keep.SetFeedback(thread_id="branched", message_id="U1", rating=1, comment="Good")
+            await keep.AddMessages(thread_id="varied", messages=[ADDED])
             await until(lambda: len(dump(Path(folder, "threadkeep.db"))["edits"]) == 1)
             expected = await everything(keep)
             memory = agent.inputs[-3]["threadId"]
             await mid_text(keep, agent)
             other = await Hosted.launch({"data_dir": Path(folder)})
             await shows(other, "U1", "partial")
+            export = keep.ExportUser(user_id="anonymous")
+            await export.rest()
             tables = dump(Path(folder, "threadkeep.db")) | {"instances": []}
             await asyncio.gather(keep.close(), other.close())
     schema = tables.pop("threadkeep_version")[0]["version_num"]
     fixture = {"schema": schema, "tables": tables, "expected": expected, "memory": memory}
+    fixture["export"] = "".join(each.text for each in export.responses)
     with (FOLDER / f"{schema}.json").open("x") as file:
         json.dump(fixture, file, separators=(",", ":"))
 

@@ -80,7 +80,7 @@ async def is_gone(remains, keep):
 async def test_nothing_is_left_on_any_instance(host, agent, workspace, tmp_path, remains, how):
     one, two = [await host(workspace=str(workspace), data_dir=tmp_path / n) for n in "12"]
     for keep in (one, two):
-        keep.headers = {"X-Threadkeep-User": f"user-{SECRET}"}
+        keep.headers = {"X-Threadkeep-User": "Plugh"}
     name = f"thread-{SECRET}"
     body, fields = {"threadId": name}, {"thread_id": name}
     await one.say(*(f"{SECRET} {n}" for n in range(240)), state={SECRET: 1}, **body)
@@ -94,7 +94,8 @@ async def test_nothing_is_left_on_any_instance(host, agent, workspace, tmp_path,
     await two.UpdateThread(title=SECRET, metadata_json=json.dumps({SECRET: 1}), **fields)
 
     before = await remains(one)
-    assert {"threads.thread_id", "threads.user_id", "items.request", "blobs.data"} <= before
+    assert {"threads.thread_id", "items.request", "blobs.data"} <= before
+    assert "threads.user_id" in await tables_with(b"Plugh", one.core.database)
     assert all(any(f"/{n}/instances/" in place for place in before) for n in "12")
     if how == "deleted":
         await two.DeleteThread(**fields)
@@ -102,7 +103,8 @@ async def test_nothing_is_left_on_any_instance(host, agent, workspace, tmp_path,
         await two.cancel(body)
         await host(retention=0.2, data_dir=tmp_path / "3")
     await is_gone(remains, one)
-    assert tree(workspace / f"default/user-{SECRET}")["b"] == MARKER + b"1"
+    assert await tables_with(b"Plugh", one.core.database) == {"usage_totals.user_id"}
+    assert tree(workspace / "default/Plugh")["b"] == MARKER + b"1"
 
 
 async def test_an_erased_id_can_be_used_again(keep, monkeypatch):
@@ -283,11 +285,7 @@ async def test_nothing_is_left_of_an_erased_user(host, agent, remains, workspace
         t.name for t in tables.metadata.sorted_tables for r in await rows(keep, t) if key in r
     }
     assert holding <= {"threads", "search_threads", "search_backlog", "deletions"}
-
-    async def is_gone():
-        return not await remains(keep)
-
-    await until(is_gone)
+    await is_gone(remains, keep)
     memories = sorted(each["threadId"] for each in agent.inputs[1:])
     assert (erased.thread_count, list(erased.agent_thread_ids)) == (3, memories)
     assert list((await other.EraseUser(user_id=user)).agent_thread_ids) == memories

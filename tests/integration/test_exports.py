@@ -8,6 +8,7 @@ from tests.support import events as ev
 from tests.support.agent import echo, mid_text
 from tests.support.attachments import MIB, bytes_at, photo, rows, showing, sources_in
 from tests.support.client import fails_with, refused
+from tests.support.console import command
 from tests.support.files import edit, tree
 from tests.support.remains import tables_with
 from tests.support.waiting import until
@@ -85,6 +86,14 @@ async def test_what_the_first_release_stored_is_exported_whole(host, elsewhere, 
     await first.DeleteThread()
     await load(second, await export(first))
     assert holds(await everything(second), fixture["expected"])
+
+
+@pytest.mark.parametrize("schema", ["0004"])
+async def test_what_an_earlier_version_exported_imports_whole(host, schema):
+    fixture, keep = json.loads((FOLDER / f"{schema}.json").read_text()), await host()
+    await command(keep, "import", "-", typed=fixture["export"])
+    await keep.DeleteThread()
+    assert holds(await everything(keep), fixture["expected"])
 
 
 async def test_attachments_and_files_of_every_branch_go_along(host, elsewhere, agent, tmp_path):

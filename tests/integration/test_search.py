@@ -205,7 +205,7 @@ async def test_what_was_stored_with_search_off_is_indexed_later(host):
 
 
 @pytest.mark.skipif(IS_VITESS, reason="its database is migrated already")
-@pytest.mark.parametrize("schema", ["0001", "0003"])
+@pytest.mark.parametrize("schema", ["0001", "0003", "0004"])
 async def test_what_an_earlier_version_stored_is_indexed(host, database_url, schema):
     database = Database(database_url)
     async with database.engine.connect() as connection:

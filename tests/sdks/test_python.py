@@ -66,7 +66,7 @@ def test_a_stream_resumes_from_its_cursor_and_drops_half_an_event(channel, pool)
 
     data = delta("two").SerializeToString()
     half = {"fragment": {"data": data[:3]}}
-    events = pool.submit(list, Client(channel).thread("t").send("hi"))
+    events = pool.submit(lambda: list(Client(channel).thread("t").send("hi")))
     first, rpc = answer({"events": [delta("one")], "cursor": "first"}, half)
     # The test channel drops what is unread when a call fails.
     while rpc._rpc_state._responses:

@@ -20,7 +20,7 @@ def has_terms(text, query):
         ("Un CAFÉ, s'il vous plaît", "cafe PLAIT"),
         ("cafe\u0301", "café"),
         ("Die Straße", "STRASSE"),
-        ("Łódź, Søren, İstanbul, Işık", "lodz soren istanbul isik"),
+        ("Łódź, Søren, İstanbul, Iş\u0131k", "lodz soren istanbul isik"),
         ("Ёлка и ΟΔΌΣ", "елка οδος"),
         ("Tiếng Việt rất đẹp", "tieng viet dep"),
         ("我想去北京大学看看", "北京大学"),

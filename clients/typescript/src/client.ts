@@ -1,17 +1,26 @@
 import { fromBinary, type MessageInitShape } from "@bufbuild/protobuf";
-import { type CallOptions, createClient, type Interceptor } from "@connectrpc/connect";
+import {
+  type CallOptions,
+  createClient,
+  type Interceptor,
+  type Transport,
+} from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-web";
 import { mayPass } from "./errors.js";
+import { AdminService } from "./gen/threadkeep/v1/admin_service_pb.js";
 import { type Event, EventSchema, type Fragment } from "./gen/threadkeep/v1/events_pb.js";
 import { FileService } from "./gen/threadkeep/v1/file_service_pb.js";
 import {
   HistoryService,
   type SnapshotRequestSchema,
   type WatchThreadRequestSchema,
+  type WatchThreadsRequestSchema,
 } from "./gen/threadkeep/v1/history_service_pb.js";
 import { QueueService } from "./gen/threadkeep/v1/queue_service_pb.js";
 import { type RunRequestSchema, RunService } from "./gen/threadkeep/v1/run_service_pb.js";
+import { newId } from "./ids.js";
 import { DEFAULT_TIMEOUT_MS, Retries } from "./retries.js";
+import { ThreadHandle, type ThreadNames } from "./thread.js";
 
 export interface Options {
   /** The address of the HTTP port, with any base path. */
@@ -29,14 +38,15 @@ export interface StreamOptions extends CallOptions {
 }
 
 interface StreamResponse {
-  events: Event[];
+  $typeName: string;
+  events?: Event[];
   cursor?: string;
   fragment?: Fragment;
 }
 
 export type Threadkeep = ReturnType<typeof createThreadkeep>;
 
-/** The generated clients, whose unary calls retry, and three streams that resume. */
+/** The generated clients, whose unary calls retry, and streams that resume. */
 export function createThreadkeep(options: Options) {
   const { url: baseUrl, token, timeoutMs = DEFAULT_TIMEOUT_MS, fetch } = options;
   const authorise: Interceptor = (next) => async (request) => {
@@ -48,11 +58,18 @@ export function createThreadkeep(options: Options) {
   const streams = createConnectTransport({ ...shared, interceptors: [authorise] });
   const interceptors = [retrying(timeoutMs), authorise];
   const calls = createConnectTransport({ ...shared, interceptors, defaultTimeoutMs: timeoutMs });
-  const transport = { unary: calls.unary, stream: streams.stream };
+  const transport: Transport = {
+    unary: (method, signal, given, header, input, values) => {
+      // To Connect, a timeout of 0 is none.
+      const timeout = given ?? (mayWait(method.name, input) ? 0 : undefined);
+      return calls.unary(method, signal, timeout, header, input, values);
+    },
+    stream: streams.stream,
+  };
   const runs = createClient(RunService, transport);
   const history = createClient(HistoryService, transport);
 
-  async function* resume<Request extends { cursor?: string }, Response extends StreamResponse>(
+  async function* resume<Request extends object, Response extends StreamResponse>(
     open: (request: Request, options?: CallOptions) => AsyncIterable<Response>,
     request: Request,
     { onRetry, ...call }: StreamOptions = {},
@@ -61,7 +78,7 @@ export function createThreadkeep(options: Options) {
     // Leaving a loop over a stream does not close its connection.
     const over = new AbortController();
     const signal = AbortSignal.any([over.signal, ...(call.signal ? [call.signal] : [])]);
-    let cursor = request.cursor;
+    let { cursor } = request as { cursor?: string };
     try {
       for (;;) {
         const fragments: BlobPart[] = [];
@@ -84,21 +101,37 @@ export function createThreadkeep(options: Options) {
     }
   }
 
+  const run = (request: MessageInitShape<typeof RunRequestSchema>, call?: StreamOptions) =>
+    resume(runs.run, { ...request, requestId: request.requestId || newId() }, call);
+
   return {
+    /** A handle for sending, asking and waiting on one thread. */
+    thread: (threadId: string, names: ThreadNames = {}) =>
+      new ThreadHandle({ run, runs, history }, { ...names, threadId }),
     runs,
     history,
     queue: createClient(QueueService, transport),
     files: createClient(FileService, transport),
+    admin: createClient(AdminService, transport),
     /** Sends a message once iteration begins, and yields the responses of its run. */
-    run: (request: MessageInitShape<typeof RunRequestSchema>, call?: StreamOptions) =>
-      resume(runs.run, { ...request, requestId: request.requestId || newId() }, call),
+    run,
     /** Yields a thread's history, and then the rest of its live run. */
     snapshot: (request: MessageInitShape<typeof SnapshotRequestSchema>, call?: StreamOptions) =>
       resume(history.snapshot, request, call),
     /** Yields a thread's history, and then all that happens to it, without end. */
     watch: (request: MessageInitShape<typeof WatchThreadRequestSchema>, call?: StreamOptions) =>
       resume(history.watchThread, request, call),
+    /** Yields a user's newest threads, and then each change. After a drop it is `fresh` again. */
+    watchThreads: (
+      request: MessageInitShape<typeof WatchThreadsRequestSchema> = {},
+      call?: StreamOptions,
+    ) => resume(history.watchThreads, request, call),
   };
+}
+
+/** Whether a call takes as long as a run does, or as there is data, and so has no deadline. */
+function mayWait(method: string, input: object): boolean {
+  return ["AddMessages", "EraseUser"].includes(method) || ("wait" in input && input.wait === true);
 }
 
 function retrying(timeoutMs: number): Interceptor {
@@ -126,11 +159,6 @@ async function join(response: StreamResponse, fragment: Fragment, earlier: BlobP
   earlier.push(fragment.data.slice());
   if (fragment.last) {
     const data = await new Blob(earlier.splice(0)).arrayBuffer();
-    response.events.push(fromBinary(EventSchema, new Uint8Array(data)));
+    response.events?.push(fromBinary(EventSchema, new Uint8Array(data)));
   }
-}
-
-/** A random id. `crypto.randomUUID` is missing from pages that are served without TLS. */
-export function newId(): string {
-  return Array.from(crypto.getRandomValues(new Uint32Array(4)), (n) => n.toString(36)).join("-");
 }

@@ -1,8 +1,24 @@
 import { BinaryReader } from "@bufbuild/protobuf/wire";
 import { Code, ConnectError } from "@connectrpc/connect";
+import type { GetRunResponse } from "./gen/threadkeep/v1/run_service_pb.js";
+
+/** A run failed or, for `ask`, was stopped or waits. What it had produced is kept. */
+export class RunError extends Error {
+  override readonly name = "RunError";
+
+  constructor(
+    message: string,
+    /** The error's code, or "STOPPED" or "WAITING". */
+    readonly reason: string,
+    readonly result?: GetRunResponse,
+  ) {
+    super(message);
+  }
+}
 
 /** An error's `ErrorReason` without its prefix, or "" if the server never answered. */
 export function reasonOf(error: unknown): string {
+  if (error instanceof RunError) return error.reason;
   for (const detail of ConnectError.from(error).details) {
     if ("type" in detail && detail.type === "google.rpc.ErrorInfo") {
       // The reason is its first field, which spares a dependency on Google's schemas.

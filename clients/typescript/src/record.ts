@@ -1,7 +1,6 @@
 import { fromBinary, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Client, Code, ConnectError, createClient } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
-import { newId } from "./client.js";
 import { mayPass } from "./errors.js";
 import { type RunAgentInput, RunAgentInputSchema } from "./gen/threadkeep/v1/messages_pb.js";
 import {
@@ -11,6 +10,7 @@ import {
   RunService,
 } from "./gen/threadkeep/v1/run_service_pb.js";
 import { RunStatus } from "./gen/threadkeep/v1/threads_pb.js";
+import { newId } from "./ids.js";
 import { DEFAULT_TIMEOUT_MS, Retries } from "./retries.js";
 
 type Request = MessageInitShape<typeof RecordRunRequestSchema>;

@@ -12,6 +12,7 @@ from threadkeep.model.keys import ThreadKey, digest
 from threadkeep.model.thread import Thread
 from threadkeep.search import sieve, words
 from threadkeep.store import formats
+from threadkeep.store.database import Overtaken
 from threadkeep.store.queries import Queries
 from threadkeep.store.search_index import (
     TITLE,
@@ -50,6 +51,11 @@ class Indexer:
 
     async def step(self, keys: Collection[Digests]) -> set[Digests]:
         """Work on some threads of one shard, and say which are not yet up to date."""
+        while True:
+            with suppress(Overtaken):
+                return await self._try_step(keys)
+
+    async def _try_step(self, keys: Collection[Digests]) -> set[Digests]:
         found = await self._index.read(keys)
         works = [work for each in found if (work := _plan(each))]
         await self._read_runs(works)

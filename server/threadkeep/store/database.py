@@ -42,6 +42,10 @@ class Declined(Unavailable):
     """The database answered with an error, as Vitess does for a shard that is down."""
 
 
+class Overtaken(Declined):
+    """Another transaction has written a row that this one was to write."""
+
+
 class Unstorable(Unavailable):
     """The database takes other writes, but it is of no use to try this one again."""
 
@@ -104,8 +108,9 @@ class Database:
                 async with asyncio.timeout(TIMEOUT):
                     yield shard.upkeep
             except Refused as error:
-                if not error.is_conflict:
-                    logger.warning("a transaction failed: %r", error)
+                if error.is_conflict:
+                    raise Overtaken from None
+                logger.warning("a transaction failed: %r", error)
                 raise Declined from None
             except BaseException as error:
                 await shard.upkeep.close()

@@ -77,7 +77,7 @@ class SearchIndex:
         return found
 
     async def replace(self, replacements: Sequence[Replacement]) -> None:
-        """All or none. It is declined if an entry has been replaced since it was read."""
+        """All or none. Raises `Overtaken` if an entry has been replaced since it was read."""
         ordered = sorted(replacements, key=lambda each: each.key.digests)
         old = [
             (*key.digests, entry.revision - 1) for key, entry, *_ in ordered if entry.revision > 1
