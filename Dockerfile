@@ -11,7 +11,7 @@ COPY pyproject.toml hatch_build.py constraints.txt README.md ./
 COPY server server
 COPY clients/python clients/python
 COPY --from=chat /chat/server/threadkeep/api/http/chat server/threadkeep/api/http/chat
-RUN THREADKEEP_BUILD_CHAT=never pip install --no-cache-dir --constraint constraints.txt .
+RUN THREADKEEP_BUILD_CHAT=never pip install --no-cache-dir --constraint constraints.txt ".[otel]"
 
 COPY --chown=10001:10001 deploy/data /data
 USER 10001

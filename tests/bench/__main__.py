@@ -9,6 +9,7 @@ import uvloop
 
 from tests.bench import (
     attachments,
+    backends,
     change,
     commands,
     comparison,
@@ -31,6 +32,8 @@ PARTS = {
     "files": files.measure,
     "attachments": attachments.measure,
     "neighbours": neighbours.measure,
+    "webhooks": backends.webhooks,
+    "search": backends.search,
     "sdks": sdks.measure,
     "web": web.measure,
     "commands": commands.measure,

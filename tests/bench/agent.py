@@ -48,7 +48,7 @@ class Agent(asyncio.Protocol):
         started, self.finished = (
             {"type": f"RUN_{each}", **ids} for each in ("STARTED", "FINISHED")
         )
-        kind, *numbers = run_input["messages"][-1]["content"].split()
+        kind, *numbers = run_input["messages"][-1]["content"].partition(";")[0].split()
         if kind == "live":
             self.transport.write(HEAD + chunk(started, self.text("START", role="assistant")))
             self.token = event_lines(self.text("CONTENT", delta="(%d@%d)"))

@@ -114,7 +114,9 @@ async def test_in_a_terminal_ctrl_c_stops_an_answer_and_a_question_is_asked(keep
         await until(has_come)
         screen.clear()
 
-    words = ["-m", "threadkeep", "chat", "--thread", "t", "--server", keep.grpc_address]
+    # Tests that run in the background hand down that SIGINT is ignored.
+    main = "from signal import *; signal(SIGINT, default_int_handler); import threadkeep.__main__"
+    words = ["-c", main, "chat", "--thread", "t", "--server", keep.grpc_address]
     chat = await asyncio.create_subprocess_exec(
         sys.executable, *words, stdin=theirs, stdout=theirs, stderr=theirs
     )

@@ -120,6 +120,12 @@ async def test_mounted_under_a_prefix_it_flushes_dispatches_and_drains(host, tmp
             await server.wait()
 
 
+async def test_working_from_a_backend(keep):
+    [sample] = samples(DOCS / "backends.md", "python")
+    said = await output(sys.executable, "-c", aimed_at(keep, sample))
+    assert said.splitlines() == ["succeeded re: hi", "hi"]
+
+
 async def test_recording(keep):
     [sample] = samples(DOCS / "recording.md", "python")
     await output(sys.executable, "-c", aimed_at(keep, sample))

@@ -10,7 +10,7 @@ from tests.support.client import refused
 from tests.support.tokens import AUTH, SERVICE_KEY, bearer, signed
 from tests.support.waiting import until
 from threadkeep.model.keys import digest
-from threadkeep.store.usage import stored_bytes
+from threadkeep.store.stored_bytes import stored_bytes
 
 
 def noise(size):

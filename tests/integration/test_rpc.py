@@ -62,14 +62,15 @@ async def test_bad_input_names_its_field(keep, agent):
 
 async def test_connect_serves_every_method(keep):
     for method in METHODS:
+        bad = (
+            {"pageSize": -1} if "page_size" in method.request_type.DESCRIPTOR.fields_by_name else {}
+        )
         if method.is_stream:
-            [(_, end)] = [message async for message in keep.connect_stream(method.path, b"{}")]
+            stream = keep.connect_stream(method.path, json.dumps(bad).encode())
+            [(_, end)] = [message async for message in stream]
             answer = json.loads(end)["error"]
         else:
-            async with keep.session.post(
-                keep.url + method.path,
-                json={"pageToken": "x"} if method.name == "ListThreads" else {},
-            ) as response:
+            async with keep.session.post(keep.url + method.path, json=bad) as response:
                 answer = await response.json()
         info = ErrorInfo.FromString(base64.b64decode(answer["details"][0]["value"] + "=="))
         assert (answer["code"], info.reason) == ("invalid_argument", "INVALID_ARGUMENT"), (

@@ -32,7 +32,7 @@ class Selection(msgspec.Struct, frozen=True):
             return b"%b:%b" % (codec.encode(key), codec.encode(value) * has_one_spelling)
         if self.status:
             return b'"status":%b' % codec.encode(self.status)
-        return b'"is_archived":true' if self.is_archived else b"{"
+        return b'"is_archived":true' if self.is_archived else b""
 
 
 def _is_same(stored: Json, wanted: Json) -> bool:

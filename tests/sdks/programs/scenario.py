@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import sys
+from collections.abc import AsyncIterator
 
 from threadkeep.client import AsyncClient, Client, NotFound
 
@@ -12,7 +13,7 @@ async def value(result):
 
 
 async def each(items):
-    if inspect.isasyncgen(items):
+    if isinstance(items, AsyncIterator):
         async for item in items:
             yield item
     else:
