@@ -2,7 +2,7 @@ import { fileURLToPath } from "node:url";
 import react from "@vitejs/plugin-react";
 import { defineConfig, type Plugin } from "vite";
 
-const sdk = fileURLToPath(new URL("../typescript/src/index.ts", import.meta.url));
+const sdk = fileURLToPath(new URL("../typescript/src", import.meta.url));
 
 /** The fold runs only once it is needed, but is fetched with the page, while that is possible. */
 const preloadFold: Plugin = {
@@ -23,8 +23,15 @@ export default defineConfig({
   plugins: [react(), preloadFold],
   resolve: {
     // The SDK is built from its source, with the libraries that are installed here.
-    alias: { "@threadkeep/client": sdk },
-    dedupe: ["@bufbuild/protobuf", "@connectrpc/connect", "@connectrpc/connect-web"],
+    alias: [{ find: /^@threadkeep\/client(.*)/, replacement: `${sdk}$1/index.ts` }],
+    dedupe: [
+      "@ag-ui/client",
+      "@ag-ui/core",
+      "rxjs",
+      "@bufbuild/protobuf",
+      "@connectrpc/connect",
+      "@connectrpc/connect-web",
+    ],
   },
   build: {
     outDir: "../../server/threadkeep/api/http/chat",

@@ -1,7 +1,7 @@
 /** Commands that take more than one plain call. Their effects arrive on the thread's stream. */
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type RunAgentInputSchema, reasonOf } from "@threadkeep/client";
-import type { Target } from "./history";
+import type { Target } from "@threadkeep/client/conversation";
 import { keep } from "./server";
 
 /** Resolves once the run is stored. It goes on without its caller. */

@@ -1,8 +1,8 @@
 /** A thread's files: the tree at once, and contents only when they are asked for. */
 import { useQuery } from "@tanstack/react-query";
 import type { File } from "@threadkeep/client";
+import type { Target } from "@threadkeep/client/conversation";
 import { toDataUrl } from "./attachments";
-import type { Target } from "./history";
 import { refresh } from "./queries";
 import { keep } from "./server";
 

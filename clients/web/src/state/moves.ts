@@ -1,10 +1,9 @@
 /** Moving a thread's head. Where files would change with it, the user sees them first. */
 import { type FileChange, type Message, RunStatus } from "@threadkeep/client";
+import type { Conversation, Target } from "@threadkeep/client/conversation";
 import { create } from "zustand";
 import { startRun, stop } from "./commands";
-import type { Conversation } from "./conversation";
 import { refreshFiles } from "./files";
-import type { Target } from "./history";
 import { notify } from "./notices";
 import { keep } from "./server";
 
@@ -56,9 +55,9 @@ export const retry = (message: Message): Move => ({
   },
 });
 
-export async function propose({ target, view }: Conversation, move: Move): Promise<void> {
+export async function propose({ target, getView }: Conversation, move: Move): Promise<void> {
   // The move would stop a live run anyway, and a preview knows only of runs that have ended.
-  if (view.getState().thread?.status === RunStatus.LIVE) await stop(target);
+  if (getView().thread?.status === RunStatus.LIVE) await stop(target);
   const { files = [], fileCount = 0 } = (await move.call({ ...target, preview: true })) ?? {};
   const proposal = { move, target, files, fileCount };
   if (fileCount) useProposal.setState({ proposal });

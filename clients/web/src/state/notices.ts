@@ -1,7 +1,7 @@
 /** What the user has to be told, outside of any conversation. */
-import { ConnectError } from "@connectrpc/connect";
+import { explain } from "@threadkeep/client/conversation";
 import { create } from "zustand";
-import { isOutage, isUnauthenticated } from "./server";
+import { isUnauthenticated } from "./server";
 
 export const useNotices = create(() => ({ notice: "", needsToken: false }));
 
@@ -12,9 +12,4 @@ export function notify(notice: string): void {
 export function report(error: unknown): void {
   if (isUnauthenticated(error)) useNotices.setState({ needsToken: true });
   else notify(explain(error));
-}
-
-export function explain(error: unknown): string {
-  if (!(error instanceof ConnectError)) return error instanceof Error ? error.message : `${error}`;
-  return isOutage(error) ? "The server cannot be reached." : error.rawMessage;
 }

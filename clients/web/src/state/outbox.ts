@@ -4,14 +4,14 @@
  */
 import type { CallOptions } from "@connectrpc/connect";
 import { newId } from "@threadkeep/client";
+import { explain, isOutage, pause } from "@threadkeep/client/conversation";
 import { create } from "zustand";
 import { upload } from "./attachments";
 import { addToDraft, type Draft } from "./drafts";
-import { explain, report } from "./notices";
-import { caller, isOutage, isUnauthenticated, keep } from "./server";
+import { report } from "./notices";
+import { caller, isUnauthenticated, keep } from "./server";
 import { change, load, tellOtherTabs, whenToldOf } from "./storage";
 import { refreshThreads } from "./threads";
-import { pause } from "./time";
 
 export interface Unsent extends Draft {
   id: string;

@@ -1,7 +1,7 @@
 /** Lays a conversation out as the rows of a list. No I/O, and no React. */
 import type { Message, ToolCall, ToolMessage, UserMessage } from "@ag-ui/core";
 import { type Run, RunStatus, type Message as StoredMessage } from "@threadkeep/client";
-import type { Entry } from "./history";
+import type { Entry } from "@threadkeep/client/conversation";
 
 export type Row = { id: string; run: Run } & (
   | { kind: "user"; message: UserMessage; opensTurn: boolean }

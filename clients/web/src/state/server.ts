@@ -1,6 +1,6 @@
 /** The server that sent this page, and who we are to it. */
 import { Code, ConnectError } from "@connectrpc/connect";
-import { createThreadkeep, mayPass } from "@threadkeep/client";
+import { createThreadkeep } from "@threadkeep/client";
 
 const { origin, pathname, search } = location;
 const query = new URLSearchParams(search);
@@ -20,11 +20,6 @@ export const scope = JSON.stringify([pathname, caller.app, subjectOf(token) ?? c
 export function signIn(token: string): void {
   sessionStorage.setItem(TOKEN_KEY, token);
   location.reload();
-}
-
-export function isOutage(error: unknown): boolean {
-  const { code } = ConnectError.from(error);
-  return mayPass(error) || code === Code.DeadlineExceeded || code === Code.Canceled;
 }
 
 export function isUnauthenticated(error: unknown): boolean {

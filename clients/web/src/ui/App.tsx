@@ -1,6 +1,6 @@
 import { useEffect, useLayoutEffect, useMemo } from "react";
 import { useAddress } from "../state/address";
-import { Conversation } from "../state/conversation";
+import { conversationOf } from "../state/conversation";
 import { NEW_CHAT } from "../state/drafts";
 import { usePreferences } from "../state/preferences";
 import { Composer } from "./Composer";
@@ -17,7 +17,7 @@ import { Transcript } from "./Transcript";
 export function App() {
   const { threadId, isNew } = useAddress();
   const { theme, showsFiles } = usePreferences();
-  const conversation = useMemo(() => new Conversation(threadId), [threadId]);
+  const conversation = useMemo(() => conversationOf(threadId), [threadId]);
   useEffect(() => conversation.follow(), [conversation]);
   useLayoutEffect(() => {
     document.documentElement.dataset.theme = theme ?? "system";

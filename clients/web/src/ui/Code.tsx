@@ -1,6 +1,6 @@
+import { parsed } from "@threadkeep/client/conversation";
 import { Check, Copy } from "lucide-react";
 import { lazy, type ReactNode, Suspense, useState } from "react";
-import { parsed } from "../state/json";
 import { IconButton } from "./controls";
 import { inPieces } from "./pieces";
 

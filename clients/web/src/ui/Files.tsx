@@ -1,8 +1,8 @@
 import type { File } from "@threadkeep/client";
+import { explain } from "@threadkeep/client/conversation";
 import { ChevronRight, Download, FileText, X } from "lucide-react";
 import { useState } from "react";
 import { type Folder, find, useFileContents, useFileTree } from "../state/files";
-import { explain } from "../state/notices";
 import { usePreferences } from "../state/preferences";
 import { Code } from "./Code";
 import { useConversation } from "./context";

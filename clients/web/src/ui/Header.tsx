@@ -1,6 +1,6 @@
+import type { View } from "@threadkeep/client/conversation";
 import { FolderTree, PanelLeft } from "lucide-react";
 import { useEffect } from "react";
-import type { View } from "../state/conversation";
 import { usePreferences } from "../state/preferences";
 import { useView } from "./context";
 import { IconButton } from "./controls";

@@ -1,8 +1,14 @@
+import {
+  type Answer,
+  answering,
+  parsed,
+  type Question,
+  verdict,
+} from "@threadkeep/client/conversation";
 import { ShieldQuestionMark } from "lucide-react";
 import { useState } from "react";
-import { parsed } from "../state/json";
+import { startRun } from "../state/commands";
 import { report } from "../state/notices";
-import { type Answer, answer, type Question, verdict } from "../state/questions";
 import { callsOf } from "../state/rows";
 import { Data } from "./Code";
 import { useConversation, useView } from "./context";
@@ -19,7 +25,7 @@ export function Questions({ questions }: { questions: Question[] }) {
     const answers: typeof given = [...given, [question, each]];
     setGiven(answers);
     if (answers.length < questions.length) return;
-    answer(target, answers).catch((error) => {
+    startRun(target, answering(answers)).catch((error) => {
       setGiven([]);
       report(error);
     });

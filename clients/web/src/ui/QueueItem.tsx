@@ -1,10 +1,11 @@
 import { useSortable } from "@dnd-kit/sortable";
 import type { QueueItem as Item } from "@threadkeep/client";
+import { explain } from "@threadkeep/client/conversation";
 import { ArrowUp, Check, GripVertical, Paperclip, Pencil, Trash2, X } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
 import { flushSync } from "react-dom";
 import { addToDraft } from "../state/drafts";
-import { explain, notify } from "../state/notices";
+import { notify } from "../state/notices";
 import { keep } from "../state/server";
 import { useConversation } from "./context";
 import { focusAtEnd, IconButton, TextBox } from "./controls";

@@ -1,5 +1,6 @@
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { useCallback, useEffect } from "react";
+import { report } from "../state/notices";
 import type { Row } from "../state/rows";
 import { useConversation, useView } from "./context";
 import { RowView } from "./RowView";
@@ -27,7 +28,7 @@ export function Rows({ rows, scroller }: { rows: Row[]; scroller: HTMLElement })
   const oldest = useView(({ entries }) => entries?.[0]?.key);
   const isNearTop = shown.length > 0 && shown[0].index < LOOK_AHEAD;
   useEffect(() => {
-    if (oldest && canLoad && isNearTop) conversation.loadOlder();
+    if (oldest && canLoad && isNearTop) conversation.loadOlder().catch(report);
   }, [conversation, oldest, canLoad, isNearTop]);
 
   return (

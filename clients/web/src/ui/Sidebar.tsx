@@ -1,10 +1,11 @@
 import { RunStatus } from "@threadkeep/client";
+import { explain } from "@threadkeep/client/conversation";
 import { Contrast, LogOut, Pencil, SquarePen, Trash2 } from "lucide-react";
 import { useRef, useState } from "react";
 import logo from "../logo.svg";
 import { linkTo, openThread, useAddress } from "../state/address";
 import { EMPTY, editDraft } from "../state/drafts";
-import { explain, report } from "../state/notices";
+import { report } from "../state/notices";
 import { discardUnsent, useOutbox } from "../state/outbox";
 import { toggleTheme } from "../state/preferences";
 import { signIn, token } from "../state/server";

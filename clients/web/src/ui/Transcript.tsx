@@ -1,9 +1,11 @@
 import { RunStatus } from "@threadkeep/client";
+import { explain } from "@threadkeep/client/conversation";
 import { ArrowDown } from "lucide-react";
 import { useEffect, useMemo, useState } from "react";
 import logo from "../logo.svg";
 import { useOutbox } from "../state/outbox";
 import { type Row, rowsOf } from "../state/rows";
+import { isUnauthenticated } from "../state/server";
 import { useConversation, useIsLive, useView } from "./context";
 import { IconButton } from "./controls";
 import { usePinnedScroll } from "./pinning";
@@ -15,7 +17,11 @@ export function Transcript() {
   const entries = useView((view) => view.entries);
   const canCancel = useView(({ thread }) => thread?.canCancelRollback ?? false);
   const questions = useView((view) => view.questions);
-  const refusal = useView((view) => view.connection === "refused" && view.refusal);
+  // Whoever is not signed in is asked for a token instead.
+  const refusal = useView(
+    ({ connection, refusal }) =>
+      connection === "refused" && !isUnauthenticated(refusal) && explain(refusal),
+  );
   const isLive = useIsLive();
   const rows = useMemo(() => rowsOf(entries ?? [], canCancel), [entries, canCancel]);
   const unsent = useUnsent(rows);

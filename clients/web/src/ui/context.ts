@@ -1,7 +1,6 @@
 import { RunStatus } from "@threadkeep/client";
-import { createContext, use } from "react";
-import { useStore } from "zustand";
-import type { Conversation, View } from "../state/conversation";
+import type { Conversation, View } from "@threadkeep/client/conversation";
+import { createContext, use, useSyncExternalStore } from "react";
 
 export const ConversationContext = createContext<Conversation | undefined>(undefined);
 
@@ -13,7 +12,8 @@ export function useConversation(): Conversation {
 
 /** Renders again only when the selected part changes. */
 export function useView<Part>(select: (view: View) => Part): Part {
-  return useStore(useConversation().view, select);
+  const { subscribe, getView } = useConversation();
+  return useSyncExternalStore(subscribe, () => select(getView()));
 }
 
 export function useIsLive(): boolean {

@@ -7,9 +7,9 @@ import {
   type RunAgentInput,
 } from "@ag-ui/client";
 import { create } from "@bufbuild/protobuf";
-import { RunSchema, RunStatus } from "@threadkeep/client";
 import { Subject } from "rxjs";
-import { type Entry, keyOf } from "./history";
+import { RunSchema, RunStatus } from "../index.js";
+import { type Entry, keyOf } from "./history.js";
 
 export class LiveRun {
   #messages: Message[] = [];

@@ -1,8 +1,8 @@
 /** Keeps a thread's stream open for as long as the tab is in view. */
-import type { WatchThreadResponse } from "@threadkeep/client";
-import type { Target } from "./history";
-import { isOutage, keep } from "./server";
-import { pause } from "./time";
+import type { Threadkeep, WatchThreadResponse } from "../index.js";
+import { isOutage } from "./failures.js";
+import type { Target } from "./history.js";
+import { pause } from "./time.js";
 
 export interface Watcher {
   /** The next response waits for this one's promise. */
@@ -16,13 +16,13 @@ export interface Watcher {
 const SILENCE_MS = 45_000;
 
 /** Returns the function that ends it. */
-export function watch(target: Target, watcher: Watcher): () => void {
+export function watch(keep: Threadkeep, target: Target, watcher: Watcher): () => void {
   let current = new AbortController();
   const restart = () => {
     current.abort();
     current = new AbortController();
     // A browser opens six connections to a server, for all of its tabs together.
-    if (!document.hidden) follow(current.signal);
+    if (!globalThis.document?.hidden) follow(current.signal);
   };
   const giveUp = () => {
     watcher.onDrop();
@@ -50,9 +50,9 @@ export function watch(target: Target, watcher: Watcher): () => void {
   }
 
   const listening = new AbortController();
-  document.addEventListener("visibilitychange", restart, listening);
-  addEventListener("online", restart, listening);
-  addEventListener("offline", giveUp, listening);
+  globalThis.document?.addEventListener("visibilitychange", restart, listening);
+  globalThis.addEventListener?.("online", restart, listening);
+  globalThis.addEventListener?.("offline", giveUp, listening);
   restart();
   return () => {
     listening.abort();

@@ -2,13 +2,19 @@ export function pause(milliseconds: number): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, milliseconds));
 }
 
+/** A hidden tab has no frames, and nor has Node.js. */
+function nextFrame(task: () => void): void {
+  if (globalThis.document?.hidden === false) requestAnimationFrame(task);
+  else setTimeout(task);
+}
+
 /** However often the result is called, `task` runs once in the next frame. */
 export function oncePerFrame(task: () => void): () => void {
   let isDue = false;
   return () => {
     if (isDue) return;
     isDue = true;
-    requestAnimationFrame(() => {
+    nextFrame(() => {
       isDue = false;
       task();
     });

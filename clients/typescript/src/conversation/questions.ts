@@ -1,8 +1,6 @@
 /** What a run that has ended waits to be told, and how to tell it. */
 import { type AGUIEvent, type CustomEvent, EventType, type Interrupt } from "@ag-ui/core";
-import { startRun } from "./commands";
-import type { Target } from "./history";
-import { parsed } from "./json";
+import { parsed } from "./parsed.js";
 
 export interface Question extends Interrupt {
   /** LangGraph can ask through an event of its own, and then takes the answer its own way. */
@@ -52,19 +50,19 @@ export function verdict({ responseSchema: schema, actions }: Question, approved:
   return !schema || (schema.properties?.approved && !asksForMore) ? { approved } : undefined;
 }
 
-/** The server takes the answers to all open questions at once. */
-export function answer(target: Target, answers: [Question, Answer][]): Promise<void> {
+/** The run input that gives these answers. The server takes those to all open questions at once. */
+export function answering(answers: [Question, Answer][]) {
   const json = (each: Answer) => ("payload" in each ? JSON.stringify(each.payload) : undefined);
   const [[{ isCommand, runId: parentRunId }, first]] = answers;
   if (isCommand) {
     const resume = "payload" in first ? first.payload : { approved: false };
     const forwardedPropsJson = JSON.stringify({ command: { resume } });
-    return startRun(target, { forwardedPropsJson, parentRunId });
+    return { forwardedPropsJson, parentRunId };
   }
   const resume = answers.map(([{ id }, each]) => ({
     interruptId: id,
     status: each.status,
     payloadJson: json(each),
   }));
-  return startRun(target, { resume, parentRunId });
+  return { resume, parentRunId };
 }

@@ -5,12 +5,16 @@ import {
   MessageSchema,
   type Run,
   type Message as StoredMessage,
+  type Threadkeep,
   toAgUi,
-} from "@threadkeep/client";
-import { type caller, keep } from "./server";
+} from "../index.js";
 
-/** Names a thread in a request. */
-export type Target = typeof caller & { threadId: string };
+/** Names a thread in a request. Where the app or the user is left out, the server decides. */
+export interface Target {
+  threadId: string;
+  app?: string;
+  userId?: string;
+}
 
 /** One message of a run or, with none, the place where the run ends. */
 export interface Entry {
@@ -31,7 +35,10 @@ export class History {
   #large = new Map<string, StoredMessage>();
   #turn: Promise<unknown> = Promise.resolve();
 
-  constructor(private readonly target: Target) {}
+  constructor(
+    private readonly keep: Threadkeep,
+    private readonly target: Target,
+  ) {}
 
   get hasOlder(): boolean {
     return this.#olderToken !== "";
@@ -86,7 +93,7 @@ export class History {
     let entries: Entry[] = [];
     do {
       const request = { ...this.target, pageSize, pageToken: token };
-      const page = await keep.history.listMessages(request, { signal });
+      const page = await this.keep.history.listMessages(request, { signal });
       [entries, token] = [joined(entriesOf(page), entries), page.nextPageToken];
     } while (token && !isEnough(entries));
     return { entries, token };
@@ -112,7 +119,7 @@ export class History {
 
   async #findInTurn(id: string, before: string | undefined, signal: AbortSignal) {
     const request = { ...this.target, before, limit: 1, follow: false };
-    for await (const { events } of keep.snapshot(request, { signal })) {
+    for await (const { events } of this.keep.snapshot(request, { signal })) {
       for (const { kind } of events) {
         const carrier = kind.case === "runStarted" ? kind.value.input : kind.value;
         const found = carrier && "messages" in carrier && carrier.messages.find((m) => m.id === id);
