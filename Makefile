@@ -27,7 +27,7 @@ NPM := $(shell command -v npm)
 ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
 
 .PHONY: run test test-vitess campaign bench lint format generate check-generated check-breaking
-.PHONY: bytecode test-faults test-frameworks tools wheel constraints framework-pins
+.PHONY: bytecode test-faults test-frameworks test-model tools wheel constraints framework-pins
 
 run: .venv/.run  ## Serve the demo agent and the web chat. Pass flags in ARGS.
 	$(if $(NPM),-@$(MAKE) --silent $(CHAT),@echo 'Without npm there is no web chat.') >&2
@@ -50,6 +50,9 @@ test-vitess: bytecode $(ORACLE) tools $(VITESS)  ## Run the store's and instance
 
 test-frameworks: .venv/.dev $(ORACLE) $(FRAMEWORKS)  ## Run real agent frameworks behind the server.
 	$(BIN)/pytest tests/frameworks $(ARGS)
+
+test-model: .venv/.dev  ## Chat with the real model in OPENAI_BASE_URL and OPENAI_MODEL.
+	$(BIN)/pytest tests/real_model $(ARGS)
 
 campaign: bytecode tools  ## Run the long form of the fault campaign.
 	$(BIN)/python -m tests.faults.campaign $(ARGS)

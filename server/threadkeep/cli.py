@@ -15,15 +15,15 @@ import uvloop
 from threadkeep import logs
 from threadkeep.errors import Error, SetupError
 from threadkeep.limits import MIB
-from threadkeep.settings import Option, Settings, header
+from threadkeep.settings import Option, Settings, header, prose
 from threadkeep.sidecar.settings import SidecarSettings
 
 
 class _Parsed(click.ParamType[Any]):
     name = "value"
 
-    def __init__(self, option: Option, *, is_header: bool) -> None:
-        self._parse, self._is_header = option.parse, is_header
+    def __init__(self, option: Option) -> None:
+        self._parse = option.parse
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
@@ -32,7 +32,9 @@ class _Parsed(click.ParamType[Any]):
             self.fail(str(error), param, ctx)  # Without the value, which may be a secret.
 
     def split_envvar_value(self, rv: str) -> list[str]:
-        separator = r"[\r\n]+" if self._is_header else r"[\s,]+"
+        if self._parse is prose:
+            return [rv]
+        separator = r"[\r\n]+" if self._parse is header else r"[\s,]+"
         return [part for part in re.split(separator, rv) if part.strip()]
 
 
@@ -48,8 +50,7 @@ def _flag(field: dataclasses.Field[Any], prefix: str = "THREADKEEP") -> click.Op
         shared["default"] = option.default
     if isinstance(option.default, bool):
         return click.Option([f"--{name}/--no-{name}"], **shared)
-    kind = _Parsed(option, is_header=option.parse is header)
-    return click.Option([f"--{name}"], type=kind, multiple=option.repeats, **shared)
+    return click.Option([f"--{name}"], type=_Parsed(option), multiple=option.repeats, **shared)
 
 
 class _Commands(click.Group):

@@ -97,6 +97,12 @@ def header(text: str) -> Header:
     return Header(match[2].lower(), match[3], match[1])
 
 
+def prose(text: str) -> str:
+    if not text:
+        raise ValueError("expected some text")
+    return text
+
+
 def reading_habit(text: str) -> str:
     app, _, habit = text.rpartition("=")
     return f"{app.strip()}={one_of('messages', 'last')(habit.strip())}".removeprefix("=")
@@ -210,10 +216,18 @@ class Settings:
     )
 
     agent: Sequence[Any] = repeated(
-        "An AG-UI URL, or module:attribute of an async generator function. "
+        "An AG-UI URL, ai-sdk:URL of a route of the AI SDK, "
+        "or module:attribute of an async generator function. "
         "'none' if runs come only through RecordRun. app=TARGET serves one app. "
-        "Without any, the demo agent."
+        "Without any, or --model, the demo agent."
     )
+    model: Sequence[str] = repeated(
+        "A model at OPENAI_BASE_URL, to answer in place of an agent. app=NAME serves one app."
+    )
+    system_prompt: Sequence[str] = repeated(
+        "What --model is told first. app=TEXT is for one app.", prose
+    )
+    titles: str | None = option("The app whose agent names each thread after its first answer.")
     app: str = option("The app of a request that names none.", "default")
     agent_header: Sequence[Header | tuple[str, str]] = repeated(
         "'Name: value' to send to all agents, or 'app=Name: value' to send to one app's.", header

@@ -4,6 +4,7 @@ import os
 
 from tests.support import events as ev
 from tests.support.agent import echo
+from tests.support.client import refused
 from tests.support.oracle import DIRECTORY, require_node
 from tests.support.programs import output
 from tests.support.tokens import AUTH, signed
@@ -63,3 +64,43 @@ async def test_its_own_call_is_heard_and_its_suggestions_make_no_threads(host, a
     assert "magenta" in agent.inputs[1]["messages"][-1]["content"]
     assert "re: U1" in agent.shown[1]["content"]
     assert len((await keep.ListThreads()).threads) == 1
+
+
+async def test_its_thread_list_pages_renames_archives_and_deletes(host):
+    keep = await host(**AUTH)
+    keep.headers = signed("bob", apps=["shop"])
+    await keep.say("U", threadId="bob's")
+    keep.headers = signed("ann", apps=["shop"])
+    for thread_id in ("a/archive", "b?", "c é"):
+        await keep.say(thread_id[0], threadId=thread_id)
+    program = DIRECTORY / "copilotkit-threads.js"
+    printed = await output(
+        require_node(), program, keep.url, keep.headers["Authorization"], env=QUIET
+    )
+    offered, *lists, refusal = map(json.loads, printed.splitlines())
+    assert offered["list"] and offered["mutations"]
+    renamed, b = ["a/archive", "Renamed", False], ["b?", "b", False]
+    assert lists == [
+        [["c é", "c", False], b, ["a/archive", "a", False]],
+        [renamed],
+        [["b?", "b", True], renamed],
+        [b, renamed],
+    ]
+    assert refusal == "Request failed: 404"
+
+
+async def test_its_thread_routes_check_the_caller_and_the_input(host):
+    keep = await host(**AUTH, cors_origin=["https://app.example"])
+    for verb, path in [("GET", ""), ("PATCH", "/t"), ("POST", "/t/archive"), ("DELETE", "/t")]:
+        keep.headers = {}
+        with refused("UNAUTHENTICATED"):
+            await keep.post(f"/threads{path}", {}, verb=verb)
+        keep.headers = signed("ann", apps=["shop"])
+        with refused("FORBIDDEN"):
+            await keep.post(f"/threads{path}", {"agentId": "hr"}, {"agentId": "hr"}, verb=verb)
+        asks = {"Origin": "https://app.example", "Access-Control-Request-Method": verb}
+        async with keep.session.options(f"{keep.url}/threads{path}", headers=asks) as preflight:
+            assert preflight.status == 200
+    for field, value in [("name", 1), ("archived", "no"), ("agentId", [])]:
+        with refused("INVALID_ARGUMENT", naming=field):
+            await keep.post("/threads/t", {field: value}, verb="PATCH")

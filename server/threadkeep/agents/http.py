@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -11,7 +11,7 @@ from yarl import URL
 from threadkeep.agents import Hear, RunInput, sidecar_protocol
 from threadkeep.agents.pacing import Pacer
 from threadkeep.agents.pump import Pump
-from threadkeep.agents.refusals import log_refusal
+from threadkeep.agents.refusals import read_refusal
 from threadkeep.agents.retries import NotBegun, seconds_in
 from threadkeep.agents.sidecars import Sidecars
 from threadkeep.agents.tether import Detached, Tether
@@ -31,10 +31,15 @@ _NO_CONNECTION = (
     aiohttp.ClientHttpProxyError,
 )
 
+# From a refusal's status and body, a better error than the general one, if there is any.
+Explain = Callable[[int, str], Error | None]
+
 
 class HttpAgent:
-    def __init__(self, url: URL, headers: Mapping[str, str], pacer: Pacer) -> None:
-        self._url = url
+    def __init__(
+        self, url: URL, headers: Mapping[str, str], pacer: Pacer, explain: Explain | None = None
+    ) -> None:
+        self._url, self._explain = url, explain
         self._pacer = pacer
         self._headers = headers
         self._proxy = proxy_for(url)
@@ -80,8 +85,9 @@ class HttpAgent:
             async with await self._post(run_input, headers) as response:
                 self._recognise(response, tether)
                 if refusal := _refusal(response):
-                    await log_refusal(response, self._passwords())
-                    raise refusal
+                    explain = None if response.ok else self._explain
+                    said = await read_refusal(response, self._passwords(), is_wanted=bool(explain))
+                    raise (explain and explain(response.status, said)) or refusal
                 yield response
         except _NO_CONNECTION as error:
             cause = f"{' through its proxy' if self._proxy else ''}: {_cause(error)}"

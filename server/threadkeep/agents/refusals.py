@@ -19,10 +19,15 @@ _HARMLESS = frozenset(
 _WORD = re.compile(r"[\w-]{8,}")
 
 
-async def log_refusal(response: aiohttp.ClientResponse, secrets: Iterable[str]) -> None:
-    """Masks `secrets` and the values of the request's headers, which an agent may echo."""
-    if not logger.isEnabledFor(logging.DEBUG):
-        return
+async def read_refusal(
+    response: aiohttp.ClientResponse, secrets: Iterable[str], *, is_wanted: bool
+) -> str:
+    """The start of the body, if it is wanted or logged.
+
+    The log masks `secrets` and the values of the request's headers, which an agent may echo.
+    """
+    if not (is_wanted or logger.isEnabledFor(logging.DEBUG)):
+        return ""
     body = b""
     with suppress(TimeoutError, aiohttp.ClientError):
         async with asyncio.timeout(_READ_SECONDS):
@@ -30,8 +35,10 @@ async def log_refusal(response: aiohttp.ClientResponse, secrets: Iterable[str]) 
                 body += chunk
     headers = response.request_info.headers.items()
     values = [*secrets, *(value for name, value in headers if name.lower() not in _HARMLESS)]
-    text = _masked(body.decode(errors="replace"), values)[:_LOGGED_CHARACTERS]
+    said = body.decode(errors="replace")
+    text = _masked(said, values)[:_LOGGED_CHARACTERS]
     logger.debug("the agent answered HTTP %d, %s: %s", response.status, response.content_type, text)
+    return said
 
 
 def _masked(text: str, values: list[str]) -> str:

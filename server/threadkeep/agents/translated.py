@@ -32,8 +32,9 @@ Translate = Callable[[Json], Translation]
 class TranslatedAgent:
     is_sidecar: bool | None = False
 
-    def __init__(self, http: HttpAgent, translate: Translate) -> None:
-        self._http, self._translate = http, translate
+    def __init__(self, http: HttpAgent, translate: Translate, *, forwards: bool = True) -> None:
+        """`forwards` is whether it gets the headers that are forwarded from callers."""
+        self._http, self._translate, self._forwards = http, translate, forwards
 
     async def ask_if_sidecar(self) -> bool:
         return False
@@ -45,7 +46,7 @@ class TranslatedAgent:
             relay, body = self._begin(run_input, hear)
         else:  # Attachments are large enough to hold the loop.
             relay, body = await asyncio.to_thread(self._begin, await run_input.whole(), hear)
-        await self._http.run(body, headers, relay.hear, None)
+        await self._http.run(body, headers if self._forwards else {}, relay.hear, None)
         await relay.end()
 
     async def close(self) -> None:

@@ -19,12 +19,12 @@ from threadkeep.threads.threads import Threads
 class Amendment(msgspec.Struct, frozen=True, kw_only=True):
     """What is None stays as it is."""
 
-    title: str | None
-    is_archived: bool | None
-    metadata: dict[str, Json] | None
-    private_metadata: dict[str, Json] | None
-    merges: bool
-    creates: bool
+    title: str | None = None
+    is_archived: bool | None = None
+    metadata: dict[str, Json] | None = None
+    private_metadata: dict[str, Json] | None = None
+    merges: bool = False
+    creates: bool = False
 
 
 async def update_thread(
@@ -54,6 +54,7 @@ async def update_thread(
         thread = replace(
             thread,
             title=asked.title or thread.title,
+            needs_title=thread.needs_title and not asked.title,
             is_archived=thread.is_archived if asked.is_archived is None else asked.is_archived,
             metadata=amended(thread.metadata, asked.metadata, "metadata_json"),
             private_metadata=amended(

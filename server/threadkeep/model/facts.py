@@ -46,7 +46,7 @@ class QueueHeld(msgspec.Struct, frozen=True):
 
 
 class Retitled(msgspec.Struct, frozen=True):
-    """A caller has set the title."""
+    """A caller, or the agent of `--titles`, has set the title."""
 
 
 class FeedbackSet(msgspec.Struct, frozen=True):

@@ -173,6 +173,8 @@ class Thread(msgspec.Struct, frozen=True, omit_defaults=True):
     undo: Sequence[int] = ()
     moves: int = 0
     title: str = ""
+    # Whether the title is only the first message's start, and an agent is still to write one.
+    needs_title: bool = False
     metadata: Json = None
     private_metadata: Json = None
     is_archived: bool = False

@@ -74,6 +74,7 @@ async def open_run(
         thread,
         epoch=thread.epoch or secrets.token_hex(8),
         title=thread.title or title_of(plan.messages),
+        needs_title=thread.needs_title or bool(settings.titles and not thread.title),
     )
     briefing = await brief(reading, named, plan, groups, state, settings, is_trusted=is_trusted)
     change.thread = briefing.thread
@@ -192,7 +193,10 @@ def _run(change: Change, messages: list[Message], state: Json, opening: Opening,
 
 
 def title_of(messages: list[Message]) -> str:
-    text = next((text_of(message) for message in messages if message["role"] == "user"), "")
+    return as_title(next((text_of(each) for each in messages if each["role"] == "user"), ""))
+
+
+def as_title(text: str) -> str:
     return " ".join(text[:1000].split())[:_TITLE_LENGTH]
 
 

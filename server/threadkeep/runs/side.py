@@ -1,7 +1,8 @@
 """A *side run* asks the agent about a conversation, as for suggestions, and stores nothing."""
 
-from collections.abc import AsyncGenerator
-from contextlib import closing
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import groupby
 from typing import NoReturn
@@ -64,18 +65,29 @@ class SideRun:
         self._sent = [each | {"id": str(uuid4())} for each in context.shown(messages)]
 
     async def events(self) -> AsyncGenerator[list[bytes]]:
+        policy = self._request.caller.policy
+        with self._listening() as (feed, _), closing(Tap(feed, 0, policy)) as tap:
+            screen = Screen(policy, feed.run, 0)
+            while (deliveries := await tap.take()) is not None:
+                shown = (self._shown(screen, event, end) for event, end in deliveries)
+                yield [event for event in shown if event]
+
+    async def result(self) -> tuple[list[Message], Event]:
+        """Its messages and its ending, for a viewer who does not need them as they come."""
+        with self._listening() as (feed, listener):
+            ending = await asyncio.shield(listener.ending)
+            return feed.run.fold.messages, ending
+
+    @contextmanager
+    def _listening(self) -> Iterator[tuple[Feed, Listener]]:
         request, feed = self._request, Feed(Run(1, self._state))
         feed.add(run_started(request.key.thread_id, request.run_id), clock.now())
         listener = Listener(feed, Past(), self._settings, has_private_input=False)
         listener.ending.add_done_callback(lambda done: feed.add(done.result(), clock.now()))
         listen = listener.listen(self._connect, _no_past, lambda _: None)
         listening = self._tasks.spawn(listen, f"side run {request.run_id}")
-        screen = Screen(request.caller.policy, feed.run, 0)
         try:
-            with closing(Tap(feed, 0, request.caller.policy)) as tap:
-                while (deliveries := await tap.take()) is not None:
-                    shown = (self._shown(screen, event, end) for event, end in deliveries)
-                    yield [event for event in shown if event]
+            yield feed, listener
         finally:
             listener.fail(Reason.AGENT_BROKE_OFF, "The caller left.")
             listening.cancel()

@@ -24,6 +24,7 @@ from threadkeep.commands.queue import Queues
 from threadkeep.commands.quota import Quota
 from threadkeep.commands.record import Recording
 from threadkeep.commands.send import Sending
+from threadkeep.commands.titles import Titles
 from threadkeep.commands.user_erasure import UserErasure
 from threadkeep.errors import SetupError
 from threadkeep.exports.loading import Imports
@@ -189,7 +190,11 @@ class Core:
         self.attachment_reader = AttachmentReader(blobs, Signer(secret))
 
         report = Report(metrics, registry)
-        threads.tell_commits_to(registry.hear, reconciler.hear, report.hear, self.thread_lists.hear)
+        listeners = [registry.hear, reconciler.hear, report.hear, self.thread_lists.hear]
+        if app := settings.titles:
+            self.titles = Titles(app, threads, registry, agents, blobs, supervisor, settings)
+            listeners.append(self.titles.hear)
+        threads.tell_commits_to(*listeners)
         reconciler.assign(ItemDue, "dispatch", dispatcher.dispatch)
         reconciler.assign(RestoreDue, "restore", restores.restore)
         reconciler.assign(ErasureDue, "erasure", self.deletion.erase)
@@ -246,7 +251,7 @@ async def open_core(settings: Settings) -> AsyncIterator[Core]:
     instance, metrics = secrets.token_hex(16), Metrics(settings.app)
     async with AsyncExitStack() as stack:
         tracer = stack.enter_context(open_tracer())
-        agents = Agents(settings.agent, settings.agent_header)
+        agents = Agents(settings)
         stack.push_async_callback(agents.close)
         try:
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

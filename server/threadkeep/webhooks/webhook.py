@@ -1,9 +1,8 @@
 """A stored webhook has only ids. Its text is read when it is sent, so a deletion leaves none."""
 
-from datetime import UTC, datetime
-
 import msgspec
 
+from threadkeep import clock
 from threadkeep.agui import codec
 from threadkeep.agui.events import Json, pick
 from threadkeep.agui.transcript import Piece
@@ -58,8 +57,7 @@ class Webhook(msgspec.Struct, frozen=True):
         return ThreadKey.of(self.data["app"], self.data["userId"], self.data["threadId"])
 
     def body(self, text: dict[str, Json]) -> bytes:
-        time = datetime.fromtimestamp(self.time / 1000, UTC).isoformat(timespec="milliseconds")
-        timestamp = time.replace("+00:00", "Z")
+        timestamp = clock.iso(self.time)
         return codec.encode({"type": self.type, "timestamp": timestamp, "data": self.data | text})
 
 

@@ -14,6 +14,7 @@ from threadkeep.api.http.attachments import AttachmentRoutes
 from threadkeep.api.http.bodies import VISIT, send_through
 from threadkeep.api.http.connect import ConnectRoute
 from threadkeep.api.http.copilotkit import CopilotKit
+from threadkeep.api.http.copilotkit_threads import CopilotKitThreads
 from threadkeep.api.http.guard import Guard
 from threadkeep.api.http.routes import Routes, error_response
 from threadkeep.api.http.web import web_routes
@@ -33,7 +34,7 @@ def create_app(service: Service) -> ASGIApp:
         app = CORSMiddleware(
             app,
             settings.cors_origin,
-            ["GET", "POST"],
+            ["GET", "POST", "PATCH", "DELETE"],
             ["*"],
             allow_credentials=True,
             expose_headers=["Retry-After"],
@@ -61,7 +62,7 @@ def route_table(service: Service) -> list[Route]:
     table += [Route(base + m.path, ConnectRoute(m, service), methods=["POST"]) for m in METHODS]
     table += [Route(f"{base}/healthz", routes.health), Route(f"{base}/metrics", routes.metrics)]
     table += [Route(f"{base}/livez", routes.liveness)]
-    copilot = CopilotKit(service, routes)
+    copilot, threads = CopilotKit(service, routes), CopilotKitThreads(service)
     table += [
         Route(base + path, _Answering(service, endpoint), methods=[method])
         for method, path, endpoint in (
@@ -70,6 +71,10 @@ def route_table(service: Service) -> list[Route]:
             ("POST", "/agent/{app}/suggest", routes.suggest),
             ("POST", "/agent/{app}/connect", copilot.connect),
             ("POST", "/agent/{app}/stop/{thread_id:path}", copilot.stop),
+            ("GET", "/threads", threads.threads),
+            ("PATCH", "/threads/{thread_id:path}", threads.update),
+            ("POST", "/threads/{thread_id:path}/archive", threads.archive),
+            ("DELETE", "/threads/{thread_id:path}", threads.delete),
         )
     ]
     table += [Route(f"{base}/files", _Answering(service, routes.file), methods=["GET"])]

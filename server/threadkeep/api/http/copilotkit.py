@@ -6,6 +6,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from threadkeep.api.http.bodies import visit_of
+from threadkeep.api.http.copilotkit_threads import OFFERED
 from threadkeep.api.http.routes import Routes, read_json
 from threadkeep.errors import Error, Reason
 from threadkeep.model.keys import check_id
@@ -19,7 +20,7 @@ class CopilotKit:
     async def info(self, request: Request) -> Response:
         apps = self._service.apps_of(visit_of(request).user)
         agents = {app: {"name": app, "description": ""} for app in apps}
-        offers = {"mode": "sse", "agents": agents, "suggestions": True}
+        offers = {"mode": "sse", "agents": agents, "suggestions": True, "threadEndpoints": OFFERED}
         return JSONResponse({"version": version("threadkeep"), **offers})
 
     async def connect(self, request: Request) -> Response:

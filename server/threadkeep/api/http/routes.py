@@ -67,7 +67,7 @@ class Routes:
         caller, key, body = await self._read(request)
         query, wire = request.query_params, Wire(request)
         flags = {
-            n: _flag(query.get(n), n) for n in ("follow", "lifecycle", "metadata", "best_effort")
+            n: flag_in(query.get(n), n) for n in ("follow", "lifecycle", "metadata", "best_effort")
         }
         view = self._view(
             request,
@@ -75,7 +75,7 @@ class Routes:
             body,
             wire,
             must_reset=must_reset,
-            limit=_limit(query.get("limit")),
+            limit=limit_in(query.get("limit")),
             before=query.get("before"),
             **flags | fixed,
         )
@@ -197,13 +197,13 @@ def _cursor(request: Request) -> Cursor | None:
     return Cursor.parse(request.query_params.get("cursor", ""))
 
 
-def _flag(text: str | None, name: str) -> bool | None:
+def flag_in(text: str | None, name: str) -> bool | None:
     if text is not None and text.lower() not in _FLAGS:
         raise invalid(name, "expected true or false")
     return None if text is None else _FLAGS[text.lower()]
 
 
-def _limit(text: str | None) -> int:
+def limit_in(text: str | None) -> int:
     try:
         return min(settings.count(text or "0"), 2**30)
     except ValueError as error:
