@@ -78,7 +78,8 @@ async def test_its_thread_list_pages_renames_archives_and_deletes(host):
         require_node(), program, keep.url, keep.headers["Authorization"], env=QUIET
     )
     offered, *lists, refusal = map(json.loads, printed.splitlines())
-    assert offered["list"] and offered["mutations"]
+    assert offered["list"]
+    assert offered["mutations"]
     renamed, b = ["a/archive", "Renamed", False], ["b?", "b", False]
     assert lists == [
         [["c é", "c", False], b, ["a/archive", "a", False]],

@@ -121,7 +121,8 @@ async def test_images_and_text_files_are_passed_in_every_turn(keep, model):
     assert text == {"type": "text", "text": "Look."}
     assert image["image_url"]["url"] == f"data:image/png;base64,{base64.b64encode(photo).decode()}"
     assert code["text"] == "Attached file a.py:\nx = 'é'"
-    assert "a.zip" in archive["text"] and "cannot be shown" in archive["text"]
+    assert "a.zip" in archive["text"]
+    assert "cannot be shown" in archive["text"]
 
 
 async def test_stop_closes_the_stream_and_the_model_is_shown_what_was_seen(keep, model):
