@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 from yarl import URL
 
-from threadkeep.agents import Agent, bare_model, demo
+from threadkeep.agents import Agent, ai_sdk, bare_model, demo
 from threadkeep.agents.http import HttpAgent
 from threadkeep.agents.local import AgentFunction, LocalAgent
 from threadkeep.agents.pacing import Pacer
+from threadkeep.agents.translated import TranslatedAgent
 from threadkeep.errors import Error, Reason, SetupError
 from threadkeep.loading import IMPORT_PATH, load_object
 from threadkeep.settings import Header, Settings
@@ -16,6 +17,7 @@ from threadkeep.settings import Header, Settings
 _NAMED = re.compile(r"([^=:/]+)=(.+)")
 # A prompt is prose, which may have an equals sign of its own.
 _NAMED_PROMPT = re.compile(r"([\w.-]+)=(.+)", re.DOTALL)
+_AI_SDK = "ai-sdk:"
 
 
 class Agents:
@@ -75,6 +77,13 @@ class Agents:
             await agent.close()
 
 
+def is_ai_sdk_route(settings: Settings, app: str) -> bool:
+    targets = _by_app(settings.agent, "--agent")
+    has_model = app in _by_app(settings.model, "--model")
+    target = None if has_model else targets.get(app, targets.get(None))
+    return isinstance(target, str) and target.startswith(_AI_SDK)
+
+
 def _by_app[T](
     values: Iterable[str | T], flag: str, pattern: re.Pattern[str] = _NAMED
 ) -> dict[str | None, str | T]:
@@ -101,6 +110,9 @@ def _agent(target: str | AgentFunction, headers: dict[str, str], pacer: Pacer) -
         return LocalAgent(target)
     if target.lower() == "none":
         return None
+    if target.startswith(_AI_SDK):
+        route = HttpAgent(_url(target.removeprefix(_AI_SDK)), headers, pacer)
+        return TranslatedAgent(route, ai_sdk.Exchange)
     if IMPORT_PATH.fullmatch(target):
         function: AgentFunction = load_object(target, "--agent")
         if not callable(function):

@@ -71,6 +71,8 @@ class AgentView:
         # How many messages were cut from its start, and the keys of others that are not sent.
         self.omitted = 0
         self.unsent: set[str] = set()
+        # Whether the agent is sent the messages as they are stored, activity included.
+        self.is_verbatim = False
         self._held: dict[str, Held] = {}
 
     @classmethod

@@ -101,7 +101,8 @@ def _part_bytes(part: Json) -> int:
 
 def _through(view: AgentView, window: Window) -> tuple[list[Held], list[Message]]:
     thinned = _thinned(view, window)
-    held = [h for h in view if h.stored["role"] != "activity" and h.stored["id"] not in thinned]
+    unsent = None if view.is_verbatim else "activity"
+    held = [h for h in view if h.stored["role"] != unsent and h.stored["id"] not in thinned]
     return held, [
         _short_result(h.message)
         if h.run < window.shortened and h.stored["role"] == "tool"

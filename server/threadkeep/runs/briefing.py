@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from threadkeep import limits
+from threadkeep.agents import registry
 from threadkeep.agui import codec, context, instructions, recap, transcript
 from threadkeep.agui.agent_view import AgentView
 from threadkeep.agui.events import Json, Message, calls_of, is_aside, messages_in_state
@@ -128,6 +129,8 @@ async def _compose(
     thread_id = memory.agent_thread_id(thread, heard)
     recalled = await recall(reading, parent, uncut.first, new)
     view = recalled.view(uncut, heard.since, memory.tag_of(thread_id, heard))
+    # Its translation rebuilds the route's own messages, for which it needs them unmended.
+    view.is_verbatim = registry.is_ai_sdk_route(settings, reading.key.app)
     window, messages, view.unsent = fit(view, uncut, bounds, number)
     view.omitted, omitted = window.omitted, window.omitted + len(view.unsent)
 
@@ -143,8 +146,9 @@ async def _compose(
     past = await past_of(reading, recalled, view)
     past.open_calls = frozenset(open_calls)
     past.has_recap = retold is not None
-    messages = context.shown(_less_withheld(view, messages, heard, number), past.open_calls)
-    sent = context.with_agents_ids(messages, view)
+    sent = _less_withheld(view, messages, heard, number)
+    if not view.is_verbatim:
+        sent = context.with_agents_ids(context.shown(sent, past.open_calls), view)
     return Briefing(
         thread,
         thread_id,
