@@ -62,10 +62,10 @@ async def webhooks(lab, options):
         delays.append(max(arrivals[0] - ended, 0) * 1000)
 
     rates = {keep: [] for keep in (plain, searched, both)}
-    for _ in range(options.rounds + 1):
+    for _ in range(3 * options.rounds + 1):  # Many short ones, as the machine's speed drifts.
         for keep, found in rates.items():
-            found += (await rows.short_turns(lab.system(keep), seconds=6)).values()
-            await asyncio.sleep(1.5)  # What it has left to index is not for the next to pay.
+            found += (await rows.short_turns(lab.system(keep), seconds=2)).values()
+            await asyncio.sleep(1)  # What it has left to index is not for the next to pay.
     without, with_search, with_both = (found[1:] for found in rates.values())
     report.listing(
         {

@@ -44,7 +44,10 @@ async def over_grpc(keep, method, fields):
     started = getattr(keep, method.name)(**fields)
     if not isinstance(started, RpcStream):
         return str(await started)
-    await (started.rest() if method.name == "ReadFile" else started.until("RUN_FINISHED"))
+    if method.name == "WatchThreads":
+        await started.read()
+    else:
+        await (started.rest() if method.name == "ReadFile" else started.until("RUN_FINISHED"))
     started.drop()
     return str(started.responses)
 
@@ -57,7 +60,7 @@ async def over_connect(keep, method, fields):
             return await answer.text()
     text, stream = "", keep.connect_stream(method.path, body)
     async for _, data in stream:
-        if "runFinished" in (text := text + data.decode()):
+        if "runFinished" in (text := text + data.decode()) or method.name == "WatchThreads":
             await stream.aclose()
     return text
 

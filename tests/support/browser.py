@@ -36,6 +36,7 @@ class Chat:
         self.connection = page.get_by_role("status", name="Connection")
         self.conversation = page.get_by_role("region", name="Conversation")
         self.messages = self.conversation.get_by_role("article")
+        self.notes = self.conversation.get_by_role("note")
         self.announcer = page.locator(".transcript [aria-live]")
         self.queue = page.get_by_role("region", name="Queue")
         self.queued = self.queue.get_by_role("listitem")
@@ -82,3 +83,15 @@ class Chat:
             }""",
             is_hidden,
         )
+
+
+async def sign_in(chat, headers):
+    async with chat.page.expect_event("load"):
+        await chat.page.get_by_label("Token").fill(headers["Authorization"].removeprefix("Bearer "))
+        await chat.page.keyboard.press("Enter")
+
+
+async def sign_out(chat):
+    """Waits for its reload, which `sign_in` would otherwise take for its own."""
+    async with chat.page.expect_event("load"):
+        await chat.click("Sign out")

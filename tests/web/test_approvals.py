@@ -90,3 +90,63 @@ async def test_langgraphs_own_way_of_asking(keep, agent, chat):
     await chat.click("Approve")
     await chat.shows("U1", "Announced.")
     assert agent.inputs[-1]["forwardedProps"]["command"] == {"resume": {"approved": True}}
+
+
+@pytest.mark.parametrize(("button", "mark"), [("Approve", "Done"), ("Decline", "Declined")])
+async def test_the_transcript_keeps_each_question_and_its_answer(keep, agent, chat, button, mark):
+    name = {"id": "n", "reason": "input", "message": "Who?", "responseSchema": {"type": "string"}}
+    agent.plays(ev.STARTED, *ev.call("c", "{}"), ev.interrupted(PUBLISH, name))
+    await keep.say("U1")
+    agent.plays(*ev.run(ev.result("c"), *ev.text("a", "So be it.")))
+    await chat.click(button)
+    await chat.page.get_by_label("Answer").fill("Ada")
+    await chat.click("Reply")
+    await chat.has_whole_answer()
+    await chat.page.reload()
+    await expect(chat.notes).to_have_text([f"Publish? {button}d", "Who? Replied Ada"])
+    await expect(chat.conversation.get_by_role("img", name=mark)).to_be_visible()
+
+
+@pytest.mark.parametrize("text", [[], ev.text("a", "half")], ids=["result", "text"])
+async def test_retry_goes_on_from_an_approved_action(keep, agent, chat, text):
+    agent.plays(ev.STARTED, *ev.call("c", "{}"), ev.interrupted(PUBLISH))
+    await keep.say("U1")
+    agent.plays(ev.STARTED, ev.result("c", "published"), *text, ev.event("RUN_ERROR", message="No"))
+    await chat.click("Approve")
+    await expect(chat.button("Retry")).to_be_visible()
+    agent.plays(*ev.run(*ev.text("b", "It is out.")))
+    await chat.click("Retry")
+    await chat.has_whole_answer()
+    rest = ["half", "Please go on."] if text else []
+    assert ev.contents(agent.shown) == ["U1", None, "published", *rest]
+    assert "resume" not in agent.inputs[-1]
+
+
+async def test_an_answer_that_cannot_be_sent_says_so_and_outlasts_a_reload(keep, agent, chat):
+    agent.plays(ev.STARTED, ev.interrupted(PUBLISH))
+    await keep.say("U1")
+    agent.plays(*ev.run(*ev.text("a", "Published.")))
+    await chat.page.context.route("**/*.RunService/Run", lambda route: route.abort())
+    async with chat.page.expect_request("**/*.RunService/Run"):
+        await chat.click("Approve")
+    await chat.page.reload()
+    await expect(chat.page.get_by_role("group", name="Approval")).to_contain_text("Sending…")
+    await chat.page.context.unroute_all()
+    await chat.shows("U1", "Published.")
+
+
+async def test_numbers_are_shown_as_they_were_written(keep, agent, chat):
+    arguments = '{"sum":12345678.123456789,"big":1e400,"text":"%s"}' % ("word " * 200)
+    agent.plays(ev.STARTED, *ev.call("c", arguments), ev.interrupted(PUBLISH))
+    await keep.say("U1")
+    shown = chat.page.get_by_role("group", name="Approval").locator("pre")
+    await expect(shown).to_have_text(arguments)
+    assert await shown.evaluate("box => box.scrollWidth <= box.clientWidth")
+
+
+async def test_a_wait_with_no_card_and_a_run_with_no_output_are_explained(keep, agent, chat):
+    agent.plays(*ev.run())
+    await keep.say("U1")
+    agent.plays(*ev.run(*ev.call("c", "{}")))
+    await keep.say("U2", tools=[{"name": "search", "description": ""}])
+    await expect(chat.notes).to_contain_text(["without a reply", "waits for the result"])

@@ -119,3 +119,14 @@ async def test_the_theme_follows_the_system_until_the_user_chooses(chat):
     await chat.click("Switch between light and dark")
     await chat.page.reload()
     await expect(body).to_have_css("background-color", white)
+
+
+async def test_sending_in_one_tab_leaves_the_draft_of_another(chat, visit):
+    other = await visit(chat.page.url)
+    await other.input.fill("a draft")
+    await chat.page.bring_to_front()
+    await chat.send("U1")
+    await other.page.bring_to_front()
+    await other.has_whole_answer()
+    await other.page.reload()
+    await expect(other.input).to_have_value("a draft")

@@ -97,3 +97,25 @@ async def test_tokens_are_rendered_once_a_frame(keep, agent, chat):
         await asyncio.sleep(0.001)  # Paces them, so that each leaves the server by itself.
     await expect(chat.messages.last).to_have_text(" ".join(["go", *map(str, range(300))]))
     assert max(await counts.json_value()) == 1
+
+
+async def test_an_older_page_that_fails_says_so(keep, visit):
+    said = [[ev.user(f"U{n}"), ev.assistant(f"A{n}", f"A{n}")] for n in range(40)]
+    await keep.say(*(message for turn in said for message in turn), "last")
+    chat = await visit(f"{keep.url}/#thread=t")
+    await expect(chat.message("last")).to_be_visible()
+    await chat.page.route("**/ListMessages", lambda route: route.fulfill(status=403), times=1)
+    await chat.conversation.evaluate("box => box.scrollTo(0, 0)")
+    await expect(chat.page.get_by_role("alert")).to_contain_text("Older messages did not load")
+    async with chat.page.expect_response(lambda got: "ListMessages" in got.url and got.ok):
+        await chat.click("Try again")
+    await expect(chat.page.get_by_role("alert")).to_be_hidden()
+
+
+async def test_a_note_says_where_the_agent_stopped_seeing_the_start(host, visit):
+    keep = await host(context_messages=2)
+    for message in ("U1", "U2", "U3", "U4"):
+        await keep.say(message)
+    chat = await visit(f"{keep.url}/#thread=t")
+    await expect(chat.notes).to_contain_text(["not shown the oldest messages"])
+    await expect(chat.notes).to_have_count(1)

@@ -229,3 +229,11 @@ async def test_remote_images_do_not_load_and_the_policy_stops_what_slips_by(keep
             await chat.page.evaluate("document.body.innerHTML = '<b>markup</b>'")
         assert asked == []
     chat.problems.clear()
+
+
+async def test_ranges_and_line_breaks_are_shown_as_written(keep, agent, chat):
+    agent.plays(*ev.run(*ev.text("a", "5~10 days, or 20~30\nnot ~~ever~~")))
+    await keep.say("U1")
+    answer = chat.messages.last
+    await expect(answer.locator("del")).to_have_text(["ever"])
+    assert await answer.inner_text() == "5~10 days, or 20~30\nnot ever"

@@ -54,6 +54,9 @@ async def test_messages_typed_offline_survive_a_reload_and_are_sent_once(keep, a
     await profile.set_offline(False)
     await chat.page.reload()
     other = await visit(chat.page.url, connects=False)
+    for tab in (chat, other):  # Neither knows yet whose they are.
+        await expect(tab.page.locator("body")).to_have_text("Connecting…")
+    await profile.route("**/GetCaller", lambda route: route.continue_())
     for tab in (chat, other):
         await tab.shows("one", "two")
         await expect(tab.threads).to_have_text(["one"])
@@ -116,7 +119,7 @@ async def test_a_refused_message_says_why_and_can_be_retried_or_taken_back(host,
 
 
 async def test_a_message_that_is_taken_back_leaves_at_once_though_storage_is_slow(keep, chat):
-    await chat.page.route("**/Enqueue", lambda route: route.abort())
+    await chat.page.context.set_offline(True)
     for text in ("one", "two", "three"):
         await chat.send(text)
     await chat.shows("one", "two", "three")
@@ -125,7 +128,7 @@ async def test_a_message_that_is_taken_back_leaves_at_once_though_storage_is_slo
             await chat.click("Edit", chat.message(text))
         await expect(chat.input).to_have_value("one\n\ntwo")
         await chat.shows("three")
-        await chat.page.unroute_all()
+        await chat.page.context.set_offline(False)
         await chat.shows("three", "re: three")
     await chat.send("four")
     await chat.shows("three", "re: three", "four", "re: four")

@@ -85,3 +85,15 @@ async def test_an_edit_that_the_item_outruns_moves_to_the_input(chat, call):
     await call.finish(ev.end("a"))
     await expect(chat.input).to_have_value("A and more")
     await expect(chat.page.get_by_role("alert")).to_contain_text("kept in the input")
+
+
+async def test_an_edit_that_cannot_be_sent_says_so_and_outlasts_a_reload(keep, chat, call):
+    await chat.page.context.route("**/EditItem", lambda route: route.abort())
+    await chat.click("Edit", chat.queued.first)
+    async with chat.page.expect_request("**/EditItem"):
+        await chat.page.keyboard.type(" and more\n")
+    await chat.page.reload()
+    await expect(chat.queued.first).to_have_text("A and moreSending…")
+    await chat.page.context.unroute_all()
+    await expect(chat.queued.first).to_have_text("A and more")
+    assert (await keep.queue())[0] == "A and more"

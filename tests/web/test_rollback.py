@@ -6,7 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support import events as ev
-from tests.support.agent import echo
+from tests.support.agent import echo, mid_text
 
 
 @pytest.fixture
@@ -102,7 +102,38 @@ async def test_files_and_conflicts_are_listed_first(keep, agent, chat, folder, b
 async def test_the_files_of_a_live_run_are_listed_too(keep, agent, chat, folder):
     await write(keep, agent, folder, "U1", {"new.txt": "new"}, finishes=False)
     await chat.click("Roll back", chat.message("U1"))
+    await expect(chat.dialog).to_contain_text("This stops the answer")
+    await chat.click("Roll back", chat.dialog)
     await expect(chat.dialog.get_by_role("listitem")).to_have_text(["new.txtDelete"])
+    assert (folder / "new.txt").exists()
+    await chat.click("Roll back", chat.dialog)
+    await chat.fades("U1", "Stopped")
+    assert not (folder / "new.txt").exists()
+
+
+@pytest.mark.parametrize("move", ["Roll back", "Cancel rollback"])
+async def test_an_answer_is_not_stopped_without_asking(keep, agent, chat, move):
+    await keep.say("U1")
+    await keep.Rollback(message_id="U1")
+    stream, call = await mid_text(keep, agent, message="U2")
+    await chat.click(move, chat.message("U2") if move == "Roll back" else None)
+    await chat.click("Not now", chat.dialog)
+    await call.finish(ev.delta("a", " and whole"), ev.end("a"))
+    assert ev.said(await stream.rest()) == "partial and whole"
+
+
+async def test_a_list_that_has_gone_stale_is_shown_anew(keep, agent, chat, folder):
+    await write(keep, agent, folder, "U1", {"a.txt": "1"})
+    await chat.click("Roll back", chat.message("U1"))
+    await expect(chat.dialog.get_by_role("listitem")).to_have_text(["a.txtDelete"])
+    await write(keep, agent, folder, "U2", {"b.txt": "2"})
+    await chat.click("Roll back", chat.dialog)
+    await expect(chat.dialog.get_by_role("listitem")).to_have_text(["a.txtDelete", "b.txtDelete"])
+    assert await keep.contents() == ["U1", "U2"]
+
+    await chat.page.evaluate("location.hash = 'thread=other'")
+    await expect(chat.dialog).to_be_hidden()
+    assert len(list(folder.glob("*.txt"))) == 2
 
 
 async def test_retry_lists_the_files_that_it_would_undo(keep, agent, chat, folder):

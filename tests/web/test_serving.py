@@ -1,7 +1,6 @@
 """Where the chat is served, and to whom."""
 
 import asyncio
-import time
 from unittest.mock import AsyncMock
 
 import uvicorn
@@ -9,6 +8,7 @@ from playwright.async_api import expect
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
+from tests.support.browser import sign_in, sign_out
 from tests.support.programs import free_port
 from tests.support.tokens import AUTH, signed
 from tests.support.waiting import until
@@ -16,18 +16,6 @@ from threadkeep.agents import demo
 from threadkeep.asgi import Threadkeep
 from threadkeep.settings import Settings
 from threadkeep.store.database import Unavailable
-
-
-async def sign_in(chat, headers):
-    async with chat.page.expect_event("load"):
-        await chat.page.get_by_label("Token").fill(headers["Authorization"].removeprefix("Bearer "))
-        await chat.page.keyboard.press("Enter")
-
-
-async def sign_out(chat):
-    """Waits for its reload, which `sign_in` would otherwise take for its own."""
-    async with chat.page.expect_event("load"):
-        await chat.click("Sign out")
 
 
 async def test_a_token_is_asked_for_and_each_user_keeps_their_own(host, agent, visit, monkeypatch):
@@ -55,13 +43,6 @@ async def test_a_token_is_asked_for_and_each_user_keeps_their_own(host, agent, v
     await chat.shows("from ann", "re: from ann", "unsent", "re: unsent")
     users = [each["forwardedProps"]["threadkeep"]["userId"] for each in agent.inputs]
     assert users == ["ann", "bob", "ann"]
-
-
-async def test_a_token_that_expires_is_asked_for_again(host, visit):
-    keep = await host(**AUTH)
-    chat = await visit(keep.url, connects=False)
-    await sign_in(chat, signed("ann", exp=time.time() + 2))
-    await expect(chat.dialog).to_contain_text("has expired")
 
 
 async def test_under_a_base_path_with_an_app_and_a_user(host, agent, visit):

@@ -92,3 +92,10 @@ async def test_a_hidden_tab_lets_go_of_its_stream_and_catches_up(keep, chat):
     await keep.say("U1")
     await chat.set_hidden(False)
     await chat.shows("U1", "re: U1")
+
+
+async def test_a_thread_that_is_rolled_back_to_nothing_is_listed_by_its_title(keep, chat):
+    await keep.say("U1")
+    await keep.Rollback(message_id="U1")
+    await chat.page.reload()
+    await expect(chat.threads).to_have_text(["U1"])

@@ -1,9 +1,9 @@
 import { QueryClientProvider } from "@tanstack/react-query";
 import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
-import { openOutbox } from "./state/outbox";
+import { identify } from "./state/identity";
 import { queries } from "./state/queries";
-import { App } from "./ui/App";
+import { Gate } from "./ui/Gate";
 import "./styles/base.css";
 import "./styles/layout.css";
 import "./styles/transcript.css";
@@ -11,11 +11,11 @@ import "./styles/markdown.css";
 import "./styles/input.css";
 import "./styles/files.css";
 
-openOutbox();
+identify();
 createRoot(document.getElementById("root") as HTMLElement).render(
   <StrictMode>
     <QueryClientProvider client={queries}>
-      <App />
+      <Gate />
     </QueryClientProvider>
   </StrictMode>,
 );

@@ -12,7 +12,7 @@ from threadkeep.agui.transcript import Piece
 from threadkeep.errors import Error, Reason, invalid, unknown_message, unknown_run, unknown_thread
 from threadkeep.files.ledger import FileChange
 from threadkeep.model import transitions
-from threadkeep.model.keys import ThreadKey, receipt
+from threadkeep.model.keys import ThreadKey, digest, receipt
 from threadkeep.model.thread import Thread
 from threadkeep.runs.feeds import Feeds
 from threadkeep.runs.stop import Busy, Stopper
@@ -33,11 +33,14 @@ class How:
     request_id: str = ""
     preview: bool = False
     force: bool = False
+    # That of the preview which the caller agreed to, if any.
+    preview_token: str = ""
 
 
 class Moved(NamedTuple):
     thread: Thread
     file_changes: list[FileChange]
+    preview_token: str
 
 
 class Branches:
@@ -82,18 +85,27 @@ class Branches:
         self, key: ThreadKey, name: str, choose: Callable[[Reading], Awaitable[_Move]], how: How
     ) -> Moved:
         file_changes: list[FileChange] = []
+        token = ""
 
         async def decide(reading: Reading) -> Change | None:
+            nonlocal token
             thread = reading.thread
             if not thread.exists:
                 raise unknown_thread(key.thread_id)
             head, undo = await choose(reading)
+            # Checked before a live run is stopped. Its files are known only afterwards.
+            token = digest(thread.epoch, str(thread.head), str(head)).hex()
+            if how.preview_token and not how.preview_token.startswith(token):
+                raise _outdated("thread has")
             if head == thread.head and (thread.live or list(undo) == list(thread.undo)):
                 return None
             if thread.live and not how.preview:
                 raise Busy
             change = None if how.preview else await _moving(reading, head, undo)
             file_changes[:] = await self._restores.plan(reading, head, change, force=how.force)
+            token += digest(*(repr((c.path, c.found, c.wanted)) for c in file_changes)).hex()
+            if how.preview_token not in ("", token):
+                raise _outdated("files have")
             if change and change.edits:  # So that the user's other runs know of company.
                 change.thread = replace(change.thread, updated_at=clock.now())
             return change
@@ -104,7 +116,7 @@ class Branches:
         )
         if not how.preview:
             await self._restores.finish(key, thread)
-        return Moved(thread, file_changes)
+        return Moved(thread, file_changes, token if how.preview else "")
 
     async def _runs_with(self, reading: Reading, message_id: str) -> list[int]:
         live = await self._feeds.peek(reading)
@@ -125,6 +137,10 @@ class Branches:
         if not piece.opens_turn or transcript.messages_in([piece.body])[0]["id"] != message_id:
             raise invalid("message_id", "a rollback goes to a message that the user sent")
         return number
+
+
+def _outdated(what: str) -> Error:
+    return Error(Reason.PREVIEW_OUTDATED, f"The {what} changed since the preview.")
 
 
 async def _moving(reading: Reading, head: int, undo: Sequence[int]) -> Change:

@@ -548,7 +548,7 @@ class ImportThreadRequest(_message.Message):
     header: _builtins.str
     """The thread's first line, whose `type` is "thread"."""
     offset: _builtins.int
-    """How many lines are between `header` and these."""
+    """How many lines are between `header` and these. An error that names a line counts those too."""
     @_builtins.property
     def lines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Lines that follow it. The last of all has the `type` "end"."""

@@ -100,6 +100,8 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     """FAILED_PRECONDITION. The app's `--agent` is `none`, so only `RecordRun` can start its runs."""
     ERROR_REASON_THREAD_EXISTS: _ErrorReason.ValueType  # 43
     """ALREADY_EXISTS. An exported thread cannot be imported, as another thread has its id."""
+    ERROR_REASON_PREVIEW_OUTDATED: _ErrorReason.ValueType  # 44
+    """FAILED_PRECONDITION. The thread or its files have changed since the preview. Make a new one."""
     ERROR_REASON_AGENT_UNREACHABLE: _ErrorReason.ValueType  # 100
     """No connection to the agent could be made."""
     ERROR_REASON_AGENT_HTTP_ERROR: _ErrorReason.ValueType  # 101
@@ -206,6 +208,8 @@ ERROR_REASON_NO_AGENT: ErrorReason.ValueType  # 42
 """FAILED_PRECONDITION. The app's `--agent` is `none`, so only `RecordRun` can start its runs."""
 ERROR_REASON_THREAD_EXISTS: ErrorReason.ValueType  # 43
 """ALREADY_EXISTS. An exported thread cannot be imported, as another thread has its id."""
+ERROR_REASON_PREVIEW_OUTDATED: ErrorReason.ValueType  # 44
+"""FAILED_PRECONDITION. The thread or its files have changed since the preview. Make a new one."""
 ERROR_REASON_AGENT_UNREACHABLE: ErrorReason.ValueType  # 100
 """No connection to the agent could be made."""
 ERROR_REASON_AGENT_HTTP_ERROR: ErrorReason.ValueType  # 101

@@ -993,6 +993,7 @@ class RollbackRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     PREVIEW_FIELD_NUMBER: _builtins.int
     FORCE_FIELD_NUMBER: _builtins.int
+    PREVIEW_TOKEN_FIELD_NUMBER: _builtins.int
     thread_id: _builtins.str
     app: _builtins.str
     """Defaults to the server's `--app`."""
@@ -1005,6 +1006,10 @@ class RollbackRequest(_message.Message):
     """Only says what would happen to the files, as of the runs that have ended. Changes nothing."""
     force: _builtins.bool
     """Overwrites files that are in conflict, after saving what they hold."""
+    preview_token: _builtins.str
+    """The `preview_token` of a preview. The move then fails with PREVIEW_OUTDATED unless it would
+    still do just what that said.
+    """
     def __init__(
         self,
         *,
@@ -1015,10 +1020,11 @@ class RollbackRequest(_message.Message):
         request_id: _builtins.str = ...,
         preview: _builtins.bool = ...,
         force: _builtins.bool = ...,
+        preview_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "force", b"force", "message_id", b"message_id", "preview", b"preview", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "force", b"force", "message_id", b"message_id", "preview", b"preview", "preview_token", b"preview_token", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1033,8 +1039,11 @@ class RollbackResponse(_message.Message):
     THREAD_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
     FILE_COUNT_FIELD_NUMBER: _builtins.int
+    PREVIEW_TOKEN_FIELD_NUMBER: _builtins.int
     file_count: _builtins.int
     """How many there are in all."""
+    preview_token: _builtins.str
+    """Set by a preview. It stands for where the head is, where it would go, and `files`."""
     @_builtins.property
     def thread(self) -> _threads_pb2.Thread: ...
     @_builtins.property
@@ -1047,10 +1056,11 @@ class RollbackResponse(_message.Message):
         thread: _threads_pb2.Thread | None = ...,
         files: _abc.Iterable[_files_pb2.FileChange] | None = ...,
         file_count: _builtins.int = ...,
+        preview_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_count", b"file_count", "files", b"files", "thread", b"thread"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_count", b"file_count", "files", b"files", "preview_token", b"preview_token", "thread", b"thread"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1068,6 +1078,7 @@ class CancelRollbackRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     PREVIEW_FIELD_NUMBER: _builtins.int
     FORCE_FIELD_NUMBER: _builtins.int
+    PREVIEW_TOKEN_FIELD_NUMBER: _builtins.int
     thread_id: _builtins.str
     app: _builtins.str
     """Defaults to the server's `--app`."""
@@ -1079,6 +1090,10 @@ class CancelRollbackRequest(_message.Message):
     """Only says what would happen to the files, as of the runs that have ended. Changes nothing."""
     force: _builtins.bool
     """Overwrites files that are in conflict, after saving what they hold."""
+    preview_token: _builtins.str
+    """The `preview_token` of a preview. The move then fails with PREVIEW_OUTDATED unless it would
+    still do just what that said.
+    """
     def __init__(
         self,
         *,
@@ -1088,10 +1103,11 @@ class CancelRollbackRequest(_message.Message):
         request_id: _builtins.str = ...,
         preview: _builtins.bool = ...,
         force: _builtins.bool = ...,
+        preview_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "force", b"force", "preview", b"preview", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "force", b"force", "preview", b"preview", "preview_token", b"preview_token", "request_id", b"request_id", "thread_id", b"thread_id", "user_id", b"user_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1106,8 +1122,11 @@ class CancelRollbackResponse(_message.Message):
     THREAD_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
     FILE_COUNT_FIELD_NUMBER: _builtins.int
+    PREVIEW_TOKEN_FIELD_NUMBER: _builtins.int
     file_count: _builtins.int
     """How many there are in all."""
+    preview_token: _builtins.str
+    """Set by a preview. It stands for where the head is, where it would go, and `files`."""
     @_builtins.property
     def thread(self) -> _threads_pb2.Thread: ...
     @_builtins.property
@@ -1120,10 +1139,11 @@ class CancelRollbackResponse(_message.Message):
         thread: _threads_pb2.Thread | None = ...,
         files: _abc.Iterable[_files_pb2.FileChange] | None = ...,
         file_count: _builtins.int = ...,
+        preview_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_count", b"file_count", "files", b"files", "thread", b"thread"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_count", b"file_count", "files", b"files", "preview_token", b"preview_token", "thread", b"thread"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1143,6 +1163,7 @@ class SwitchBranchRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     PREVIEW_FIELD_NUMBER: _builtins.int
     FORCE_FIELD_NUMBER: _builtins.int
+    PREVIEW_TOKEN_FIELD_NUMBER: _builtins.int
     thread_id: _builtins.str
     app: _builtins.str
     """Defaults to the server's `--app`."""
@@ -1157,6 +1178,10 @@ class SwitchBranchRequest(_message.Message):
     """Only says what would happen to the files, as of the runs that have ended. Changes nothing."""
     force: _builtins.bool
     """Overwrites files that are in conflict, after saving what they hold."""
+    preview_token: _builtins.str
+    """The `preview_token` of a preview. The move then fails with PREVIEW_OUTDATED unless it would
+    still do just what that said.
+    """
     def __init__(
         self,
         *,
@@ -1168,10 +1193,11 @@ class SwitchBranchRequest(_message.Message):
         request_id: _builtins.str = ...,
         preview: _builtins.bool = ...,
         force: _builtins.bool = ...,
+        preview_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["message_id", b"message_id", "run_id", b"run_id", "through", b"through"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "force", b"force", "message_id", b"message_id", "preview", b"preview", "request_id", b"request_id", "run_id", b"run_id", "thread_id", b"thread_id", "through", b"through", "user_id", b"user_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "force", b"force", "message_id", b"message_id", "preview", b"preview", "preview_token", b"preview_token", "request_id", b"request_id", "run_id", b"run_id", "thread_id", b"thread_id", "through", b"through", "user_id", b"user_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_through: _TypeAlias = _typing.Literal["run_id", "message_id"]  # noqa: Y015
     _WhichOneofArgType_through: _TypeAlias = _typing.Literal["through", b"through"]  # noqa: Y015
@@ -1188,8 +1214,11 @@ class SwitchBranchResponse(_message.Message):
     THREAD_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
     FILE_COUNT_FIELD_NUMBER: _builtins.int
+    PREVIEW_TOKEN_FIELD_NUMBER: _builtins.int
     file_count: _builtins.int
     """How many there are in all."""
+    preview_token: _builtins.str
+    """Set by a preview. It stands for where the head is, where it would go, and `files`."""
     @_builtins.property
     def thread(self) -> _threads_pb2.Thread: ...
     @_builtins.property
@@ -1202,11 +1231,62 @@ class SwitchBranchResponse(_message.Message):
         thread: _threads_pb2.Thread | None = ...,
         files: _abc.Iterable[_files_pb2.FileChange] | None = ...,
         file_count: _builtins.int = ...,
+        preview_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["thread", b"thread"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_count", b"file_count", "files", b"files", "thread", b"thread"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_count", b"file_count", "files", b"files", "preview_token", b"preview_token", "thread", b"thread"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SwitchBranchResponse: _TypeAlias = SwitchBranchResponse  # noqa: Y015
+
+@_typing.final
+class GetCallerRequest(_message.Message):
+    """Names an app and a user as any other request does."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    app: _builtins.str
+    """Defaults to the server's `--app`."""
+    user_id: _builtins.str
+    """Defaults to the caller's own user, or to "anonymous" with no authentication."""
+    def __init__(
+        self,
+        *,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCallerRequest: _TypeAlias = GetCallerRequest  # noqa: Y015
+
+@_typing.final
+class GetCallerResponse(_message.Message):
+    """Those names, with the defaults filled in."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APP_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    app: _builtins.str
+    user_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        app: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCallerResponse: _TypeAlias = GetCallerResponse  # noqa: Y015

@@ -65,6 +65,11 @@ class HistoryServiceStub:
                 request_serializer=threadkeep_dot_v1_dot_history__service__pb2.SetFeedbackRequest.SerializeToString,
                 response_deserializer=threadkeep_dot_v1_dot_history__service__pb2.SetFeedbackResponse.FromString,
                 _registered_method=True)
+        self.GetCaller = channel.unary_unary(
+                '/threadkeep.v1.HistoryService/GetCaller',
+                request_serializer=threadkeep_dot_v1_dot_history__service__pb2.GetCallerRequest.SerializeToString,
+                response_deserializer=threadkeep_dot_v1_dot_history__service__pb2.GetCallerResponse.FromString,
+                _registered_method=True)
         self.ListThreads = channel.unary_unary(
                 '/threadkeep.v1.HistoryService/ListThreads',
                 request_serializer=threadkeep_dot_v1_dot_history__service__pb2.ListThreadsRequest.SerializeToString,
@@ -158,6 +163,14 @@ class HistoryServiceServicer:
 
     def SetFeedback(self, request, context):
         """Sets or removes the vote on a message. Fails with MESSAGE_NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCaller(self, request, context):
+        """Says which app and user a request acts as. A page whose users share a browser asks this before
+        it shows or sends anything that it has kept.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -258,6 +271,11 @@ def add_HistoryServiceServicer_to_server(servicer, server):
                     servicer.SetFeedback,
                     request_deserializer=threadkeep_dot_v1_dot_history__service__pb2.SetFeedbackRequest.FromString,
                     response_serializer=threadkeep_dot_v1_dot_history__service__pb2.SetFeedbackResponse.SerializeToString,
+            ),
+            'GetCaller': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCaller,
+                    request_deserializer=threadkeep_dot_v1_dot_history__service__pb2.GetCallerRequest.FromString,
+                    response_serializer=threadkeep_dot_v1_dot_history__service__pb2.GetCallerResponse.SerializeToString,
             ),
             'ListThreads': grpc.unary_unary_rpc_method_handler(
                     servicer.ListThreads,
@@ -463,6 +481,33 @@ class HistoryService:
             '/threadkeep.v1.HistoryService/SetFeedback',
             threadkeep_dot_v1_dot_history__service__pb2.SetFeedbackRequest.SerializeToString,
             threadkeep_dot_v1_dot_history__service__pb2.SetFeedbackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCaller(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadkeep.v1.HistoryService/GetCaller',
+            threadkeep_dot_v1_dot_history__service__pb2.GetCallerRequest.SerializeToString,
+            threadkeep_dot_v1_dot_history__service__pb2.GetCallerResponse.FromString,
             options,
             channel_credentials,
             insecure,

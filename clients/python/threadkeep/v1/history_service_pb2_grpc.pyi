@@ -59,6 +59,10 @@ class HistoryServiceStub:
     """
     SetFeedback: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.SetFeedbackRequest, _history_service_pb2.SetFeedbackResponse]
     """Sets or removes the vote on a message. Fails with MESSAGE_NOT_FOUND."""
+    GetCaller: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.GetCallerRequest, _history_service_pb2.GetCallerResponse]
+    """Says which app and user a request acts as. A page whose users share a browser asks this before
+    it shows or sends anything that it has kept.
+    """
     ListThreads: _grpc.UnaryUnaryMultiCallable[_history_service_pb2.ListThreadsRequest, _history_service_pb2.ListThreadsResponse]
     """Lists or searches a user's threads in an app, the one that was last active first."""
     WatchThreads: _grpc.UnaryStreamMultiCallable[_history_service_pb2.WatchThreadsRequest, _history_service_pb2.WatchThreadsResponse]
@@ -119,6 +123,10 @@ class HistoryServiceAsyncStub(HistoryServiceStub):
     """
     SetFeedback: _aio.UnaryUnaryMultiCallable[_history_service_pb2.SetFeedbackRequest, _history_service_pb2.SetFeedbackResponse]  # type: ignore[assignment]
     """Sets or removes the vote on a message. Fails with MESSAGE_NOT_FOUND."""
+    GetCaller: _aio.UnaryUnaryMultiCallable[_history_service_pb2.GetCallerRequest, _history_service_pb2.GetCallerResponse]  # type: ignore[assignment]
+    """Says which app and user a request acts as. A page whose users share a browser asks this before
+    it shows or sends anything that it has kept.
+    """
     ListThreads: _aio.UnaryUnaryMultiCallable[_history_service_pb2.ListThreadsRequest, _history_service_pb2.ListThreadsResponse]  # type: ignore[assignment]
     """Lists or searches a user's threads in an app, the one that was last active first."""
     WatchThreads: _aio.UnaryStreamMultiCallable[_history_service_pb2.WatchThreadsRequest, _history_service_pb2.WatchThreadsResponse]  # type: ignore[assignment]
@@ -212,6 +220,16 @@ class HistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_history_service_pb2.SetFeedbackResponse, _abc.Awaitable[_history_service_pb2.SetFeedbackResponse]]:
         """Sets or removes the vote on a message. Fails with MESSAGE_NOT_FOUND."""
+
+    @_abc_1.abstractmethod
+    def GetCaller(
+        self,
+        request: _history_service_pb2.GetCallerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_history_service_pb2.GetCallerResponse, _abc.Awaitable[_history_service_pb2.GetCallerResponse]]:
+        """Says which app and user a request acts as. A page whose users share a browser asks this before
+        it shows or sends anything that it has kept.
+        """
 
     @_abc_1.abstractmethod
     def ListThreads(

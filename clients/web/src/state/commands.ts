@@ -1,6 +1,7 @@
 /** Commands that take more than one plain call. Their effects arrive on the thread's stream. */
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { type RunAgentInputSchema, reasonOf } from "@threadkeep/client";
+import type { CallOptions } from "@connectrpc/connect";
+import { newId, type RunAgentInputSchema, reasonOf } from "@threadkeep/client";
 import type { Target } from "@threadkeep/client/conversation";
 import { keep } from "./server";
 
@@ -8,12 +9,20 @@ import { keep } from "./server";
 export async function startRun(
   target: Target,
   input: MessageInitShape<typeof RunAgentInputSchema>,
+  options?: CallOptions,
 ) {
-  for await (const _ of keep.run({ ...target, input })) return;
+  for await (const _ of keep.run({ ...target, input }, options)) return;
 }
 
-export async function stop(target: Target): Promise<void> {
-  await keep.runs.cancelRun(target).catch((error) => {
+/** Many models refuse a conversation that ends in their own words, so they are then asked to. */
+export function goOn(target: Target, isAfterText: boolean) {
+  const body = { case: "content" as const, value: "Please go on." };
+  return startRun(target, { messages: isAfterText ? [{ id: newId(), role: "user", body }] : [] });
+}
+
+/** By name, as the request may arrive when another run is live. */
+export async function stop(target: Target, runId: string): Promise<void> {
+  await keep.runs.cancelRun({ ...target, runId }).catch((error) => {
     if (reasonOf(error) !== "NO_LIVE_RUN") throw error;
   });
 }

@@ -2,7 +2,7 @@
 import { create } from "zustand";
 import type { Attachment } from "./attachments";
 import { report } from "./notices";
-import { load, save } from "./storage";
+import { load, save, tellOtherTabs, whenToldOf } from "./storage";
 
 export interface Draft {
   text: string;
@@ -15,6 +15,13 @@ export const NEW_CHAT = "";
 
 const useDrafts = create<Record<string, Draft>>(() => ({}));
 const restored = new Map<string, Promise<void>>();
+/** The threads whose drafts were written in this tab, and not just read from storage. */
+const written = new Set<string>();
+
+// Tabs share one stored draft for a thread. When one has emptied that, another's takes its place.
+whenToldOf("drafts", () => {
+  for (const id of written) if (!isBlank(draftOf(id))) editDraft(id, draftOf(id));
+});
 
 export function useDraft(threadId: string): Draft {
   return useDrafts((drafts) => drafts[keyOf(threadId)] ?? EMPTY);
@@ -24,11 +31,12 @@ export function editDraft(threadId: string, edit: Partial<Draft>): void {
   const key = keyOf(threadId);
   useDrafts.setState({ [key]: { ...draftOf(threadId), ...edit } });
   // Each part has its own entry, so that a keystroke does not write the attachments again.
-  for (const part of Object.keys(edit) as (keyof Draft)[]) {
-    restoreDraft(threadId)
-      .then(() => save(`${key}:${part}`, draftOf(threadId)[part]))
-      .catch(report);
-  }
+  const parts = Object.keys(edit) as (keyof Draft)[];
+  written.add(threadId);
+  restoreDraft(threadId)
+    .then(() => Promise.all(parts.map((part) => save(`${key}:${part}`, draftOf(threadId)[part]))))
+    .then(() => isBlank(draftOf(threadId)) && tellOtherTabs("drafts"))
+    .catch(report);
 }
 
 /** Puts something into the input, after whatever is there. */
@@ -58,7 +66,11 @@ function joined(first: Draft, { text, attachments = [] }: Partial<Draft>): Draft
   };
 }
 
-function draftOf(threadId: string): Draft {
+export function isBlank({ text, attachments }: Draft): boolean {
+  return !text.trim() && !attachments.length;
+}
+
+export function draftOf(threadId: string): Draft {
   return useDrafts.getState()[keyOf(threadId)] ?? EMPTY;
 }
 

@@ -1,21 +1,29 @@
 /**
- * Messages that the server has not acknowledged. Each is stored before it is sent, and sent under
- * its own id, so a reload loses none and neither a retry nor a second tab repeats one.
+ * Messages and commands that the server has not acknowledged. Each is stored before it is sent, and
+ * sent under its own id, so a reload loses none and neither a retry nor a second tab repeats one.
  */
 import type { CallOptions } from "@connectrpc/connect";
 import { newId } from "@threadkeep/client";
-import { explain, isOutage, pause } from "@threadkeep/client/conversation";
+import { type answering, explain, isOutage, pause } from "@threadkeep/client/conversation";
 import { create } from "zustand";
 import { upload } from "./attachments";
+import { startRun } from "./commands";
 import { addToDraft, type Draft } from "./drafts";
-import { report } from "./notices";
+import { notify, report } from "./notices";
 import { caller, isUnauthenticated, keep } from "./server";
 import { change, load, tellOtherTabs, whenToldOf } from "./storage";
 import { refreshThreads } from "./threads";
 
+/** The answers to a run's questions, or a new text for a queued message. */
+export type Command =
+  | { kind: "answer"; runId: string; input: ReturnType<typeof answering> }
+  | { kind: "edit"; itemId: string };
+
+/** A message, unless it has a command. Its text is then what the user typed for that. */
 export interface Unsent extends Draft {
   id: string;
   threadId: string;
+  command?: Command;
   /** Why the server would not take it. It then waits for the user. */
   refusal?: string;
 }
@@ -24,19 +32,27 @@ const UPLOAD_MS = 120_000;
 /** An acknowledged message stays this long, so that it does not blink before the stream has it. */
 const HANDOVER_MS = 150;
 
-export const useOutbox = create(() => ({ unsent: [] as Unsent[] }));
+export const useOutbox = create(() => ({
+  unsent: [] as Unsent[],
+  commands: [] as Unsent[],
+  /** The latest one that the server would not take. */
+  refused: undefined as Command | undefined,
+}));
+/** Both kinds, in the order in which they are to be sent. */
+let waiting: Unsent[] = [];
 let sending: { id: string; attempt: AbortController } | undefined;
 /** The ids of messages that are back in the input, and that storage may not have let go of yet. */
 const takenBack = new Set<string>();
+const deleting = new Set<string>();
 
 export function openOutbox(): void {
   whenToldOf("outbox", () => reread().catch(report));
   reread().catch(report);
 }
 
-export async function send(threadId: string, draft: Draft): Promise<void> {
+export async function send(threadId: string, draft: Draft, command?: Command): Promise<void> {
   try {
-    await edit((unsent) => [...unsent, { ...draft, id: newId(), threadId }]);
+    await edit((unsent) => [...unsent, { ...draft, id: newId(), threadId, command }]);
   } catch (error) {
     addToDraft(threadId, draft);
     throw error;
@@ -50,12 +66,21 @@ export function resend({ id }: Unsent): Promise<void> {
 export function takeBack(message: Unsent): Promise<void> {
   addToDraft(message.threadId, message);
   takenBack.add(message.id);
-  adopt(useOutbox.getState().unsent);
+  adopt(waiting);
   return remove(message.id);
 }
 
-export function discardUnsent(threadId: string): Promise<void> {
-  return edit((unsent) => unsent.filter((each) => each.threadId !== threadId));
+/** Holds a thread's messages back during its deletion, and drops them if that succeeds. */
+export async function discardUnsent(threadId: string, deletion: () => Promise<void>) {
+  deleting.add(threadId);
+  try {
+    await reread();
+    await deletion();
+    await edit((unsent) => unsent.filter((each) => each.threadId !== threadId));
+  } finally {
+    deleting.delete(threadId);
+    await reread();
+  }
 }
 
 function mark(id: string, refusal: string | undefined): Promise<void> {
@@ -78,15 +103,22 @@ async function reread(): Promise<void> {
 
 /** Shows these messages and sends them, and gives up on any other. */
 function adopt(stored: Unsent[]): void {
-  const unsent = stored.filter(({ id }) => !takenBack.has(id));
-  useOutbox.setState({ unsent });
+  waiting = stored.filter(({ id }) => !takenBack.has(id));
+  useOutbox.setState({
+    unsent: waiting.filter(({ command }) => !command),
+    commands: waiting.filter(({ command }) => command),
+  });
   if (!sending) drain().catch(report);
-  else if (!unsent.some(({ id }) => id === sending?.id)) sending.attempt.abort();
+  else if (!waiting.some((each) => each.id === sending?.id && isDue(each))) sending.attempt.abort();
+}
+
+function isDue({ refusal, threadId }: Unsent): boolean {
+  return !refusal && !deleting.has(threadId);
 }
 
 /** One at a time, so that they arrive in the order in which they were written. */
 async function drain(): Promise<void> {
-  const next = () => useOutbox.getState().unsent.find(({ refusal }) => !refusal);
+  const next = () => waiting.find(isDue);
   try {
     for (let message = next(); message; message = next()) {
       sending = { id: message.id, attempt: new AbortController() };
@@ -110,16 +142,31 @@ async function bodyOf({ threadId, text, attachments }: Unsent, options: CallOpti
   return { case: "contentParts" as const, value: { parts } };
 }
 
-async function deliver(message: Unsent, signal: AbortSignal) {
-  const { id, threadId } = message;
-  const options = { signal, timeoutMs: UPLOAD_MS };
+async function request(unsent: Unsent, options: CallOptions) {
+  const { id, threadId, text, command } = unsent;
+  const target = { ...caller, threadId };
+  if (command?.kind === "answer") return startRun(target, { ...command.input, runId: id }, options);
+  if (command) {
+    const edit = { itemId: command.itemId, change: { case: "text" as const, value: text } };
+    return keep.queue.editItem({ ...target, ...edit, requestId: id }, options);
+  }
+  const messages = [{ id, role: "user", body: await bodyOf(unsent, options) }];
+  return keep.queue.enqueue({ ...target, input: { runId: id, messages } }, options);
+}
+
+async function deliver(unsent: Unsent, signal: AbortSignal) {
+  const { id, threadId, text, command } = unsent;
   try {
-    const body = await bodyOf(message, options);
-    const input = { runId: id, messages: [{ id, role: "user", body }] };
-    await keep.queue.enqueue({ ...caller, threadId, input }, options);
+    await request(unsent, { signal, timeoutMs: UPLOAD_MS });
   } catch (error) {
     if (isUnauthenticated(error)) throw error;
-    return isOutage(error) ? pause(500) : mark(id, explain(error));
+    if (isOutage(error)) return pause(500);
+    if (!command) return mark(id, explain(error));
+    // What it was for is gone, so there is nothing to try again.
+    if (text) addToDraft(threadId, { text });
+    notify(explain(error) + (text && " Your text is kept in the input."));
+    useOutbox.setState({ refused: command });
+    return remove(id);
   }
   refreshThreads();
   await pause(HANDOVER_MS);

@@ -6,18 +6,25 @@ import type { Entry } from "@threadkeep/client/conversation";
 export type Row = { id: string; run: Run } & (
   | { kind: "user"; message: UserMessage; opensTurn: boolean }
   | { kind: "text" | "reasoning"; text: string; isGrowing: boolean }
-  | { kind: "call"; call?: ToolCall; result?: ToolMessage }
+  | { kind: "call"; call?: ToolCall; result?: ToolMessage; resumeJson?: string }
+  /** The answers that its run began with. */
+  | { kind: "decisions" }
+  /** A word from the chat itself about its run. */
+  | { kind: "note"; text: string }
   | { kind: "aside"; label: string; content: unknown }
   | { kind: "large" }
-  /** A failure or a stop. The latest one can be retried, by sending `asked` again. */
-  | { kind: "ending"; asked?: StoredMessage }
+  /**
+   * A failure or a stop. The latest one can be retried, by sending `asked` again. If tools may have
+   * run since, that would run them again, so the agent is to go on from what it `endedOn`.
+   */
+  | { kind: "ending"; asked?: StoredMessage; endedOn?: "result" | "text" }
   /** Follows a stretch that is off the current branch. `run` is the last of that stretch. */
   | { kind: "divider"; isRollback: boolean; canCancel: boolean }
 );
 
 export function rowsOf(all: Entry[], canCancelRollback: boolean): Row[] {
   const entries = withoutOtherAttempts(all);
-  const rows = withDividers(entries, rowMaker(entries));
+  const rows = withDividers(entries, withNotes(entries, rowMaker(entries)));
   const latest = rows.findLast((row) => row.kind === "divider" && row.isRollback);
   if (latest?.kind === "divider") latest.canCancel = canCancelRollback;
   return rows;
@@ -58,15 +65,45 @@ function withDividers(entries: Entry[], rowsFor: (entry: Entry, at: number) => R
   });
 }
 
+function withNotes(entries: Entry[], rowsFor: (entry: Entry, at: number) => Row[]) {
+  const firstCut = entries.find(({ run }) => run.omittedMessages && !run.rolledBack);
+  return (entry: Entry, at: number): Row[] => {
+    const { key, run, message } = entry;
+    const before = entries[at - 1]?.run.runId === run.runId ? entries[at - 1] : undefined;
+    const rows = rowsFor(entry, at);
+    const note = (text: string): Row => ({ kind: "note", id: key + text, run, text });
+    if (!before && run.resumeJson) rows.unshift({ kind: "decisions", id: `${key}decisions`, run });
+    if (entry === firstCut) {
+      rows.unshift(note("From here on, the agent was not shown the oldest messages."));
+    }
+    const hasOutput = before && before.message?.role !== "user";
+    if (!message && !hasOutput && run.status === RunStatus.SUCCEEDED && !run.imported) {
+      rows.push(note("The agent finished without a reply."));
+    }
+    return rows;
+  };
+}
+
 function rowMaker(entries: Entry[]): (entry: Entry, at: number) => Row[] {
   const calls = new Set<string>();
   const results = new Map<string, ToolMessage>();
-  for (const { message } of entries) {
+  const resumes = new Map<string, string>();
+  for (const { message, run } of entries) {
+    if (run.resumeJson && !(run.rolledBack && resumes.has(run.parentRunId))) {
+      resumes.set(run.parentRunId, run.resumeJson);
+    }
     if (message?.role === "tool") results.set(message.toolCallId, message);
     for (const { id } of callsOf(message)) calls.add(id);
   }
   const current = entries.filter(({ run }) => !run.rolledBack);
   const asked = current.findLast(({ message }) => message?.role === "user");
+  const turn = current.slice(asked && current.indexOf(asked));
+  const hasActed = turn.some(({ run, message }) => run.resumeJson || message?.role === "tool");
+  const said = turn.findLast(({ message }) => message && message.role !== "reasoning")?.message;
+  const isText = said?.role === "assistant" && said.content && !callsOf(said).length;
+  const again = hasActed
+    ? ({ endedOn: isText ? "text" : "result" } as const)
+    : { asked: asked?.stored };
 
   return (entry, at) => {
     const { key: id, run, message } = entry;
@@ -75,9 +112,7 @@ function rowMaker(entries: Entry[]): (entry: Entry, at: number) => Row[] {
     switch (message?.role) {
       case undefined:
         if (run.status !== RunStatus.FAILED && run.status !== RunStatus.STOPPED) return [];
-        return [
-          { kind: "ending", id, run, asked: entry === current.at(-1) ? asked?.stored : undefined },
-        ];
+        return [{ kind: "ending", id, run, ...(entry === current.at(-1) && again) }];
       case "user": {
         const opensTurn = entries[at - 1]?.run.runId !== run.runId;
         return [{ kind: "user", id, run, message, opensTurn }];
@@ -91,6 +126,7 @@ function rowMaker(entries: Entry[]): (entry: Entry, at: number) => Row[] {
             run,
             call,
             result: results.get(call.id),
+            resumeJson: resumes.get(run.runId),
           }),
         );
         return text

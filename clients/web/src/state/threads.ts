@@ -33,8 +33,8 @@ export async function renameThread(threadId: string, title: string): Promise<voi
   await refreshThreads();
 }
 
-export async function deleteThread(threadId: string): Promise<void> {
-  await keep.history.deleteThread({ ...caller, threadId }).catch((error) => {
+export async function deleteThread(threadId: string, signal: AbortSignal): Promise<void> {
+  await keep.history.deleteThread({ ...caller, threadId }, { signal }).catch((error) => {
     if (reasonOf(error) !== "THREAD_NOT_FOUND") throw error;
   });
   await refreshThreads();

@@ -11,7 +11,6 @@ import { MoveDialog } from "./MoveDialog";
 import { Notice } from "./Notice";
 import { Queue } from "./Queue";
 import { Sidebar } from "./Sidebar";
-import { TokenDialog } from "./TokenDialog";
 import { Transcript } from "./Transcript";
 
 export function App() {
@@ -34,10 +33,9 @@ export function App() {
           <Queue />
           <Composer draftId={isNew ? NEW_CHAT : threadId} />
         </footer>
+        <MoveDialog />
       </main>
       {showsFiles && <Files key={`files of ${threadId}`} />}
-      <MoveDialog />
-      <TokenDialog />
     </ConversationContext>
   );
 }

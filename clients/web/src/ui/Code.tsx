@@ -44,9 +44,15 @@ export function Data({ label, value }: { label?: string; value: unknown }) {
   const text = typeof value === "string" ? value : JSON.stringify(value);
   const json = parsed(text);
   if (typeof json !== "object") return <Code label={label} code={text} />;
-  // A long number would come out rounded, and someone may be about to approve it.
-  const code = /\d{16}/.test(text) ? text : JSON.stringify(json, null, 2);
+  const code = keepsNumbers(text) ? JSON.stringify(json, null, 2) : text;
   return <Code label={label} language="json" code={code} />;
+}
+
+/** Whether parsing leaves each number as it was written. Someone may be about to approve one. */
+function keepsNumbers(json: string): boolean {
+  const outsideStrings = json.replace(/\\./g, "").replace(/"[^"]*"/g, "");
+  const numbers = outsideStrings.match(/-?\d[\d.e+-]*/gi) ?? [];
+  return numbers.every((written) => String(Number(written)) === written);
 }
 
 function Plain({ code }: { code: string; language: string }): ReactNode {

@@ -4,7 +4,15 @@ import { type SyntheticEvent, useEffect, useRef } from "react";
 import { openThread } from "../state/address";
 import { attach, nameOf } from "../state/attachments";
 import { stop } from "../state/commands";
-import { addToDraft, EMPTY, editDraft, restoreDraft, useDraft } from "../state/drafts";
+import {
+  addToDraft,
+  draftOf,
+  EMPTY,
+  editDraft,
+  isBlank,
+  restoreDraft,
+  useDraft,
+} from "../state/drafts";
 import { report } from "../state/notices";
 import { send } from "../state/outbox";
 import { useConversation, useIsLive, useView } from "./context";
@@ -14,15 +22,18 @@ export function Composer({ draftId }: { draftId: string }) {
   const { target } = useConversation();
   const draft = useDraft(draftId);
   const isLive = useIsLive();
+  const runId = useView(({ thread }) => thread?.headRunId ?? "");
   const queues = useView(({ thread }) => thread?.status === RunStatus.WAITING) || isLive;
   const box = useRef<HTMLTextAreaElement>(null);
   const picker = useRef<HTMLInputElement>(null);
-  const isEmpty = !draft.text.trim() && !draft.attachments.length;
+  const reading = useRef<Promise<void>>(undefined);
   useEffect(() => void restoreDraft(draftId), [draftId]);
 
-  function submit() {
+  async function submit() {
     box.current?.focus();
-    if (isEmpty) return;
+    if (reading.current) await reading.current; // A file belongs to the text that it came with.
+    const draft = draftOf(draftId);
+    if (isBlank(draft)) return;
     // In this order, storage has the message in one place or the other at every moment.
     send(target.threadId, draft).catch(report);
     editDraft(draftId, EMPTY);
@@ -32,10 +43,15 @@ export function Composer({ draftId }: { draftId: string }) {
   function take(event: SyntheticEvent, files: FileList | null) {
     if (!files?.length) return;
     event.preventDefault();
-    attach([...files], draft.attachments).then(
-      (attachments) => addToDraft(draftId, { attachments }),
-      report,
-    );
+    const picked = [...files];
+    const read = async () => {
+      addToDraft(draftId, { attachments: await attach(picked, draftOf(draftId).attachments) });
+    };
+    const done = (reading.current ?? Promise.resolve()).then(read, read).finally(() => {
+      if (reading.current === done) reading.current = undefined;
+    });
+    reading.current = done;
+    done.catch(report);
   }
 
   return (
@@ -85,7 +101,7 @@ export function Composer({ draftId }: { draftId: string }) {
         onPaste={(event) =>
           event.clipboardData.getData("text") || take(event, event.clipboardData.files)
         }
-        onEnter={submit}
+        onEnter={() => submit().catch(report)}
       />
       {isLive && (
         <IconButton
@@ -94,7 +110,7 @@ export function Composer({ draftId }: { draftId: string }) {
           label="Stop"
           onClick={() => {
             box.current?.focus();
-            return stop(target);
+            return stop(target, runId);
           }}
         />
       )}
@@ -102,7 +118,7 @@ export function Composer({ draftId }: { draftId: string }) {
         className="round primary"
         icon={queues ? ListPlus : ArrowUp}
         label={queues ? "Add to queue" : "Send"}
-        disabled={isEmpty}
+        disabled={isBlank(draft)}
         onClick={submit}
       />
     </form>

@@ -19,6 +19,9 @@ export function Header() {
   const { showsFiles } = usePreferences();
   useEffect(() => {
     document.title = title ? `${title} · Threadkeep` : "Threadkeep";
+    return () => {
+      document.title = "Threadkeep";
+    };
   }, [title]);
 
   return (
@@ -38,6 +41,7 @@ export function Header() {
         icon={FolderTree}
         label="Files"
         aria-pressed={showsFiles}
+        repeats
         onClick={() => usePreferences.setState({ showsFiles: !showsFiles })}
       />
     </header>

@@ -1,6 +1,6 @@
 /** Markdown becomes elements and never HTML, so markup in it can only be text. */
 import { decode } from "html-entities";
-import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
+import { Marked, type MarkedToken, type Token, type Tokens } from "marked";
 import { createElement, Fragment, memo, type ReactNode } from "react";
 import { Link, Picture } from "./Attachments";
 import { Code } from "./Code";
@@ -8,6 +8,11 @@ import { inPieces } from "./pieces";
 import { lexed, useSections } from "./sections";
 
 const MOST_NESTED = 24;
+const parser = new Marked({
+  breaks: true,
+  // One tilde is a range or "about", as in 5~10. `false` leaves two to the usual rule.
+  tokenizer: { del: (source) => (source.startsWith("~~") ? false : undefined) },
+});
 
 /** Only the section that has changed is parsed and drawn again. */
 export function Markdown({ text, isGrowing }: { text: string; isGrowing: boolean }) {
@@ -22,7 +27,7 @@ export function Markdown({ text, isGrowing }: { text: string; isGrowing: boolean
 }
 
 const Section = memo(({ source, isGrowing }: { source: string; isGrowing: boolean }) => {
-  const blocks = lexed(source, Lexer.lex);
+  const blocks = lexed(source, (text) => parser.lexer(text));
   const growing = isGrowing ? blocks.at(-1) : undefined;
   const all = (tokens: Token[] = [], depth = 0): ReactNode =>
     (tokens as MarkedToken[]).map((token, at) =>
@@ -49,9 +54,10 @@ const Section = memo(({ source, isGrowing }: { source: string; isGrowing: boolea
       case "strong":
       case "em":
       case "del":
-      case "br":
       case "hr":
         return createElement(token.type, null, inside);
+      case "br": // With a newline, or the page's plain text would run the two lines together.
+        return createElement(Fragment, null, <br />, "\n");
       case "codespan":
         return <code>{token.text}</code>;
       case "code":

@@ -1,6 +1,7 @@
 import { FileAction } from "@threadkeep/client";
-import { carryOut, useProposal } from "../state/moves";
-import { Button, Dialog } from "./controls";
+import { carryOut, dropProposal, type Proposal, stopsRun, useProposal } from "../state/moves";
+import { useConversation } from "./context";
+import { Button, Dialog, useLifetime } from "./controls";
 
 const ACTIONS: Record<FileAction, string> = {
   [FileAction.UNSPECIFIED]: "Change",
@@ -9,19 +10,31 @@ const ACTIONS: Record<FileAction, string> = {
   [FileAction.DELETE]: "Delete",
 };
 
-/** Lists what a move of the head would do to files, before it is made. */
+/** Says what else a move of the head would do, before it is made. */
 export function MoveDialog() {
   const { proposal } = useProposal();
-  if (!proposal) return null;
-  const { move, files, fileCount } = proposal;
+  const { threadId } = useConversation().target;
+  if (proposal?.target.threadId !== threadId) return null;
+  // A new dialog, so that a key which was meant for the old one confirms nothing.
+  return <Confirmation key={proposal.previewToken} proposal={proposal} />;
+}
+
+function Confirmation({ proposal }: { proposal: Proposal }) {
+  const { move, files, fileCount, isOutdated } = proposal;
   const hasConflicts = files.some(({ conflict }) => conflict);
-  const close = () => useProposal.setState({ proposal: undefined });
-  const confirm = (force: boolean) => carryOut(proposal, force).finally(close);
+  const lifetime = useLifetime();
+  const confirm = (force: boolean) => carryOut(proposal, force, lifetime());
 
   return (
-    <Dialog title={`${move.name}?`} onClose={close}>
-      <p>This affects {fileCount === 1 ? "one file" : `${fileCount} files`} as well as the chat.</p>
-      <ul className="changes">
+    <Dialog title={`${move.name}?`} onClose={dropProposal}>
+      {isOutdated && <p role="alert">The conversation or its files have changed. Look again.</p>}
+      {stopsRun(proposal) && <p>This stops the answer that is being written.</p>}
+      {fileCount > 0 && (
+        <p>
+          This affects {fileCount === 1 ? "one file" : `${fileCount} files`} as well as the chat.
+        </p>
+      )}
+      <ul className="changes" hidden={!fileCount}>
         {files.map(({ path, action, conflict }) => (
           <li key={path}>
             <code>{path}</code>
@@ -38,7 +51,7 @@ export function MoveDialog() {
         </p>
       )}
       <div className="buttons">
-        <Button onClick={close}>Not now</Button>
+        <Button onClick={dropProposal}>Not now</Button>
         {hasConflicts && move.canForce && (
           <Button className="danger" onClick={() => confirm(true)}>
             Overwrite conflicts

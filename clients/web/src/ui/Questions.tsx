@@ -6,12 +6,12 @@ import {
   verdict,
 } from "@threadkeep/client/conversation";
 import { ShieldQuestionMark } from "lucide-react";
-import { useState } from "react";
-import { startRun } from "../state/commands";
+import { useEffect, useState } from "react";
 import { report } from "../state/notices";
+import { send, useOutbox } from "../state/outbox";
 import { callsOf } from "../state/rows";
 import { Data } from "./Code";
-import { useConversation, useView } from "./context";
+import { useConversation, useDelivery, useView } from "./context";
 import { Button, TextBox } from "./controls";
 
 /** A card for each thing that the agent waits to be told. The last answer sends them all. */
@@ -20,12 +20,30 @@ export function Questions({ questions }: { questions: Question[] }) {
   const [answered, setGiven] = useState<[Question, Answer][]>([]);
   // A later run may ask again under the same id.
   const given = answered.filter(([question]) => questions.includes(question));
+  const [{ runId }] = questions;
+  const isStored = useOutbox(({ commands }) =>
+    commands.some(({ command }) => command?.kind === "answer" && command.runId === runId),
+  );
+  const refused = useOutbox((outbox) => outbox.refused);
+  useEffect(() => {
+    if (refused?.kind === "answer") setGiven([]);
+  }, [refused]);
+  const delivery = useDelivery();
+  const isOnItsWay = isStored || given.length === questions.length;
+
+  function statusOf(question: Question) {
+    if (isOnItsWay) return delivery;
+    return given.some(([asked]) => asked === question) ? "Goes with your other answers" : "";
+  }
 
   function give(question: Question, each: Answer) {
     const answers: typeof given = [...given, [question, each]];
     setGiven(answers);
     if (answers.length < questions.length) return;
-    startRun(target, answering(answers)).catch((error) => {
+    const typed = answers.map(([, each]) => ("payload" in each ? each.payload : undefined));
+    const text = typed.filter((each) => typeof each === "string").join("\n\n");
+    const command = { kind: "answer" as const, runId, input: answering(answers) };
+    send(target.threadId, { text, attachments: [] }, command).catch((error) => {
       setGiven([]);
       report(error);
     });
@@ -35,7 +53,7 @@ export function Questions({ questions }: { questions: Question[] }) {
     <Card
       key={question.id}
       question={question}
-      isAnswered={given.some(([asked]) => asked === question)}
+      status={statusOf(question)}
       onAnswer={(each) => give(question, each)}
     />
   ));
@@ -43,11 +61,12 @@ export function Questions({ questions }: { questions: Question[] }) {
 
 interface CardProps {
   question: Question;
-  isAnswered: boolean;
+  /** What has become of its answer, once it has one. */
+  status: string;
   onAnswer(answer: Answer): void;
 }
 
-function Card({ question, isAnswered, onAnswer }: CardProps) {
+function Card({ question, status, onAnswer }: CardProps) {
   const { message, toolCallId, responseSchema, expiresAt } = question;
   const call = useView(({ entries = [] }) =>
     entries.flatMap((entry) => callsOf(entry.message)).findLast(({ id }) => id === toolCallId),
@@ -63,7 +82,7 @@ function Card({ question, isAnswered, onAnswer }: CardProps) {
   const sendReply = () => payload !== undefined && resolve(payload);
 
   return (
-    <fieldset className="question" aria-label="Approval" disabled={isAnswered}>
+    <fieldset className="question" aria-label="Approval" disabled={status !== ""}>
       <p role="alert">
         <ShieldQuestionMark />
         <b>{message || "The agent needs your answer to go on."}</b>
@@ -83,7 +102,7 @@ function Card({ question, isAnswered, onAnswer }: CardProps) {
       )}
       <div className="buttons">
         {hasExpired && <span className="hint">This has expired.</span>}
-        {isAnswered && <span className="hint">Answered</span>}
+        {status && <span className="hint">{status}</span>}
         {takesReply && (
           <Button disabled={payload === undefined} onClick={sendReply}>
             Reply

@@ -1,13 +1,13 @@
 import { useSortable } from "@dnd-kit/sortable";
 import type { QueueItem as Item } from "@threadkeep/client";
-import { explain } from "@threadkeep/client/conversation";
-import { ArrowUp, Check, GripVertical, Paperclip, Pencil, Trash2, X } from "lucide-react";
+import { Check, GripVertical, Paperclip, Pencil, SendHorizontal, Trash2, X } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
 import { flushSync } from "react-dom";
 import { addToDraft } from "../state/drafts";
-import { notify } from "../state/notices";
+import { notify, report } from "../state/notices";
+import { send, useOutbox } from "../state/outbox";
 import { keep } from "../state/server";
-import { useConversation } from "./context";
+import { useConversation, useDelivery } from "./context";
 import { focusAtEnd, IconButton, TextBox } from "./controls";
 
 export function QueueItem({ item }: { item: Item }) {
@@ -17,6 +17,11 @@ export function QueueItem({ item }: { item: Item }) {
   const { setNodeRef, attributes, listeners, transform, transition, isDragging } = useSortable({
     id: item.id,
   });
+  const edited = useOutbox(({ commands }) =>
+    commands.findLast(({ command }) => command?.kind === "edit" && command.itemId === item.id),
+  );
+  const text = edited?.text ?? item.text;
+  const delivery = useDelivery();
   const { body } = item.input?.messages.at(-1) ?? {};
   const hasFiles = body?.case === "contentParts" && body.value.parts.some((part) => part.source);
 
@@ -39,11 +44,12 @@ export function QueueItem({ item }: { item: Item }) {
         {...listeners}
       />
       {isEditing ? (
-        <Editor item={item} onClose={closeEditor} />
+        <Editor item={{ ...item, text }} onClose={closeEditor} />
       ) : (
         <>
           {hasFiles && <Paperclip role="img" aria-label="Has attachments" />}
-          <p dir="auto">{item.text}</p>
+          <p dir="auto">{text}</p>
+          {text !== item.text && <span className="hint">{delivery}</span>}
           {/* Saving a text that came cut short would lose the rest of it. */}
           <IconButton
             ref={pencil}
@@ -52,7 +58,12 @@ export function QueueItem({ item }: { item: Item }) {
             disabled={item.truncated}
             onClick={() => setEditing(true)}
           />
-          <IconButton icon={ArrowUp} label="Send now" onClick={() => keep.queue.sendNow(request)} />
+          <IconButton
+            icon={SendHorizontal}
+            label="Send now"
+            disabled={text !== item.text}
+            onClick={() => keep.queue.sendNow(request)}
+          />
           <IconButton icon={Trash2} label="Remove" onClick={() => keep.queue.removeItem(request)} />
         </>
       )}
@@ -65,10 +76,7 @@ function Editor({ item, onClose }: { item: Item; onClose(): void }) {
   const { target } = useConversation();
   const [text, setText] = useState(item.text);
   const unsaved = useRef("");
-  useEffect(
-    () => () => rescue(target.threadId, unsaved.current, "The message was not changed."),
-    [target],
-  );
+  useEffect(() => () => rescue(target.threadId, unsaved.current), [target]);
 
   function close() {
     unsaved.current = "";
@@ -79,9 +87,8 @@ function Editor({ item, onClose }: { item: Item; onClose(): void }) {
     if (!text.trim()) return;
     close();
     if (text === item.text) return;
-    keep.queue
-      .editItem({ ...target, itemId: item.id, change: { case: "text", value: text } })
-      .catch((error) => rescue(target.threadId, text, explain(error)));
+    const command = { kind: "edit" as const, itemId: item.id };
+    send(target.threadId, { text, attachments: [] }, command).catch(report);
   }
 
   return (
@@ -103,8 +110,8 @@ function Editor({ item, onClose }: { item: Item; onClose(): void }) {
   );
 }
 
-function rescue(threadId: string, text: string, why: string): void {
+function rescue(threadId: string, text: string): void {
   if (!text) return;
   addToDraft(threadId, { text });
-  notify(`${why} Your edit is kept in the input.`);
+  notify("The message was not changed. Your edit is kept in the input.");
 }

@@ -9,18 +9,21 @@ import {
   RotateCcw,
 } from "lucide-react";
 import { memo } from "react";
+import { goOn } from "../state/commands";
 import { cancelRollback, propose, retry, switchTo } from "../state/moves";
 import type { Row } from "../state/rows";
 import { Data } from "./Code";
 import { useConversation } from "./context";
 import { Button } from "./controls";
+import { Decisions } from "./Decisions";
 import { Markdown } from "./Markdown";
-import { Step, ToolCall } from "./steps";
+import { Note, Step, ToolCall } from "./steps";
 import { UserMessage } from "./UserMessage";
 
 type RowOf<Kind> = Extract<Row, { kind: Kind }>;
+type Article = Exclude<Row, RowOf<"divider" | "decisions" | "note">>;
 
-const LABELS: Record<Exclude<Row["kind"], "divider">, string> = {
+const LABELS: Record<Article["kind"], string> = {
   user: "You",
   text: "Agent",
   reasoning: "Reasoning",
@@ -33,6 +36,8 @@ const LABELS: Record<Exclude<Row["kind"], "divider">, string> = {
 /** Each field of a row keeps its identity until it changes, so a token renders one row. */
 export const RowView = memo((row: Row) => {
   if (row.kind === "divider") return <Divider {...row} />;
+  if (row.kind === "decisions") return <Decisions {...row} />;
+  if (row.kind === "note") return <Note>{row.text}</Note>;
   const { rolledBack } = row.run;
   return (
     <article
@@ -45,7 +50,7 @@ export const RowView = memo((row: Row) => {
   );
 });
 
-function Body(row: Exclude<Row, { kind: "divider" }>) {
+function Body(row: Article) {
   switch (row.kind) {
     case "user":
       return <UserMessage {...row} />;
@@ -72,7 +77,7 @@ function Body(row: Exclude<Row, { kind: "divider" }>) {
   }
 }
 
-function Ending({ run, asked }: RowOf<"ending">) {
+function Ending({ run, asked, endedOn }: RowOf<"ending">) {
   const conversation = useConversation();
   const hasFailed = run.status === RunStatus.FAILED;
   return (
@@ -82,11 +87,15 @@ function Ending({ run, asked }: RowOf<"ending">) {
         {hasFailed ? run.errorMessage || "The run failed." : "Stopped"}
         {run.errorCode && <code>{run.errorCode}</code>}
       </p>
-      {asked && (
+      {(asked || endedOn) && (
         <Button
           className="small"
           icon={RefreshCw}
-          onClick={() => propose(conversation, retry(asked))}
+          onClick={() =>
+            asked
+              ? propose(conversation, retry(asked))
+              : goOn(conversation.target, endedOn === "text")
+          }
         >
           Retry
         </Button>

@@ -1,8 +1,9 @@
 import { useVirtualizer } from "@tanstack/react-virtual";
-import { useCallback, useEffect } from "react";
-import { report } from "../state/notices";
+import { explain } from "@threadkeep/client/conversation";
+import { useCallback, useEffect, useState } from "react";
 import type { Row } from "../state/rows";
 import { useConversation, useView } from "./context";
+import { Button } from "./controls";
 import { RowView } from "./RowView";
 
 const GUESSED_HEIGHT = 140;
@@ -27,12 +28,22 @@ export function Rows({ rows, scroller }: { rows: Row[]; scroller: HTMLElement })
   // A page may bring no row, being all hidden attempts, so each page's arrival is a reason to look.
   const oldest = useView(({ entries }) => entries?.[0]?.key);
   const isNearTop = shown.length > 0 && shown[0].index < LOOK_AHEAD;
+  const [failure, setFailure] = useState("");
   useEffect(() => {
-    if (oldest && canLoad && isNearTop) conversation.loadOlder().catch(report);
-  }, [conversation, oldest, canLoad, isNearTop]);
+    if (!oldest || !canLoad || !isNearTop || failure) return;
+    conversation.loadOlder().catch((error) => setFailure(explain(error)));
+  }, [conversation, oldest, canLoad, isNearTop, failure]);
 
   return (
     <div className="rows" style={{ height: list.getTotalSize() }}>
+      {failure && isNearTop && (
+        <div className="failure older" role="alert">
+          <p>Older messages did not load. {failure}</p>
+          <Button className="small" onClick={() => setFailure("")}>
+            Try again
+          </Button>
+        </div>
+      )}
       {shown.map(({ key, index, start }) => (
         <div
           key={key}

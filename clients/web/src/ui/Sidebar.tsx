@@ -3,14 +3,14 @@ import { explain } from "@threadkeep/client/conversation";
 import { Contrast, LogOut, Pencil, SquarePen, Trash2 } from "lucide-react";
 import { useRef, useState } from "react";
 import logo from "../logo.svg";
-import { linkTo, openThread, useAddress } from "../state/address";
-import { EMPTY, editDraft } from "../state/drafts";
+import { linkTo, useAddress } from "../state/address";
 import { report } from "../state/notices";
-import { discardUnsent, useOutbox } from "../state/outbox";
+import { useOutbox } from "../state/outbox";
 import { toggleTheme } from "../state/preferences";
-import { signIn, token } from "../state/server";
-import { deleteThread, renameThread, useThreads } from "../state/threads";
-import { Button, Dialog, IconButton, TextBox } from "./controls";
+import { renameThread, useThreads } from "../state/threads";
+import { signOut, token } from "../state/token";
+import { Button, IconButton, TextBox } from "./controls";
+import { DeleteDialog } from "./DeleteDialog";
 
 /** On a phone it is a popover, which the header opens by this id. */
 export const SIDEBAR_ID = "threads";
@@ -29,6 +29,8 @@ const ACTIVITY: Partial<Record<RunStatus, string>> = {
 export function Sidebar() {
   const { data: stored = [], error, isSuccess, hasNextPage, fetchNextPage } = useThreads();
   const { unsent } = useOutbox();
+  // Its dialog is outside the list, since moving a dialog in the page makes it no longer modal.
+  const [doomed, setDoomed] = useState<Listed>();
   // A thread that was begun offline exists only here so far.
   const begun = unsent.toReversed().map(({ threadId, text }) => ({ threadId, title: text }));
   const threads = new Map<string, Listed>([...begun, ...stored].map((t) => [t.threadId, t]));
@@ -43,7 +45,7 @@ export function Sidebar() {
       </a>
       <ul>
         {[...threads.values()].map((thread) => (
-          <Item key={thread.threadId} {...thread} />
+          <Item key={thread.threadId} {...thread} onDelete={() => setDoomed(thread)} />
         ))}
         {isSuccess && !threads.size && <li className="hint">No threads yet.</li>}
         {error && !threads.size && <li className="hint">{explain(error)}</li>}
@@ -56,32 +58,37 @@ export function Sidebar() {
         )}
       </ul>
       <div className="tools">
-        <IconButton icon={Contrast} label="Switch between light and dark" onClick={toggleTheme} />
-        {token && <IconButton icon={LogOut} label="Sign out" onClick={() => signIn("")} />}
+        <IconButton
+          icon={Contrast}
+          label="Switch between light and dark"
+          repeats
+          onClick={toggleTheme}
+        />
+        {token && <IconButton icon={LogOut} label="Sign out" onClick={signOut} />}
       </div>
+      {doomed && (
+        <DeleteDialog
+          threadId={doomed.threadId}
+          name={doomed.title || "Untitled"}
+          onClose={() => setDoomed(undefined)}
+        />
+      )}
     </nav>
   );
 }
 
-function Item({ threadId, title, status }: Listed) {
+function Item({ threadId, title, status, onDelete }: Listed & { onDelete(): void }) {
   const isOpen = useAddress((address) => address.threadId === threadId);
-  const [doing, setDoing] = useState<"rename" | "delete">();
+  const [isRenaming, setRenaming] = useState(false);
   const link = useRef<HTMLAnchorElement>(null);
-  const activity = status && ACTIVITY[status];
+  const activity = ACTIVITY[status ?? RunStatus.UNSPECIFIED];
   const name = title || "Untitled";
-
-  async function remove() {
-    await discardUnsent(threadId);
-    await deleteThread(threadId);
-    editDraft(threadId, EMPTY);
-    if (isOpen) openThread();
-  }
 
   return (
     <li className="thread">
       <a ref={link} href={linkTo(threadId)} aria-current={isOpen && "page"} onClick={closeSidebar}>
         <span dir="auto">{name}</span>
-        {activity && (
+        {activity !== undefined && (
           <i
             className="dot"
             role="img"
@@ -92,27 +99,16 @@ function Item({ threadId, title, status }: Listed) {
         )}
       </a>
       <span className="actions">
-        <IconButton icon={Pencil} label="Rename" onClick={() => setDoing("rename")} />
-        <IconButton icon={Trash2} label="Delete" onClick={() => setDoing("delete")} />
+        <IconButton icon={Pencil} label="Rename" onClick={() => setRenaming(true)} />
+        <IconButton icon={Trash2} label="Delete" onClick={onDelete} />
       </span>
-      {doing === "rename" && (
+      {isRenaming && (
         <TitleEditor
           threadId={threadId}
           title={title}
           onLeave={() => link.current?.focus()}
-          onDone={() => setDoing(undefined)}
+          onDone={() => setRenaming(false)}
         />
-      )}
-      {doing === "delete" && (
-        <Dialog title="Delete this thread?" onClose={() => setDoing(undefined)}>
-          <p>“{name}” will be erased, with its queue and stored files. This cannot be undone.</p>
-          <div className="buttons">
-            <Button onClick={() => setDoing(undefined)}>Cancel</Button>
-            <Button className="danger" onClick={() => remove().finally(() => setDoing(undefined))}>
-              Delete
-            </Button>
-          </div>
-        </Dialog>
       )}
     </li>
   );

@@ -11,6 +11,7 @@ import { IconButton } from "./controls";
 import { usePinnedScroll } from "./pinning";
 import { Questions } from "./Questions";
 import { Rows } from "./Rows";
+import { Note } from "./steps";
 import { UnsentMessage } from "./UserMessage";
 
 export function Transcript() {
@@ -23,6 +24,7 @@ export function Transcript() {
       connection === "refused" && !isUnauthenticated(refusal) && explain(refusal),
   );
   const isLive = useIsLive();
+  const isWaiting = useView(({ thread }) => thread?.status === RunStatus.WAITING);
   const rows = useMemo(() => rowsOf(entries ?? [], canCancel), [entries, canCancel]);
   const unsent = useUnsent(rows);
   const [scroller, setScroller] = useState<HTMLElement | null>(null);
@@ -43,6 +45,14 @@ export function Transcript() {
             <p className="working" role="img" aria-label="The agent is working" />
           )}
           {questions.length > 0 && <Questions key={questions[0].id} questions={questions} />}
+          {isWaiting && !questions.length && (
+            <div className="belated">
+              <Note>
+                The agent waits for the result of a tool that this chat does not have. Use Send now
+                on a message to go on without it.
+              </Note>
+            </div>
+          )}
           {unsent.map((message) => (
             <UnsentMessage key={message.id} message={message} />
           ))}

@@ -5,7 +5,7 @@ import { propose, rollback, switchTo } from "../state/moves";
 import { resend, takeBack, type Unsent } from "../state/outbox";
 import type { Row } from "../state/rows";
 import { Attachments } from "./Attachments";
-import { useConversation, useView } from "./context";
+import { useConversation, useDelivery, useView } from "./context";
 import { Button, IconButton } from "./controls";
 
 export function UserMessage({ message, run, opensTurn }: Extract<Row, { kind: "user" }>) {
@@ -32,7 +32,7 @@ export function UserMessage({ message, run, opensTurn }: Extract<Row, { kind: "u
 
 export function UnsentMessage({ message }: { message: Unsent }) {
   const isConnected = useView((view) => view.connection === "connected");
-  const waiting = isConnected ? "Sending…" : "Will be sent when the connection is back";
+  const waiting = useDelivery();
   return (
     <article className="user unsent" aria-label="You, not sent yet">
       <Attachments content={message.attachments} />
@@ -50,9 +50,12 @@ export function UnsentMessage({ message }: { message: Unsent }) {
             Retry
           </Button>
         )}
-        <Button className="small" onClick={() => takeBack(message)}>
-          Edit
-        </Button>
+        {/* One that is on its way can no longer be held back. */}
+        {(message.refusal || !isConnected) && (
+          <Button className="small" onClick={() => takeBack(message)}>
+            Edit
+          </Button>
+        )}
       </p>
     </article>
   );
@@ -75,6 +78,7 @@ function Branches({ run: { runId, siblingRunIds, siblingCount, siblingIndex } }:
   const at = siblingRunIds.indexOf(runId);
   const to = (sibling: string | undefined) => ({
     disabled: !sibling,
+    repeats: true,
     onClick: () => sibling && propose(conversation, switchTo(sibling)),
   });
   return (

@@ -19,3 +19,9 @@ export function useView<Part>(select: (view: View) => Part): Part {
 export function useIsLive(): boolean {
   return useView(({ thread }) => thread?.status === RunStatus.LIVE);
 }
+
+/** What to say of something that is in the outbox. */
+export function useDelivery(): string {
+  const isConnected = useView((view) => view.connection === "connected");
+  return isConnected ? "Sending…" : "Will be sent when the connection is back";
+}

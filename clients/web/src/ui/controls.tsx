@@ -2,6 +2,7 @@ import type { LucideIcon } from "lucide-react";
 import {
   type ComponentProps,
   type KeyboardEvent,
+  type MouseEvent,
   type ReactNode,
   useId,
   useLayoutEffect,
@@ -14,11 +15,16 @@ type ButtonProps = Omit<ComponentProps<"button">, "onClick"> & {
   icon?: LucideIcon;
   /** While its promise is pending the button takes no clicks. A failure is reported. */
   onClick?: () => unknown;
+  /** Whether quick clicks each count, as they should where one does no harm. */
+  repeats?: boolean;
 };
 
-export function Button({ icon: Icon, onClick, className = "", children, ...rest }: ButtonProps) {
+/** A double click or a held key acts once, as the first press may put another button in its place. */
+export function Button(props: ButtonProps) {
+  const { icon: Icon, onClick, repeats, className = "", children, ...rest } = props;
   const [isBusy, setBusy] = useState(false);
-  async function act() {
+  async function act(event: MouseEvent) {
+    if (event.detail > 1 && !repeats) return event.preventDefault();
     if (isBusy) return;
     setBusy(true);
     try {
@@ -34,6 +40,7 @@ export function Button({ icon: Icon, onClick, className = "", children, ...rest 
       className={`button ${className}`}
       aria-busy={isBusy}
       onClick={act}
+      onKeyDown={(event) => event.repeat && event.key === "Enter" && event.preventDefault()}
       {...rest}
     >
       {Icon && <Icon />}
@@ -70,6 +77,16 @@ export function TextBox({ onEnter, onEscape, ...rest }: TextBoxProps) {
 export function focusAtEnd(box: HTMLTextAreaElement | null): void {
   box?.focus();
   box?.setSelectionRange(box.value.length, box.value.length);
+}
+
+/** A signal for a call that is to be given up once the component has gone, as a dialog's is. */
+export function useLifetime(): () => AbortSignal {
+  const life = useRef(new AbortController());
+  useLayoutEffect(() => {
+    life.current = new AbortController();
+    return () => life.current.abort();
+  }, []);
+  return () => life.current.signal;
 }
 
 /** Open for as long as it is rendered. Without `onClose`, the user cannot dismiss it. */

@@ -3,17 +3,21 @@
 import { contentToText } from "@ag-ui/core";
 import { RunStatus } from "@threadkeep/client";
 import {
+  Ban,
   Check,
   ChevronRight,
   CircleAlert,
+  Info,
   LoaderCircle,
   type LucideIcon,
   Wrench,
 } from "lucide-react";
 import { type ReactNode, useState } from "react";
+import { useDecisions } from "../state/decisions";
 import type { Row } from "../state/rows";
 import { Attachments } from "./Attachments";
 import { Data } from "./Code";
+import { useConversation } from "./context";
 
 interface StepProps {
   icon: LucideIcon;
@@ -40,9 +44,24 @@ export function Step({ icon: Icon, title, gist, status, children }: StepProps) {
   );
 }
 
-export function ToolCall({ call, result, run }: Extract<Row, { kind: "call" }>) {
+export function Note({ children }: { children: ReactNode }) {
+  return (
+    <p role="note" className="note">
+      <Info />
+      <span>{children}</span>
+    </p>
+  );
+}
+
+export function ToolCall({ call, result, run, resumeJson }: Extract<Row, { kind: "call" }>) {
+  const isDeclined = useDecisions(useConversation().target, run.runId, resumeJson).some(
+    ({ toolCallId, choice }) =>
+      call && toolCallId === call.id && (choice === "Declined" || choice === "Dismissed"),
+  );
   const output = result && (result.error ?? contentToText(result.content));
-  const status = result?.error ? (
+  const status = isDeclined ? (
+    <Ban role="img" aria-label="Declined" />
+  ) : result?.error ? (
     <CircleAlert className="bad" role="img" aria-label="Failed" />
   ) : result ? (
     <Check className="good" role="img" aria-label="Done" />

@@ -102,6 +102,10 @@ async def set_feedback(call: Call) -> Fields:
     return {}
 
 
+async def get_caller(call: Call) -> Fields:
+    return {"app": call.caller.app, "user_id": call.caller.user_id}
+
+
 async def list_threads(call: Call) -> Fields:
     size, token = call.page_size(MOST_THREADS), call.request.page_token
     query, is_archived, caller = call.request.query.strip(), call.optional("archived"), call.caller
@@ -173,13 +177,15 @@ async def switch_branch(call: Call) -> Fields:
 
 
 def _how(call: Call) -> How:
-    return How(call.request.request_id, call.request.preview, call.request.force)
+    request = call.request
+    return How(request.request_id, request.preview, request.force, request.preview_token)
 
 
 def _moved(call: Call, moved: Moved) -> Fields:
     file_changes = sorted(moved.file_changes, key=lambda each: not each.is_conflict)[:_MOST_FILES]
     files = [to_proto.file_change(each, is_preview=call.request.preview) for each in file_changes]
-    return _described(call, moved.thread) | {"files": files, "file_count": len(moved.file_changes)}
+    listed = {"files": files, "file_count": len(moved.file_changes)}
+    return _described(call, moved.thread) | listed | {"preview_token": moved.preview_token}
 
 
 def _described(call: Call, thread: Thread) -> Fields:

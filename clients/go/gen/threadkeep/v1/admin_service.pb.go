@@ -1135,7 +1135,7 @@ type ImportThreadRequest struct {
 	Header string `protobuf:"bytes,4,opt,name=header,proto3" json:"header,omitempty"`
 	// Lines that follow it. The last of all has the `type` "end".
 	Lines []string `protobuf:"bytes,5,rep,name=lines,proto3" json:"lines,omitempty"`
-	// How many lines are between `header` and these.
+	// How many lines are between `header` and these. An error that names a line counts those too.
 	Offset        int32 `protobuf:"varint,6,opt,name=offset,proto3" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -105,6 +105,8 @@ const (
 	ErrorReason_ERROR_REASON_NO_AGENT ErrorReason = 42
 	// ALREADY_EXISTS. An exported thread cannot be imported, as another thread has its id.
 	ErrorReason_ERROR_REASON_THREAD_EXISTS ErrorReason = 43
+	// FAILED_PRECONDITION. The thread or its files have changed since the preview. Make a new one.
+	ErrorReason_ERROR_REASON_PREVIEW_OUTDATED ErrorReason = 44
 	// No connection to the agent could be made.
 	ErrorReason_ERROR_REASON_AGENT_UNREACHABLE ErrorReason = 100
 	// The agent answered with an HTTP status other than success.
@@ -164,6 +166,7 @@ var (
 		41:  "ERROR_REASON_RESOLVER_FAILED",
 		42:  "ERROR_REASON_NO_AGENT",
 		43:  "ERROR_REASON_THREAD_EXISTS",
+		44:  "ERROR_REASON_PREVIEW_OUTDATED",
 		100: "ERROR_REASON_AGENT_UNREACHABLE",
 		101: "ERROR_REASON_AGENT_HTTP_ERROR",
 		102: "ERROR_REASON_AGENT_NOT_SSE",
@@ -211,6 +214,7 @@ var (
 		"ERROR_REASON_RESOLVER_FAILED":        41,
 		"ERROR_REASON_NO_AGENT":               42,
 		"ERROR_REASON_THREAD_EXISTS":          43,
+		"ERROR_REASON_PREVIEW_OUTDATED":       44,
 		"ERROR_REASON_AGENT_UNREACHABLE":      100,
 		"ERROR_REASON_AGENT_HTTP_ERROR":       101,
 		"ERROR_REASON_AGENT_NOT_SSE":          102,
@@ -254,7 +258,7 @@ var File_threadkeep_v1_errors_proto protoreflect.FileDescriptor
 
 const file_threadkeep_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x1athreadkeep/v1/errors.proto\x12\rthreadkeep.v1*\xbb\v\n" +
+	"\x1athreadkeep/v1/errors.proto\x12\rthreadkeep.v1*\xde\v\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dERROR_REASON_INVALID_ARGUMENT\x10\x01\x12\x1f\n" +
@@ -292,7 +296,8 @@ const file_threadkeep_v1_errors_proto_rawDesc = "" +
 	"\x1cERROR_REASON_REQUEST_TIMEOUT\x10(\x12 \n" +
 	"\x1cERROR_REASON_RESOLVER_FAILED\x10)\x12\x19\n" +
 	"\x15ERROR_REASON_NO_AGENT\x10*\x12\x1e\n" +
-	"\x1aERROR_REASON_THREAD_EXISTS\x10+\x12\"\n" +
+	"\x1aERROR_REASON_THREAD_EXISTS\x10+\x12!\n" +
+	"\x1dERROR_REASON_PREVIEW_OUTDATED\x10,\x12\"\n" +
 	"\x1eERROR_REASON_AGENT_UNREACHABLE\x10d\x12!\n" +
 	"\x1dERROR_REASON_AGENT_HTTP_ERROR\x10e\x12\x1e\n" +
 	"\x1aERROR_REASON_AGENT_NOT_SSE\x10f\x12\x1d\n" +

@@ -1898,7 +1898,10 @@ type RollbackRequest struct {
 	// Only says what would happen to the files, as of the runs that have ended. Changes nothing.
 	Preview bool `protobuf:"varint,10,opt,name=preview,proto3" json:"preview,omitempty"`
 	// Overwrites files that are in conflict, after saving what they hold.
-	Force         bool `protobuf:"varint,11,opt,name=force,proto3" json:"force,omitempty"`
+	Force bool `protobuf:"varint,11,opt,name=force,proto3" json:"force,omitempty"`
+	// The `preview_token` of a preview. The move then fails with PREVIEW_OUTDATED unless it would
+	// still do just what that said.
+	PreviewToken  string `protobuf:"bytes,12,opt,name=preview_token,json=previewToken,proto3" json:"preview_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1982,6 +1985,13 @@ func (x *RollbackRequest) GetForce() bool {
 	return false
 }
 
+func (x *RollbackRequest) GetPreviewToken() string {
+	if x != nil {
+		return x.PreviewToken
+	}
+	return ""
+}
+
 // Describes the thread after the rollback.
 type RollbackResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1989,7 +1999,9 @@ type RollbackResponse struct {
 	// Conflicts first, and at most 2,500. Empty for a repeated request.
 	Files []*FileChange `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
 	// How many there are in all.
-	FileCount     int32 `protobuf:"varint,3,opt,name=file_count,json=fileCount,proto3" json:"file_count,omitempty"`
+	FileCount int32 `protobuf:"varint,3,opt,name=file_count,json=fileCount,proto3" json:"file_count,omitempty"`
+	// Set by a preview. It stands for where the head is, where it would go, and `files`.
+	PreviewToken  string `protobuf:"bytes,4,opt,name=preview_token,json=previewToken,proto3" json:"preview_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2045,6 +2057,13 @@ func (x *RollbackResponse) GetFileCount() int32 {
 	return 0
 }
 
+func (x *RollbackResponse) GetPreviewToken() string {
+	if x != nil {
+		return x.PreviewToken
+	}
+	return ""
+}
+
 // Names the thread whose rollback to undo.
 type CancelRollbackRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -2058,7 +2077,10 @@ type CancelRollbackRequest struct {
 	// Only says what would happen to the files, as of the runs that have ended. Changes nothing.
 	Preview bool `protobuf:"varint,10,opt,name=preview,proto3" json:"preview,omitempty"`
 	// Overwrites files that are in conflict, after saving what they hold.
-	Force         bool `protobuf:"varint,11,opt,name=force,proto3" json:"force,omitempty"`
+	Force bool `protobuf:"varint,11,opt,name=force,proto3" json:"force,omitempty"`
+	// The `preview_token` of a preview. The move then fails with PREVIEW_OUTDATED unless it would
+	// still do just what that said.
+	PreviewToken  string `protobuf:"bytes,12,opt,name=preview_token,json=previewToken,proto3" json:"preview_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2135,6 +2157,13 @@ func (x *CancelRollbackRequest) GetForce() bool {
 	return false
 }
 
+func (x *CancelRollbackRequest) GetPreviewToken() string {
+	if x != nil {
+		return x.PreviewToken
+	}
+	return ""
+}
+
 // Describes the thread after the rollback was undone.
 type CancelRollbackResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -2142,7 +2171,9 @@ type CancelRollbackResponse struct {
 	// Conflicts first, and at most 2,500. Empty for a repeated request.
 	Files []*FileChange `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
 	// How many there are in all.
-	FileCount     int32 `protobuf:"varint,3,opt,name=file_count,json=fileCount,proto3" json:"file_count,omitempty"`
+	FileCount int32 `protobuf:"varint,3,opt,name=file_count,json=fileCount,proto3" json:"file_count,omitempty"`
+	// Set by a preview. It stands for where the head is, where it would go, and `files`.
+	PreviewToken  string `protobuf:"bytes,4,opt,name=preview_token,json=previewToken,proto3" json:"preview_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2198,6 +2229,13 @@ func (x *CancelRollbackResponse) GetFileCount() int32 {
 	return 0
 }
 
+func (x *CancelRollbackResponse) GetPreviewToken() string {
+	if x != nil {
+		return x.PreviewToken
+	}
+	return ""
+}
+
 // Names a branch.
 type SwitchBranchRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -2216,7 +2254,10 @@ type SwitchBranchRequest struct {
 	// Only says what would happen to the files, as of the runs that have ended. Changes nothing.
 	Preview bool `protobuf:"varint,10,opt,name=preview,proto3" json:"preview,omitempty"`
 	// Overwrites files that are in conflict, after saving what they hold.
-	Force         bool `protobuf:"varint,11,opt,name=force,proto3" json:"force,omitempty"`
+	Force bool `protobuf:"varint,11,opt,name=force,proto3" json:"force,omitempty"`
+	// The `preview_token` of a preview. The move then fails with PREVIEW_OUTDATED unless it would
+	// still do just what that said.
+	PreviewToken  string `protobuf:"bytes,12,opt,name=preview_token,json=previewToken,proto3" json:"preview_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2318,6 +2359,13 @@ func (x *SwitchBranchRequest) GetForce() bool {
 	return false
 }
 
+func (x *SwitchBranchRequest) GetPreviewToken() string {
+	if x != nil {
+		return x.PreviewToken
+	}
+	return ""
+}
+
 type isSwitchBranchRequest_Through interface {
 	isSwitchBranchRequest_Through()
 }
@@ -2342,7 +2390,9 @@ type SwitchBranchResponse struct {
 	// Conflicts first, and at most 2,500. Empty for a repeated request.
 	Files []*FileChange `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
 	// How many there are in all.
-	FileCount     int32 `protobuf:"varint,3,opt,name=file_count,json=fileCount,proto3" json:"file_count,omitempty"`
+	FileCount int32 `protobuf:"varint,3,opt,name=file_count,json=fileCount,proto3" json:"file_count,omitempty"`
+	// Set by a preview. It stands for where the head is, where it would go, and `files`.
+	PreviewToken  string `protobuf:"bytes,4,opt,name=preview_token,json=previewToken,proto3" json:"preview_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2396,6 +2446,121 @@ func (x *SwitchBranchResponse) GetFileCount() int32 {
 		return x.FileCount
 	}
 	return 0
+}
+
+func (x *SwitchBranchResponse) GetPreviewToken() string {
+	if x != nil {
+		return x.PreviewToken
+	}
+	return ""
+}
+
+// Names an app and a user as any other request does.
+type GetCallerRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Defaults to the server's `--app`.
+	App string `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	// Defaults to the caller's own user, or to "anonymous" with no authentication.
+	UserId        string `protobuf:"bytes,2,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCallerRequest) Reset() {
+	*x = GetCallerRequest{}
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCallerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCallerRequest) ProtoMessage() {}
+
+func (x *GetCallerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCallerRequest.ProtoReflect.Descriptor instead.
+func (*GetCallerRequest) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *GetCallerRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *GetCallerRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+// Those names, with the defaults filled in.
+type GetCallerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	App           string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	UserId        string                 `protobuf:"bytes,2,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCallerResponse) Reset() {
+	*x = GetCallerResponse{}
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCallerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCallerResponse) ProtoMessage() {}
+
+func (x *GetCallerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_threadkeep_v1_history_service_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCallerResponse.ProtoReflect.Descriptor instead.
+func (*GetCallerResponse) Descriptor() ([]byte, []int) {
+	return file_threadkeep_v1_history_service_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *GetCallerResponse) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *GetCallerResponse) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
 }
 
 var File_threadkeep_v1_history_service_proto protoreflect.FileDescriptor
@@ -2569,7 +2734,7 @@ const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x04 \x01(\tR\trequestId\"@\n" +
 	"\x14DeleteThreadResponse\x12(\n" +
-	"\x10agent_thread_ids\x18\x01 \x03(\tR\x0eagentThreadIds\"\xc7\x01\n" +
+	"\x10agent_thread_ids\x18\x01 \x03(\tR\x0eagentThreadIds\"\xec\x01\n" +
 	"\x0fRollbackRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
@@ -2580,12 +2745,14 @@ const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"request_id\x18\x05 \x01(\tR\trequestId\x12\x18\n" +
 	"\apreview\x18\n" +
 	" \x01(\bR\apreview\x12\x14\n" +
-	"\x05force\x18\v \x01(\bR\x05force\"\x91\x01\n" +
+	"\x05force\x18\v \x01(\bR\x05force\x12#\n" +
+	"\rpreview_token\x18\f \x01(\tR\fpreviewToken\"\xb6\x01\n" +
 	"\x10RollbackResponse\x12-\n" +
 	"\x06thread\x18\x01 \x01(\v2\x15.threadkeep.v1.ThreadR\x06thread\x12/\n" +
 	"\x05files\x18\x02 \x03(\v2\x19.threadkeep.v1.FileChangeR\x05files\x12\x1d\n" +
 	"\n" +
-	"file_count\x18\x03 \x01(\x05R\tfileCount\"\xae\x01\n" +
+	"file_count\x18\x03 \x01(\x05R\tfileCount\x12#\n" +
+	"\rpreview_token\x18\x04 \x01(\tR\fpreviewToken\"\xd3\x01\n" +
 	"\x15CancelRollbackRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
@@ -2594,12 +2761,14 @@ const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"request_id\x18\x04 \x01(\tR\trequestId\x12\x18\n" +
 	"\apreview\x18\n" +
 	" \x01(\bR\apreview\x12\x14\n" +
-	"\x05force\x18\v \x01(\bR\x05force\"\x97\x01\n" +
+	"\x05force\x18\v \x01(\bR\x05force\x12#\n" +
+	"\rpreview_token\x18\f \x01(\tR\fpreviewToken\"\xbc\x01\n" +
 	"\x16CancelRollbackResponse\x12-\n" +
 	"\x06thread\x18\x01 \x01(\v2\x15.threadkeep.v1.ThreadR\x06thread\x12/\n" +
 	"\x05files\x18\x02 \x03(\v2\x19.threadkeep.v1.FileChangeR\x05files\x12\x1d\n" +
 	"\n" +
-	"file_count\x18\x03 \x01(\x05R\tfileCount\"\xf1\x01\n" +
+	"file_count\x18\x03 \x01(\x05R\tfileCount\x12#\n" +
+	"\rpreview_token\x18\x04 \x01(\tR\fpreviewToken\"\x96\x02\n" +
 	"\x13SwitchBranchRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x17\n" +
@@ -2611,13 +2780,22 @@ const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"request_id\x18\x06 \x01(\tR\trequestId\x12\x18\n" +
 	"\apreview\x18\n" +
 	" \x01(\bR\apreview\x12\x14\n" +
-	"\x05force\x18\v \x01(\bR\x05forceB\t\n" +
-	"\athrough\"\x95\x01\n" +
+	"\x05force\x18\v \x01(\bR\x05force\x12#\n" +
+	"\rpreview_token\x18\f \x01(\tR\fpreviewTokenB\t\n" +
+	"\athrough\"\xba\x01\n" +
 	"\x14SwitchBranchResponse\x12-\n" +
 	"\x06thread\x18\x01 \x01(\v2\x15.threadkeep.v1.ThreadR\x06thread\x12/\n" +
 	"\x05files\x18\x02 \x03(\v2\x19.threadkeep.v1.FileChangeR\x05files\x12\x1d\n" +
 	"\n" +
-	"file_count\x18\x03 \x01(\x05R\tfileCount2\xc7\t\n" +
+	"file_count\x18\x03 \x01(\x05R\tfileCount\x12#\n" +
+	"\rpreview_token\x18\x04 \x01(\tR\fpreviewToken\"=\n" +
+	"\x10GetCallerRequest\x12\x10\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\x12\x17\n" +
+	"\auser_id\x18\x02 \x01(\tR\x06userId\">\n" +
+	"\x11GetCallerResponse\x12\x10\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\x12\x17\n" +
+	"\auser_id\x18\x02 \x01(\tR\x06userId2\x97\n" +
+	"\n" +
 	"\x0eHistoryService\x12M\n" +
 	"\bSnapshot\x12\x1e.threadkeep.v1.SnapshotRequest\x1a\x1f.threadkeep.v1.SnapshotResponse0\x01\x12V\n" +
 	"\vWatchThread\x12!.threadkeep.v1.WatchThreadRequest\x1a\".threadkeep.v1.WatchThreadResponse0\x01\x12W\n" +
@@ -2625,7 +2803,8 @@ const file_threadkeep_v1_history_service_proto_rawDesc = "" +
 	"\n" +
 	"GetMessage\x12 .threadkeep.v1.GetMessageRequest\x1a!.threadkeep.v1.GetMessageResponse\x12T\n" +
 	"\vAddMessages\x12!.threadkeep.v1.AddMessagesRequest\x1a\".threadkeep.v1.AddMessagesResponse\x12T\n" +
-	"\vSetFeedback\x12!.threadkeep.v1.SetFeedbackRequest\x1a\".threadkeep.v1.SetFeedbackResponse\x12T\n" +
+	"\vSetFeedback\x12!.threadkeep.v1.SetFeedbackRequest\x1a\".threadkeep.v1.SetFeedbackResponse\x12N\n" +
+	"\tGetCaller\x12\x1f.threadkeep.v1.GetCallerRequest\x1a .threadkeep.v1.GetCallerResponse\x12T\n" +
 	"\vListThreads\x12!.threadkeep.v1.ListThreadsRequest\x1a\".threadkeep.v1.ListThreadsResponse\x12Y\n" +
 	"\fWatchThreads\x12\".threadkeep.v1.WatchThreadsRequest\x1a#.threadkeep.v1.WatchThreadsResponse0\x01\x12N\n" +
 	"\tGetThread\x12\x1f.threadkeep.v1.GetThreadRequest\x1a .threadkeep.v1.GetThreadResponse\x12W\n" +
@@ -2648,7 +2827,7 @@ func file_threadkeep_v1_history_service_proto_rawDescGZIP() []byte {
 	return file_threadkeep_v1_history_service_proto_rawDescData
 }
 
-var file_threadkeep_v1_history_service_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_threadkeep_v1_history_service_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_threadkeep_v1_history_service_proto_goTypes = []any{
 	(*SnapshotRequest)(nil),        // 0: threadkeep.v1.SnapshotRequest
 	(*SnapshotResponse)(nil),       // 1: threadkeep.v1.SnapshotResponse
@@ -2680,75 +2859,79 @@ var file_threadkeep_v1_history_service_proto_goTypes = []any{
 	(*CancelRollbackResponse)(nil), // 27: threadkeep.v1.CancelRollbackResponse
 	(*SwitchBranchRequest)(nil),    // 28: threadkeep.v1.SwitchBranchRequest
 	(*SwitchBranchResponse)(nil),   // 29: threadkeep.v1.SwitchBranchResponse
-	(*Event)(nil),                  // 30: threadkeep.v1.Event
-	(*Fragment)(nil),               // 31: threadkeep.v1.Fragment
-	(*Thread)(nil),                 // 32: threadkeep.v1.Thread
-	(*Queue)(nil),                  // 33: threadkeep.v1.Queue
-	(*Run)(nil),                    // 34: threadkeep.v1.Run
-	(*Message)(nil),                // 35: threadkeep.v1.Message
-	(*timestamppb.Timestamp)(nil),  // 36: google.protobuf.Timestamp
-	(*Feedback)(nil),               // 37: threadkeep.v1.Feedback
-	(RunStatus)(0),                 // 38: threadkeep.v1.RunStatus
-	(*FileChange)(nil),             // 39: threadkeep.v1.FileChange
+	(*GetCallerRequest)(nil),       // 30: threadkeep.v1.GetCallerRequest
+	(*GetCallerResponse)(nil),      // 31: threadkeep.v1.GetCallerResponse
+	(*Event)(nil),                  // 32: threadkeep.v1.Event
+	(*Fragment)(nil),               // 33: threadkeep.v1.Fragment
+	(*Thread)(nil),                 // 34: threadkeep.v1.Thread
+	(*Queue)(nil),                  // 35: threadkeep.v1.Queue
+	(*Run)(nil),                    // 36: threadkeep.v1.Run
+	(*Message)(nil),                // 37: threadkeep.v1.Message
+	(*timestamppb.Timestamp)(nil),  // 38: google.protobuf.Timestamp
+	(*Feedback)(nil),               // 39: threadkeep.v1.Feedback
+	(RunStatus)(0),                 // 40: threadkeep.v1.RunStatus
+	(*FileChange)(nil),             // 41: threadkeep.v1.FileChange
 }
 var file_threadkeep_v1_history_service_proto_depIdxs = []int32{
-	30, // 0: threadkeep.v1.SnapshotResponse.events:type_name -> threadkeep.v1.Event
-	31, // 1: threadkeep.v1.SnapshotResponse.fragment:type_name -> threadkeep.v1.Fragment
-	30, // 2: threadkeep.v1.WatchThreadResponse.events:type_name -> threadkeep.v1.Event
-	31, // 3: threadkeep.v1.WatchThreadResponse.fragment:type_name -> threadkeep.v1.Fragment
-	32, // 4: threadkeep.v1.WatchThreadResponse.thread:type_name -> threadkeep.v1.Thread
-	33, // 5: threadkeep.v1.WatchThreadResponse.queue:type_name -> threadkeep.v1.Queue
+	32, // 0: threadkeep.v1.SnapshotResponse.events:type_name -> threadkeep.v1.Event
+	33, // 1: threadkeep.v1.SnapshotResponse.fragment:type_name -> threadkeep.v1.Fragment
+	32, // 2: threadkeep.v1.WatchThreadResponse.events:type_name -> threadkeep.v1.Event
+	33, // 3: threadkeep.v1.WatchThreadResponse.fragment:type_name -> threadkeep.v1.Fragment
+	34, // 4: threadkeep.v1.WatchThreadResponse.thread:type_name -> threadkeep.v1.Thread
+	35, // 5: threadkeep.v1.WatchThreadResponse.queue:type_name -> threadkeep.v1.Queue
 	6,  // 6: threadkeep.v1.ListMessagesResponse.messages:type_name -> threadkeep.v1.ListedMessage
-	34, // 7: threadkeep.v1.ListMessagesResponse.runs:type_name -> threadkeep.v1.Run
-	35, // 8: threadkeep.v1.ListedMessage.message:type_name -> threadkeep.v1.Message
-	36, // 9: threadkeep.v1.ListedMessage.create_time:type_name -> google.protobuf.Timestamp
-	37, // 10: threadkeep.v1.ListedMessage.feedback:type_name -> threadkeep.v1.Feedback
+	36, // 7: threadkeep.v1.ListMessagesResponse.runs:type_name -> threadkeep.v1.Run
+	37, // 8: threadkeep.v1.ListedMessage.message:type_name -> threadkeep.v1.Message
+	38, // 9: threadkeep.v1.ListedMessage.create_time:type_name -> google.protobuf.Timestamp
+	39, // 10: threadkeep.v1.ListedMessage.feedback:type_name -> threadkeep.v1.Feedback
 	6,  // 11: threadkeep.v1.GetMessageResponse.message:type_name -> threadkeep.v1.ListedMessage
 	10, // 12: threadkeep.v1.AddMessagesRequest.messages:type_name -> threadkeep.v1.AddedMessage
-	35, // 13: threadkeep.v1.AddedMessage.message:type_name -> threadkeep.v1.Message
-	36, // 14: threadkeep.v1.AddedMessage.create_time:type_name -> google.protobuf.Timestamp
-	32, // 15: threadkeep.v1.AddMessagesResponse.thread:type_name -> threadkeep.v1.Thread
-	38, // 16: threadkeep.v1.ListThreadsRequest.status:type_name -> threadkeep.v1.RunStatus
-	32, // 17: threadkeep.v1.ListThreadsResponse.threads:type_name -> threadkeep.v1.Thread
-	32, // 18: threadkeep.v1.WatchThreadsResponse.threads:type_name -> threadkeep.v1.Thread
-	32, // 19: threadkeep.v1.GetThreadResponse.thread:type_name -> threadkeep.v1.Thread
-	32, // 20: threadkeep.v1.UpdateThreadResponse.thread:type_name -> threadkeep.v1.Thread
-	32, // 21: threadkeep.v1.RollbackResponse.thread:type_name -> threadkeep.v1.Thread
-	39, // 22: threadkeep.v1.RollbackResponse.files:type_name -> threadkeep.v1.FileChange
-	32, // 23: threadkeep.v1.CancelRollbackResponse.thread:type_name -> threadkeep.v1.Thread
-	39, // 24: threadkeep.v1.CancelRollbackResponse.files:type_name -> threadkeep.v1.FileChange
-	32, // 25: threadkeep.v1.SwitchBranchResponse.thread:type_name -> threadkeep.v1.Thread
-	39, // 26: threadkeep.v1.SwitchBranchResponse.files:type_name -> threadkeep.v1.FileChange
+	37, // 13: threadkeep.v1.AddedMessage.message:type_name -> threadkeep.v1.Message
+	38, // 14: threadkeep.v1.AddedMessage.create_time:type_name -> google.protobuf.Timestamp
+	34, // 15: threadkeep.v1.AddMessagesResponse.thread:type_name -> threadkeep.v1.Thread
+	40, // 16: threadkeep.v1.ListThreadsRequest.status:type_name -> threadkeep.v1.RunStatus
+	34, // 17: threadkeep.v1.ListThreadsResponse.threads:type_name -> threadkeep.v1.Thread
+	34, // 18: threadkeep.v1.WatchThreadsResponse.threads:type_name -> threadkeep.v1.Thread
+	34, // 19: threadkeep.v1.GetThreadResponse.thread:type_name -> threadkeep.v1.Thread
+	34, // 20: threadkeep.v1.UpdateThreadResponse.thread:type_name -> threadkeep.v1.Thread
+	34, // 21: threadkeep.v1.RollbackResponse.thread:type_name -> threadkeep.v1.Thread
+	41, // 22: threadkeep.v1.RollbackResponse.files:type_name -> threadkeep.v1.FileChange
+	34, // 23: threadkeep.v1.CancelRollbackResponse.thread:type_name -> threadkeep.v1.Thread
+	41, // 24: threadkeep.v1.CancelRollbackResponse.files:type_name -> threadkeep.v1.FileChange
+	34, // 25: threadkeep.v1.SwitchBranchResponse.thread:type_name -> threadkeep.v1.Thread
+	41, // 26: threadkeep.v1.SwitchBranchResponse.files:type_name -> threadkeep.v1.FileChange
 	0,  // 27: threadkeep.v1.HistoryService.Snapshot:input_type -> threadkeep.v1.SnapshotRequest
 	2,  // 28: threadkeep.v1.HistoryService.WatchThread:input_type -> threadkeep.v1.WatchThreadRequest
 	4,  // 29: threadkeep.v1.HistoryService.ListMessages:input_type -> threadkeep.v1.ListMessagesRequest
 	7,  // 30: threadkeep.v1.HistoryService.GetMessage:input_type -> threadkeep.v1.GetMessageRequest
 	9,  // 31: threadkeep.v1.HistoryService.AddMessages:input_type -> threadkeep.v1.AddMessagesRequest
 	12, // 32: threadkeep.v1.HistoryService.SetFeedback:input_type -> threadkeep.v1.SetFeedbackRequest
-	14, // 33: threadkeep.v1.HistoryService.ListThreads:input_type -> threadkeep.v1.ListThreadsRequest
-	16, // 34: threadkeep.v1.HistoryService.WatchThreads:input_type -> threadkeep.v1.WatchThreadsRequest
-	18, // 35: threadkeep.v1.HistoryService.GetThread:input_type -> threadkeep.v1.GetThreadRequest
-	20, // 36: threadkeep.v1.HistoryService.UpdateThread:input_type -> threadkeep.v1.UpdateThreadRequest
-	22, // 37: threadkeep.v1.HistoryService.DeleteThread:input_type -> threadkeep.v1.DeleteThreadRequest
-	24, // 38: threadkeep.v1.HistoryService.Rollback:input_type -> threadkeep.v1.RollbackRequest
-	26, // 39: threadkeep.v1.HistoryService.CancelRollback:input_type -> threadkeep.v1.CancelRollbackRequest
-	28, // 40: threadkeep.v1.HistoryService.SwitchBranch:input_type -> threadkeep.v1.SwitchBranchRequest
-	1,  // 41: threadkeep.v1.HistoryService.Snapshot:output_type -> threadkeep.v1.SnapshotResponse
-	3,  // 42: threadkeep.v1.HistoryService.WatchThread:output_type -> threadkeep.v1.WatchThreadResponse
-	5,  // 43: threadkeep.v1.HistoryService.ListMessages:output_type -> threadkeep.v1.ListMessagesResponse
-	8,  // 44: threadkeep.v1.HistoryService.GetMessage:output_type -> threadkeep.v1.GetMessageResponse
-	11, // 45: threadkeep.v1.HistoryService.AddMessages:output_type -> threadkeep.v1.AddMessagesResponse
-	13, // 46: threadkeep.v1.HistoryService.SetFeedback:output_type -> threadkeep.v1.SetFeedbackResponse
-	15, // 47: threadkeep.v1.HistoryService.ListThreads:output_type -> threadkeep.v1.ListThreadsResponse
-	17, // 48: threadkeep.v1.HistoryService.WatchThreads:output_type -> threadkeep.v1.WatchThreadsResponse
-	19, // 49: threadkeep.v1.HistoryService.GetThread:output_type -> threadkeep.v1.GetThreadResponse
-	21, // 50: threadkeep.v1.HistoryService.UpdateThread:output_type -> threadkeep.v1.UpdateThreadResponse
-	23, // 51: threadkeep.v1.HistoryService.DeleteThread:output_type -> threadkeep.v1.DeleteThreadResponse
-	25, // 52: threadkeep.v1.HistoryService.Rollback:output_type -> threadkeep.v1.RollbackResponse
-	27, // 53: threadkeep.v1.HistoryService.CancelRollback:output_type -> threadkeep.v1.CancelRollbackResponse
-	29, // 54: threadkeep.v1.HistoryService.SwitchBranch:output_type -> threadkeep.v1.SwitchBranchResponse
-	41, // [41:55] is the sub-list for method output_type
-	27, // [27:41] is the sub-list for method input_type
+	30, // 33: threadkeep.v1.HistoryService.GetCaller:input_type -> threadkeep.v1.GetCallerRequest
+	14, // 34: threadkeep.v1.HistoryService.ListThreads:input_type -> threadkeep.v1.ListThreadsRequest
+	16, // 35: threadkeep.v1.HistoryService.WatchThreads:input_type -> threadkeep.v1.WatchThreadsRequest
+	18, // 36: threadkeep.v1.HistoryService.GetThread:input_type -> threadkeep.v1.GetThreadRequest
+	20, // 37: threadkeep.v1.HistoryService.UpdateThread:input_type -> threadkeep.v1.UpdateThreadRequest
+	22, // 38: threadkeep.v1.HistoryService.DeleteThread:input_type -> threadkeep.v1.DeleteThreadRequest
+	24, // 39: threadkeep.v1.HistoryService.Rollback:input_type -> threadkeep.v1.RollbackRequest
+	26, // 40: threadkeep.v1.HistoryService.CancelRollback:input_type -> threadkeep.v1.CancelRollbackRequest
+	28, // 41: threadkeep.v1.HistoryService.SwitchBranch:input_type -> threadkeep.v1.SwitchBranchRequest
+	1,  // 42: threadkeep.v1.HistoryService.Snapshot:output_type -> threadkeep.v1.SnapshotResponse
+	3,  // 43: threadkeep.v1.HistoryService.WatchThread:output_type -> threadkeep.v1.WatchThreadResponse
+	5,  // 44: threadkeep.v1.HistoryService.ListMessages:output_type -> threadkeep.v1.ListMessagesResponse
+	8,  // 45: threadkeep.v1.HistoryService.GetMessage:output_type -> threadkeep.v1.GetMessageResponse
+	11, // 46: threadkeep.v1.HistoryService.AddMessages:output_type -> threadkeep.v1.AddMessagesResponse
+	13, // 47: threadkeep.v1.HistoryService.SetFeedback:output_type -> threadkeep.v1.SetFeedbackResponse
+	31, // 48: threadkeep.v1.HistoryService.GetCaller:output_type -> threadkeep.v1.GetCallerResponse
+	15, // 49: threadkeep.v1.HistoryService.ListThreads:output_type -> threadkeep.v1.ListThreadsResponse
+	17, // 50: threadkeep.v1.HistoryService.WatchThreads:output_type -> threadkeep.v1.WatchThreadsResponse
+	19, // 51: threadkeep.v1.HistoryService.GetThread:output_type -> threadkeep.v1.GetThreadResponse
+	21, // 52: threadkeep.v1.HistoryService.UpdateThread:output_type -> threadkeep.v1.UpdateThreadResponse
+	23, // 53: threadkeep.v1.HistoryService.DeleteThread:output_type -> threadkeep.v1.DeleteThreadResponse
+	25, // 54: threadkeep.v1.HistoryService.Rollback:output_type -> threadkeep.v1.RollbackResponse
+	27, // 55: threadkeep.v1.HistoryService.CancelRollback:output_type -> threadkeep.v1.CancelRollbackResponse
+	29, // 56: threadkeep.v1.HistoryService.SwitchBranch:output_type -> threadkeep.v1.SwitchBranchResponse
+	42, // [42:57] is the sub-list for method output_type
+	27, // [27:42] is the sub-list for method input_type
 	27, // [27:27] is the sub-list for extension type_name
 	27, // [27:27] is the sub-list for extension extendee
 	0,  // [0:27] is the sub-list for field type_name
@@ -2780,7 +2963,7 @@ func file_threadkeep_v1_history_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadkeep_v1_history_service_proto_rawDesc), len(file_threadkeep_v1_history_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   30,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	HistoryService_GetMessage_FullMethodName     = "/threadkeep.v1.HistoryService/GetMessage"
 	HistoryService_AddMessages_FullMethodName    = "/threadkeep.v1.HistoryService/AddMessages"
 	HistoryService_SetFeedback_FullMethodName    = "/threadkeep.v1.HistoryService/SetFeedback"
+	HistoryService_GetCaller_FullMethodName      = "/threadkeep.v1.HistoryService/GetCaller"
 	HistoryService_ListThreads_FullMethodName    = "/threadkeep.v1.HistoryService/ListThreads"
 	HistoryService_WatchThreads_FullMethodName   = "/threadkeep.v1.HistoryService/WatchThreads"
 	HistoryService_GetThread_FullMethodName      = "/threadkeep.v1.HistoryService/GetThread"
@@ -63,6 +64,9 @@ type HistoryServiceClient interface {
 	AddMessages(ctx context.Context, in *AddMessagesRequest, opts ...grpc.CallOption) (*AddMessagesResponse, error)
 	// Sets or removes the vote on a message. Fails with MESSAGE_NOT_FOUND.
 	SetFeedback(ctx context.Context, in *SetFeedbackRequest, opts ...grpc.CallOption) (*SetFeedbackResponse, error)
+	// Says which app and user a request acts as. A page whose users share a browser asks this before
+	// it shows or sends anything that it has kept.
+	GetCaller(ctx context.Context, in *GetCallerRequest, opts ...grpc.CallOption) (*GetCallerResponse, error)
 	// Lists or searches a user's threads in an app, the one that was last active first.
 	ListThreads(ctx context.Context, in *ListThreadsRequest, opts ...grpc.CallOption) (*ListThreadsResponse, error)
 	// Streams the first page of a user's threads, and then each thread that is made, changed or
@@ -168,6 +172,16 @@ func (c *historyServiceClient) SetFeedback(ctx context.Context, in *SetFeedbackR
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SetFeedbackResponse)
 	err := c.cc.Invoke(ctx, HistoryService_SetFeedback_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *historyServiceClient) GetCaller(ctx context.Context, in *GetCallerRequest, opts ...grpc.CallOption) (*GetCallerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetCallerResponse)
+	err := c.cc.Invoke(ctx, HistoryService_GetCaller_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -291,6 +305,9 @@ type HistoryServiceServer interface {
 	AddMessages(context.Context, *AddMessagesRequest) (*AddMessagesResponse, error)
 	// Sets or removes the vote on a message. Fails with MESSAGE_NOT_FOUND.
 	SetFeedback(context.Context, *SetFeedbackRequest) (*SetFeedbackResponse, error)
+	// Says which app and user a request acts as. A page whose users share a browser asks this before
+	// it shows or sends anything that it has kept.
+	GetCaller(context.Context, *GetCallerRequest) (*GetCallerResponse, error)
 	// Lists or searches a user's threads in an app, the one that was last active first.
 	ListThreads(context.Context, *ListThreadsRequest) (*ListThreadsResponse, error)
 	// Streams the first page of a user's threads, and then each thread that is made, changed or
@@ -341,6 +358,9 @@ func (UnimplementedHistoryServiceServer) AddMessages(context.Context, *AddMessag
 }
 func (UnimplementedHistoryServiceServer) SetFeedback(context.Context, *SetFeedbackRequest) (*SetFeedbackResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetFeedback not implemented")
+}
+func (UnimplementedHistoryServiceServer) GetCaller(context.Context, *GetCallerRequest) (*GetCallerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetCaller not implemented")
 }
 func (UnimplementedHistoryServiceServer) ListThreads(context.Context, *ListThreadsRequest) (*ListThreadsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListThreads not implemented")
@@ -477,6 +497,24 @@ func _HistoryService_SetFeedback_Handler(srv interface{}, ctx context.Context, d
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(HistoryServiceServer).SetFeedback(ctx, req.(*SetFeedbackRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _HistoryService_GetCaller_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetCallerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HistoryServiceServer).GetCaller(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HistoryService_GetCaller_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HistoryServiceServer).GetCaller(ctx, req.(*GetCallerRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -640,6 +678,10 @@ var HistoryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SetFeedback",
 			Handler:    _HistoryService_SetFeedback_Handler,
+		},
+		{
+			MethodName: "GetCaller",
+			Handler:    _HistoryService_GetCaller_Handler,
 		},
 		{
 			MethodName: "ListThreads",

@@ -618,7 +618,7 @@ export type ImportThreadRequest = Message<"threadkeep.v1.ImportThreadRequest"> &
   lines: string[];
 
   /**
-   * How many lines are between `header` and these.
+   * How many lines are between `header` and these. An error that names a line counts those too.
    *
    * @generated from field: int32 offset = 6;
    */
