@@ -15,7 +15,7 @@ import { type Entry, History, type Target } from "./history.js";
 import type { LiveRun } from "./live.js";
 import { type Question, questionsAt } from "./questions.js";
 import { oncePerFrame } from "./time.js";
-import { watch } from "./watch.js";
+import { type Watch, watch } from "./watch.js";
 
 export interface View {
   connection: "connecting" | "connected" | "lost" | "refused";
@@ -32,6 +32,8 @@ export interface View {
 /** Hears of things as they happen, which the view may merge or leave out. */
 export interface Listener {
   onThread?(thread: Thread, before: Thread | undefined): void;
+  /** All events as they come. With `isFresh`, they start over with a snapshot. */
+  onEvents?(events: AGUIEvent[], isFresh: boolean): void;
   /** Each event of the newest run. After a drop, they may start over with `RUN_STARTED`. */
   onEvent?(event: AGUIEvent): void;
   /** The stored messages were listed anew: at first, after a run, or after a move of the head. */
@@ -59,13 +61,17 @@ export class Conversation {
   /** LangGraph's questions in that run. */
   #asked: CustomEvent[] = [];
   #connection = AbortSignal.abort();
+  #watch?: Watch;
+  #isNeeded = false;
 
   constructor(
     private readonly keep: Threadkeep,
     readonly target: Target,
     private readonly listener: Listener = {},
+    /** `isWhole` lists every message at once, and not only the newest page. */
+    { isWhole = false } = {},
   ) {
-    this.#history = new History(keep, target);
+    this.#history = new History(keep, target, isWhole);
   }
 
   /** Changes at most once a frame, however fast the tokens come. */
@@ -79,7 +85,11 @@ export class Conversation {
 
   /** Follows the thread until the result is called. */
   follow(): () => void {
-    return watch(this.keep, this.target, {
+    // History comes in pages, so the snapshot need only have the turn that may be live.
+    const request = { ...this.target, limit: 1, lifecycle: false, metadata: false };
+    this.#watch = watch({
+      open: (options) => this.keep.watch(request, options),
+      isNeeded: () => this.#isNeeded,
       onResponse: (response, signal) => this.#take(response, signal),
       onDrop: () => this.#show({ connection: "lost" }),
       onRefusal: (error) => {
@@ -87,6 +97,13 @@ export class Conversation {
         this.listener.onRefusal?.(error);
       },
     });
+    return this.#watch.end;
+  }
+
+  /** Whether to go on following in a hidden tab, as one must that runs tools for the agent. */
+  setNeeded(isNeeded: boolean): void {
+    this.#isNeeded = isNeeded;
+    this.#watch?.review();
   }
 
   async loadOlder(): Promise<void> {
@@ -106,6 +123,7 @@ export class Conversation {
     if (thread) this.#takeThread(thread);
 
     const told = events.map(eventToAgUi) as AGUIEvent[];
+    this.listener.onEvents?.(told, fresh);
     const ending = await this.#takeEvents(told);
     if (fresh || told.some(isEnding)) {
       await (fresh ? this.#history.reload(signal) : this.#history.catchUp(signal));

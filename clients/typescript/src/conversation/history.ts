@@ -1,6 +1,7 @@
 /** The stored part of a conversation: its newest pages, with the messages of every branch. */
 import type { Message } from "@ag-ui/core";
 import {
+  type ListedMessage,
   type ListMessagesResponse,
   MessageSchema,
   type Run,
@@ -22,11 +23,14 @@ export interface Entry {
   run: Run;
   message?: Message;
   stored?: StoredMessage;
+  /** The message's author, time and vote, once its run has been listed. */
+  listed?: ListedMessage;
   /** Whether the message was too large for a page, and has only its id and role. */
   isTruncated?: boolean;
 }
 
 const PAGE_SIZE = 60;
+const LARGEST_PAGE = 1000;
 const CATCH_UP_SIZE = 10;
 
 export class History {
@@ -38,6 +42,7 @@ export class History {
   constructor(
     private readonly keep: Threadkeep,
     private readonly target: Target,
+    private readonly isWhole: boolean,
   ) {}
 
   get hasOlder(): boolean {
@@ -47,9 +52,10 @@ export class History {
   /** Lists all that is held anew, since a move of the head can change what any of it means. */
   reload(signal: AbortSignal): Promise<void> {
     return this.#inTurn(signal, async () => {
+      if (this.isWhole) return this.#list("", LARGEST_PAGE, () => false, signal);
       const oldest = this.entries.at(0);
       const isEnough = (listed: Entry[]) => !oldest || listed.some(({ key }) => key === oldest.key);
-      const size = Math.min(Math.max(this.entries.length, PAGE_SIZE), 1000);
+      const size = Math.min(Math.max(this.entries.length, PAGE_SIZE), LARGEST_PAGE);
       return this.#list("", size, isEnough, signal);
     });
   }
@@ -112,7 +118,7 @@ export class History {
         if (whole) this.#large.set(key, whole);
       }
       const whole = this.#large.get(key);
-      if (whole) completed[at] = entryOf(run, whole);
+      if (whole) completed[at] = { ...entries[at], ...entryOf(run, whole) };
     }
     return completed;
   }
@@ -136,8 +142,8 @@ export function keyOf(run: Run, messageId = ""): string {
 function entriesOf({ runs, messages }: ListMessagesResponse): Entry[] {
   const byRun = Map.groupBy(messages, ({ runId }) => runId);
   return runs.flatMap((run) => [
-    ...(byRun.get(run.runId) ?? []).flatMap(({ message, truncated }) =>
-      message ? [entryOf(run, message, truncated)] : [],
+    ...(byRun.get(run.runId) ?? []).flatMap((listed) =>
+      listed.message ? [{ ...entryOf(run, listed.message, listed.truncated), listed }] : [],
     ),
     { key: keyOf(run), run },
   ]);

@@ -4,8 +4,14 @@ export function pause(milliseconds: number): Promise<void> {
 
 /** A hidden tab has no frames, and nor has Node.js. */
 function nextFrame(task: () => void): void {
-  if (globalThis.document?.hidden === false) requestAnimationFrame(task);
-  else setTimeout(task);
+  if (globalThis.document?.hidden !== false) return void setTimeout(task);
+  const run = () => {
+    cancelAnimationFrame(frame);
+    document.removeEventListener("visibilitychange", run);
+    task();
+  };
+  const frame = requestAnimationFrame(run);
+  document.addEventListener("visibilitychange", run);
 }
 
 /** However often the result is called, `task` runs once in the next frame. */

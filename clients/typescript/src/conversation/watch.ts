@@ -1,28 +1,41 @@
-/** Keeps a thread's stream open for as long as the tab is in view. */
-import type { Threadkeep, WatchThreadResponse } from "../index.js";
+/** Keeps a stream open for as long as the tab is in view, or has a need of it. */
+import type { StreamOptions } from "../client.js";
 import { isOutage } from "./failures.js";
-import type { Target } from "./history.js";
 import { pause } from "./time.js";
 
-export interface Watcher {
+export interface Watcher<Response> {
+  open(options: StreamOptions): AsyncIterable<Response>;
   /** The next response waits for this one's promise. */
-  onResponse(response: WatchThreadResponse, signal: AbortSignal): Promise<void>;
+  onResponse(response: Response, signal: AbortSignal): Promise<void>;
   onDrop(): void;
   /** Nothing more is tried until the tab next comes into view. */
   onRefusal(error: unknown): void;
+  /** Whether to stay open in a hidden tab. */
+  isNeeded?(): boolean;
+}
+
+export interface Watch {
+  /** To be called when the answer of `isNeeded` changes. */
+  review(): void;
+  end(): void;
 }
 
 /** Three of the server's heartbeats. A connection can die without a word. */
 const SILENCE_MS = 45_000;
 
-/** Returns the function that ends it. */
-export function watch(keep: Threadkeep, target: Target, watcher: Watcher): () => void {
-  let current = new AbortController();
+export function watch<Response>(watcher: Watcher<Response>): Watch {
+  const listening = new AbortController();
+  let current: AbortController | undefined;
+  // A browser opens six connections to a server, for all of its tabs together.
+  const isWanted = () =>
+    !listening.signal.aborted && (!globalThis.document?.hidden || !!watcher.isNeeded?.());
   const restart = () => {
-    current.abort();
-    current = new AbortController();
-    // A browser opens six connections to a server, for all of its tabs together.
-    if (!globalThis.document?.hidden) follow(current.signal);
+    current?.abort();
+    current = isWanted() ? new AbortController() : undefined;
+    if (current) follow(current.signal);
+  };
+  const review = () => {
+    if (isWanted() !== !!current) restart();
   };
   const giveUp = () => {
     watcher.onDrop();
@@ -33,9 +46,7 @@ export function watch(keep: Threadkeep, target: Target, watcher: Watcher): () =>
     let silence = setTimeout(giveUp, SILENCE_MS);
     signal.addEventListener("abort", () => clearTimeout(silence));
     try {
-      // History comes in pages, so the snapshot need only have the turn that may be live.
-      const request = { ...target, limit: 1, lifecycle: false, metadata: false };
-      for await (const response of keep.watch(request, { signal, onRetry: watcher.onDrop })) {
+      for await (const response of watcher.open({ signal, onRetry: watcher.onDrop })) {
         clearTimeout(silence);
         await watcher.onResponse(response, signal);
         signal.throwIfAborted();
@@ -49,13 +60,15 @@ export function watch(keep: Threadkeep, target: Target, watcher: Watcher): () =>
     if (!signal.aborted) giveUp();
   }
 
-  const listening = new AbortController();
-  globalThis.document?.addEventListener("visibilitychange", restart, listening);
+  globalThis.document?.addEventListener("visibilitychange", review, listening);
   globalThis.addEventListener?.("online", restart, listening);
   globalThis.addEventListener?.("offline", giveUp, listening);
   restart();
-  return () => {
-    listening.abort();
-    current.abort();
+  return {
+    review,
+    end: () => {
+      listening.abort();
+      restart();
+    },
   };
 }
