@@ -138,12 +138,14 @@ export class ThreadkeepTransport<Message extends UIMessage = UIMessage>
 
     const { body, tools, attachments = "inline" } = this.options;
     const { command, ...input } = request;
-    const forwardedProps = {
+    // Among `forwardedProps`, these two would choose another thread than the one that is loaded.
+    const { userId, appName, ...props }: Fields = {
       ...(typeof body === "function" ? await body({ chatId, metadata }) : body),
       ...sending.body,
-      ...(command && { command }),
-      aiSdk: { trigger, messageId, approvals: answered.map(({ approval }) => approval) },
     };
+    const approvals = answered.map(({ approval }) => approval);
+    const aiSdk = { trigger, messageId, userId, appName, approvals };
+    const forwardedProps = { ...props, ...(command && { command }), aiSdk };
     const responses = this.keep.run(
       {
         ...this.key(chatId),

@@ -72,7 +72,7 @@ class Exchange:
         messages = history.ui_messages(self._messages)
         request = {"trigger": "submit-message"}
         if self._request is not None:
-            request |= pick(self._request, "trigger", "messageId")
+            request |= pick(self._request, "trigger", "messageId", "userId", "appName")
         elif (messages := history.mended(messages)) and messages[-1]["role"] == "assistant":
             request["messageId"] = messages[-1]["id"]
         chat_id = self._props.get("threadkeep", {}).get("threadId") or self._ids[0]
@@ -114,7 +114,7 @@ class Exchange:
         at = max((n for n, m in enumerate(messages) if history.is_outline(m)), default=None)
         if at is None:
             return [], None
-        answers = {}
+        answers: dict[str, Json] = {}
         # An approval that is sent again after the route failed has no interrupt left to answer.
         repeated = (self._request or {}).get("approvals")
         for each in repeated if isinstance(repeated, list) else ():

@@ -30,12 +30,13 @@ _SAID = frozenset({"user", *INSTRUCTION_ROLES})
 
 
 def is_outline(message: Message) -> bool:
-    return message["role"] == "activity" and message["activityType"] == OUTLINE
+    return bool(message["role"] == "activity" and message["activityType"] == OUTLINE)
 
 
 def ui_messages(messages: list[Message]) -> list[UIMessage]:
     """All that lies between two user messages is one answer."""
-    reader, made = _Reader(messages), []
+    reader = _Reader(messages)
+    made: list[UIMessage] = []
     for is_said, group in groupby(messages, lambda message: message["role"] in _SAID):
         each = list(group)
         made += map(_said, each) if is_said else reader.answers(each)

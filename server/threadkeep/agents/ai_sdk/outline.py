@@ -11,7 +11,7 @@ class Outline:
 
     def __init__(self, run_id: str, earlier: Message | None = None) -> None:
         """With `earlier`, which is a stored outline, it goes on from there."""
-        content = earlier["content"] if earlier else {"id": f"{run_id}.answer", "parts": []}
+        content: Json = earlier["content"] if earlier else {"id": f"{run_id}.answer", "parts": []}
         self._name = original(earlier["id"]) if earlier else f"{run_id}.outline"
         self._run_id, self._refs = run_id, 0
         self._is_stored = earlier is not None
