@@ -46,7 +46,7 @@ export function makesCall({ message }: Entry, id: string): boolean {
   return message?.role === "assistant" && !!message.toolCalls?.some((call) => call.id === id);
 }
 
-/** As in assistant-ui's AG-UI runtime, an answer goes on until a second text begins. */
+/** As in assistant-ui's AG-UI runtime, an answer goes on until a text begins under a new id. */
 function place(said: Said, within: GroupedRun): void {
   const { message, run } = said;
   const caller = message.role === "tool" && callerOf(message.toolCallId, within);
@@ -62,12 +62,17 @@ function place(said: Said, within: GroupedRun): void {
   const last = within.groups.at(-1);
   if (!isAnswer || !last?.isAnswer) {
     within.groups.push({ run, isAnswer, said: [said] });
-  } else if (hasText(said) && last.said.some(hasText)) {
+  } else if (hasText(said) && last.said.some(isNamed)) {
     const cut = last.said.findLastIndex((each) => each.message.role !== "reasoning") + 1;
     within.groups.push({ run, isAnswer, said: [...last.said.splice(cut), said] });
   } else {
     last.said.push(said);
   }
+}
+
+/** A call that names no message is put in one with the call's own id. */
+function isNamed(said: Said): boolean {
+  return said.message.role === "assistant" && !makesCall(said, said.message.id);
 }
 
 function callerOf(callId: string, from: GroupedRun): Group | undefined {

@@ -8,6 +8,7 @@ import {
 } from "@assistant-ui/react";
 import { fromAgUiMessages } from "@assistant-ui/react-ag-ui";
 import { timestampDate } from "@bufbuild/protobuf/wkt";
+import { nameOf } from "./customs.js";
 import { type Group, hasText, type Said } from "./groups.js";
 
 /** What only this page knows of tool calls, by their ids: results, and questions about them. */
@@ -44,9 +45,10 @@ export function convert(group: Group, { id, status, marks, showThinking }: Looks
   const pieces = fromAgUiMessages([{ id, role: "assistant" }, ...messages], { showThinking });
   const content = pieces
     .flatMap(({ content }) => (typeof content === "string" ? [] : content))
-    .map((part) =>
-      part.type === "tool-call" ? { ...part, ...marks?.[part.toolCallId ?? ""] } : part,
-    );
+    .map((part) => {
+      if (part.type === "data") return { ...part, name: nameOf(part) };
+      return part.type === "tool-call" ? { ...part, ...marks?.[part.toolCallId ?? ""] } : part;
+    });
   const metadata: ThreadMessageLike["metadata"] = {
     runId: group.run.runId,
     custom: Object.assign({}, ...pieces.map((piece) => piece.metadata?.custom)),

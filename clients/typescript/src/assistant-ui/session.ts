@@ -32,6 +32,7 @@ import {
   reasonOf,
   type Threadkeep,
 } from "../index.js";
+import { Customs } from "./customs.js";
 import { type Group, type GroupedRun, grouped, makesCall } from "./groups.js";
 import type { Settings } from "./input.js";
 import { failure, mainOf } from "./messages.js";
@@ -70,6 +71,7 @@ const NO_QUESTIONS: Question[] = [];
 export class Session {
   readonly tree = new Tree();
   readonly #conversation: Conversation;
+  readonly #customs = new Customs();
   readonly #replies = new Replies();
   readonly #state = new SharedState(oncePerFrame(() => this.#publish()));
   readonly #subscribers = new Set<() => void>();
@@ -296,6 +298,7 @@ export class Session {
     if (isFresh) this.#state.replace({});
     for (const event of events) {
       this.#state.take(event);
+      this.#customs.take(event);
       if (event.type === EventType.RUN_STARTED) {
         // The run's patches apply to the state that it was sent.
         const state =
@@ -360,7 +363,7 @@ export class Session {
     }
     if (this.#picked?.isStored && !runOf(this.#picked.runId)?.rolledBack) this.#picked = undefined;
     const early = this.#early ? [{ ...this.#early, key: "" }] : [];
-    const all: Entry[] = [...entries, ...early];
+    const all: Entry[] = [...this.#customs.among(entries), ...early];
     const runs = grouped(all);
     const headId = this.#picked?.runId ?? all.findLast(({ run }) => !run.rolledBack)?.run.runId;
     this.#head = runs.get(headId ?? "");
