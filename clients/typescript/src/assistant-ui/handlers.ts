@@ -7,7 +7,8 @@ import {
 import { explain } from "../conversation/index.js";
 import { newId } from "../ids.js";
 import { userMessage } from "./input.js";
-import { NOTICE_ID, type Session } from "./session.js";
+import type { Session } from "./session.js";
+import { NOTICE_ID } from "./tree.js";
 
 /** The session shows a failure, and tells `onError`, before it throws. */
 export function ignoreShown(): void {}

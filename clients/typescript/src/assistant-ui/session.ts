@@ -3,11 +3,10 @@
  * stream is the only source of the conversation. A command shows ahead of it until it is there.
  */
 import { type AGUIEvent, EventType, type Message } from "@ag-ui/core";
-import {
-  type AddToolResultOptions,
-  type ExportedMessageRepository,
-  fromThreadMessageLike,
-  type RespondToToolApprovalOptions,
+import type {
+  AddToolResultOptions,
+  ExportedMessageRepository,
+  RespondToToolApprovalOptions,
 } from "@assistant-ui/react";
 import { create } from "@bufbuild/protobuf";
 import {
@@ -35,7 +34,7 @@ import {
 import { Customs } from "./customs.js";
 import { type Group, type GroupedRun, grouped, makesCall } from "./groups.js";
 import type { Settings } from "./input.js";
-import { failure, mainOf } from "./messages.js";
+import { mainOf } from "./messages.js";
 import { Replies } from "./replies.js";
 import { SharedState } from "./state.js";
 import { recall, remember } from "./tab.js";
@@ -64,8 +63,6 @@ interface Start {
   answers?: [Question, Answer][];
 }
 
-/** The message that tells of a failure which belongs to no run. */
-export const NOTICE_ID = "threadkeep:notice";
 const NO_QUESTIONS: Question[] = [];
 
 export class Session {
@@ -349,7 +346,7 @@ export class Session {
     return {
       isLoading: !entries && !this.#early && !refusal,
       isRunning: run?.status === RunStatus.LIVE || thread?.status === RunStatus.LIVE,
-      messageRepository: this.#repository(this.#notice ?? trouble),
+      messageRepository: this.tree.export(this.#notice ?? trouble),
       extras: before && isSame ? before : extras,
     };
   }
@@ -368,15 +365,5 @@ export class Session {
     const headId = this.#picked?.runId ?? all.findLast(({ run }) => !run.rolledBack)?.run.runId;
     this.#head = runs.get(headId ?? "");
     return runs;
-  }
-
-  #repository(notice: string): ExportedMessageRepository {
-    const { nodes, headId } = this.tree;
-    // Given messages and no head, assistant-ui would show the last of them.
-    const messages = headId ? [...nodes.values()] : [];
-    if (!notice) return { messages, headId };
-    const empty = { role: "assistant", content: [] } as const;
-    const message = fromThreadMessageLike(empty, NOTICE_ID, failure(notice));
-    return { messages: [...messages, { parentId: headId, message }], headId: NOTICE_ID };
   }
 }

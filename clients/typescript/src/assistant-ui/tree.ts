@@ -1,5 +1,10 @@
 /** The tree of runs as assistant-ui's tree of messages, which is what its branch picker walks. */
-import type { MessageStatus, ThreadMessage } from "@assistant-ui/react";
+import {
+  type ExportedMessageRepository,
+  fromThreadMessageLike,
+  type MessageStatus,
+  type ThreadMessage,
+} from "@assistant-ui/react";
 import { RunStatus } from "../index.js";
 import type { Group, GroupedRun } from "./groups.js";
 import { COMPLETE, convert, failure, type Looks, type Marks, mainOf } from "./messages.js";
@@ -23,6 +28,9 @@ interface Made {
   looks: Looks;
   message: ThreadMessage;
 }
+
+/** The message that tells of a failure which belongs to no run. */
+export const NOTICE_ID = "threadkeep:notice";
 
 export class Tree {
   /** By id, with each parent before its children. */
@@ -61,6 +69,17 @@ export class Tree {
       ends.set(each, parentId);
     }
     [this.nodes, this.#made, this.headId] = [nodes, made, ends.get(scene.head) ?? null];
+  }
+
+  /** All of it, with any notice after the head. */
+  export(notice: string): ExportedMessageRepository {
+    const { nodes, headId } = this;
+    // Given messages and no head, assistant-ui would show the last of them.
+    const messages = headId ? [...nodes.values()] : [];
+    if (!notice) return { messages, headId };
+    const empty = { role: "assistant", content: [] } as const;
+    const message = fromThreadMessageLike(empty, NOTICE_ID, failure(notice));
+    return { messages: [...messages, { parentId: headId, message }], headId: NOTICE_ID };
   }
 
   /** The user message at or above a node. */
