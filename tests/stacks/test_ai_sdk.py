@@ -309,6 +309,20 @@ async def test_an_approval_can_be_sent_again_after_the_route_failed(js, route):
     await js.reloads_alike()
 
 
+async def test_dropping_turns_keeps_a_run_that_only_gave_a_result(js, route):
+    route.answers += [[*ASKING, *text("May I?")], [output("done")], text("A"), text("B")]
+    await js(
+        f"void ($.a = await $.open({{url: '{route.keep.url}'}}, {{sendAutomaticallyWhen: null}}))"
+    )
+    await js("await $.a.sendMessage({text: 'Go'})")
+    await js("await $.a.addToolApprovalResponse({id: 'may', approved: true})")
+    await js("await $.a.sendMessage(), await $.a.sendMessage({text: 'dropped'})")
+    await js("$.a.messages = $.a.messages.slice(0, 2), await $.a.sendMessage({text: 'kept'})")
+    _, answer, said = route.bodies[-1]["messages"]
+    assert (answer["parts"][0]["output"], said["parts"][0]["text"]) == ("done", "kept")
+    await js.reloads_alike()
+
+
 async def test_a_route_may_reuse_the_id_of_a_call(js, route):
     route.answers += [[call()], text("A"), [call()], text("B")]
     await js.open("a", route.keep)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -22,7 +23,7 @@ async def moves(tmp_path_factory):
     program = await bundled("differential", folder / "program")
     agent = f"ai-sdk:http://127.0.0.1:{port}/"
     settings = {"data_dir": folder, "agent": [agent], "forward_header": ["x-plan"]}
-    keep = await Hosted.launch(settings | AUTH)
+    keep = await Hosted.launch(settings | AUTH | {"max_user_starts": SEEDS * LENGTH})
     # An end user may do the least.
     token = signed("ann")["Authorization"].removeprefix("Bearer ")
     try:
@@ -47,7 +48,8 @@ def differences(ours, theirs, path=""):
 
 def comparable(value, messages):
     """Where the route names no answer, the SDK makes up an id, and so does Threadkeep."""
-    text = json.dumps(value)
+    # The SDK shows the marker of an empty last step only sometimes.
+    text = re.sub(r'(, )?\{"type": "step-start"\}\]', "]", json.dumps(value))
     for at, message in enumerate(messages):
         if message["role"] == "assistant" and not message["id"].startswith("answer-"):
             text = text.replace(json.dumps(message["id"]), f'"made up {at}"')

@@ -94,7 +94,7 @@ async function hold(number, isThrough) {
       if (part.type === "data-pause") move.paused.resolve(true);
       else move.record.heard.push(copy(part));
     },
-    onFinish: ({ finishReason }) => void (move.record.finishReason = finishReason),
+    onFinish: ({ finishReason }) => void Object.assign(move.record, { finishReason }),
   });
   const records = [];
   for (let n = 0; n < Number(length); n++) {

@@ -26,39 +26,46 @@ export function goingOn(messages: Shown[], thread: Transcript): Request {
 
 /**
  * For a chat that ends in a user message. `newest` is the thread's newest user message as this
- * page last saw it. A chat that has dropped that one means to branch, and others are at worst stale.
+ * page last saw it. A chat that has dropped that one means to branch. Others are at worst stale.
  */
 export async function saying(messages: Shown[], newest: string | undefined, read: Read) {
-  const branches = !messages.some(({ id }) => id === newest);
+  const hasNewest = messages.some(({ id }) => id === newest);
   const first = messages.findLastIndex(({ role }) => role === "assistant") + 1;
   const [before, asked] = [messages[first - 1], messages.slice(0, first).findLast(isUser)];
-  let request: Request = { messages: [] };
   let thread: Transcript | undefined;
-  if (branches && messages.length > 1) thread = await read();
-  else if (before?.parts.some(isTool) && messages.at(-1)?.id !== newest) thread = await read(1);
-  if (thread && asked && thread.turn.said?.id === asked.id) {
-    request = additions(before, thread, true);
-  }
-  const [anchor, rest] =
-    branches && thread ? fork(messages, thread.messages) : [[], messages.slice(first)];
-  request.messages = [...anchor, ...request.messages, ...rest.flatMap(write)];
-  return { request, branches };
+  let plan: Plan = { unsent: messages.slice(first), branches: !hasNewest };
+  if (!hasNewest && messages.length > 1) {
+    thread = await read();
+    plan = fork(messages, thread.messages);
+  } else if (before?.parts.some(isTool) && messages.at(-1)?.id !== newest) thread = await read(1);
+  const isAtEnd = asked && thread?.turn.said?.id === asked.id;
+  const request: Request = thread && isAtEnd ? additions(before, thread, true) : { messages: [] };
+  request.messages.push(...plan.unsent.flatMap(write));
+  return { request, ...plan };
+}
+
+interface Plan {
+  unsent: Shown[];
+  /** Whether the server is to branch at the last message if it has that, or else at the start. */
+  branches: boolean;
+  /**
+   * The first user message that the chat has dropped, to roll back to. An earlier message could not
+   * mark that place, since a turn's last run may have only changed what came before it.
+   */
+  dropped?: string;
 }
 
 const isUser = ({ role }: { role?: string }) => role === "user";
 
-/** The last stored message that the chat goes on from, and the chat's messages after that. */
-function fork(messages: Shown[], stored: Fields[]): [Fields[], Shown[]] {
-  const places = new Map(stored.map(({ id }, at) => [id, at]));
-  const known = messages.slice(0, -1).findLastIndex((each) => isUser(each) && places.has(each.id));
-  if (known < 0) return [[], messages];
-  const start = places.get(messages[known].id) as number;
-  const end = stored.findIndex((each, at) => at > start && isUser(each));
-  const turn = stored.slice(start, end < 0 ? undefined : end);
-  const anchor = turn.findLast(({ role }) => ["user", "assistant", "tool"].includes(role));
-  const { id, role, toolCallId } = anchor as Fields;
-  const next = messages.findIndex((each, at) => at > known && each.role !== "assistant");
-  return [[{ id, role, toolCallId }], messages.slice(next)];
+function fork(messages: Shown[], stored: Fields[]): Plan {
+  const said: string[] = stored.filter(isUser).map(({ id }) => id);
+  const ids = new Set(said);
+  const known = messages.findLastIndex(({ id }) => ids.has(id));
+  if (known < 0) return { unsent: messages, branches: true };
+  if (known === messages.length - 1) return { unsent: messages.slice(-1), branches: true };
+  const next = messages.findIndex(({ role }, at) => at > known && role !== "assistant");
+  const dropped = said[said.indexOf(messages[known].id) + 1];
+  return { unsent: messages.slice(next), branches: false, dropped };
 }
 
 function additions(held: Shown, thread: Transcript, mayAbandon: boolean): Request {

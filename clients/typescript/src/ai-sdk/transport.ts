@@ -129,8 +129,8 @@ export class ThreadkeepTransport<Message extends UIMessage = UIMessage>
     const read = (limit?: number) => this.read(chatId, { headers }, limit);
     const goesOn = last.role === "assistant";
     const transcript = goesOn ? await read(1) : new Transcript();
-    const { request, branches } = goesOn
-      ? { request: goingOn(messages, transcript), branches: false }
+    const { request, branches, dropped } = goesOn
+      ? { request: goingOn(messages, transcript), branches: false, dropped: undefined }
       : await saying(messages, memory.newest, read);
     const held = readAnswer(transcript.turn.answer, transcript.open, []) ?? { parts: [] };
     const settling = goesOn ? settlingQuestions(last) : [];
@@ -146,6 +146,9 @@ export class ThreadkeepTransport<Message extends UIMessage = UIMessage>
     const approvals = answered.map(({ approval }) => approval);
     const aiSdk = { trigger, messageId, userId, appName, approvals };
     const forwardedProps = { ...props, ...(command && { command }), aiSdk };
+    if (dropped) {
+      await this.keep.history.rollback({ ...this.key(chatId), messageId: dropped }, { headers });
+    }
     const responses = this.keep.run(
       {
         ...this.key(chatId),
