@@ -17,6 +17,8 @@ BLOCKING := clients/python/threadkeep/client/blocking
 GENERATED := $(STUBS) $(BLOCKING) clients/go/gen clients/typescript/src/gen docs/api.md
 TYPESCRIPT := clients/typescript/node_modules/.package-lock.json
 WEB := clients/web/node_modules/.package-lock.json
+EXAMPLES := examples/ai-sdk examples/assistant-ui
+STACKS := $(EXAMPLES:=/node_modules/.package-lock.json)
 CHAT := server/threadkeep/api/http/chat/index.html
 GO_PLUGINS := .tools/go/bin/protoc-gen-go
 VITESS := .tools/vitess/bin/vttestserver
@@ -27,7 +29,7 @@ NPM := $(shell command -v npm)
 ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
 
 .PHONY: run test test-vitess campaign bench lint format generate check-generated check-breaking
-.PHONY: bytecode test-faults test-frameworks test-model tools wheel constraints framework-pins
+.PHONY: bytecode test-faults test-stacks test-frameworks test-model tools wheel constraints framework-pins
 
 run: .venv/.run  ## Serve the demo agent and the web chat. Pass flags in ARGS.
 	$(if $(NPM),-@$(MAKE) --silent $(CHAT),@echo 'Without npm there is no web chat.') >&2
@@ -38,6 +40,9 @@ test: bytecode $(ORACLE) $(if $(NPM),$(TYPESCRIPT) $(CHAT)) tools  ## Run the te
 
 test-faults: bytecode $(ORACLE) tools  ## Kill, freeze and overload real processes.
 	$(PYTEST) tests/faults tests/handover $(ARGS)
+
+test-stacks: bytecode $(TYPESCRIPT) $(CHAT) $(STACKS)  ## Run the AI SDK and assistant-ui in a browser.
+	$(PYTEST) tests/stacks $(ARGS)
 
 test-vitess: bytecode $(ORACLE) tools $(VITESS)  ## Run the store's and instances' tests on two shards.
 	THREADKEEP_TEST_VITESS=1 $(BIN)/pytest tests/integration/test_store.py \
@@ -57,10 +62,10 @@ test-model: .venv/.dev  ## Chat with the real model in OPENAI_BASE_URL and OPENA
 campaign: bytecode tools  ## Run the long form of the fault campaign.
 	$(BIN)/python -m tests.faults.campaign $(ARGS)
 
-bench: .venv/.dev $(TYPESCRIPT) $(CHAT) tools  ## Measure against a bare relay and any peers.
+bench: .venv/.dev $(TYPESCRIPT) $(CHAT) $(STACKS) tools  ## Measure against a bare relay and any peers.
 	$(BIN)/python -m tests.bench $(ARGS)
 
-lint: .venv/.dev $(TYPESCRIPT) $(WEB)
+lint: .venv/.dev $(TYPESCRIPT) $(WEB) $(STACKS)
 	$(BIN)/buf lint
 	$(BIN)/buf format --diff --exit-code
 	$(BIN)/ruff check
@@ -68,14 +73,14 @@ lint: .venv/.dev $(TYPESCRIPT) $(WEB)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 	cd clients/typescript && npm run --silent lint
-	cd clients/web && npm run --silent lint
+	for each in clients/web $(EXAMPLES); do (cd $$each && npm run --silent lint) || exit; done
 	cd tests && ../$(BIOME) check --error-on-warnings .
 	test -z "$$(gofmt -l clients/go tests/sdks tests/bench | tee /dev/stderr)"
 	cd clients/go && go vet ./... && for each in $(GO_PROGRAMS); do go vet ../../$$each || exit; done
 
-format: .venv/.dev $(TYPESCRIPT) $(WEB)
+format: .venv/.dev $(TYPESCRIPT) $(WEB) $(STACKS)
 	cd clients/typescript && npm run --silent format
-	cd clients/web && npm run --silent format
+	for each in clients/web $(EXAMPLES); do (cd $$each && npm run --silent format) || exit; done
 	cd tests && ../$(BIOME) check --write .
 	gofmt -w clients/go tests/sdks tests/bench
 	$(BIN)/buf format --write

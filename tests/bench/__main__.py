@@ -8,6 +8,8 @@ from pathlib import Path
 import uvloop
 
 from tests.bench import (
+    ai_sdk,
+    assistant_ui,
     attachments,
     backends,
     change,
@@ -36,6 +38,8 @@ PARTS = {
     "search": backends.search,
     "sdks": sdks.measure,
     "web": web.measure,
+    "ai-sdk": ai_sdk.measure,
+    "assistant-ui": assistant_ui.measure,
     "commands": commands.measure,
     "calls": wide.calls,
     "shapes": wide.shapes,
