@@ -37,6 +37,7 @@ SAVED = {
     "plain": LINES.encode(),
     "no last newline": LINES.strip().encode(),
     "Notepad": LINES.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+    "typed by hand": LINES.replace('"user"', '" User"').encode(),
     "PowerShell": LINES.encode("utf-16"),
     "an array": json.dumps(LOG).encode(),
     "spread out": json.dumps(LOG, indent=2).encode(),

@@ -8,10 +8,9 @@ from threadkeep.agui.events import Json
 from threadkeep.api.handlers.call import MOST_THREADS
 from threadkeep.api.http.bodies import visit_of
 from threadkeep.api.http.routes import flag_in, limit_in, read_json
-from threadkeep.auth.caller import Caller
 from threadkeep.errors import invalid
 from threadkeep.model.thread import Thread
-from threadkeep.service import Amendment, Selection, Service
+from threadkeep.service import Amendment, Caller, Selection, Service
 
 # What `/info` says of them. The other two need CopilotKit's own hosted service.
 OFFERED = {"list": True, "mutations": True, "inspect": False, "realtimeMetadata": False}

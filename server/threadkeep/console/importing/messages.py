@@ -109,6 +109,8 @@ def time_in(value: dict[str, Json]) -> int | None:
 
 def _as_chat_message(value: dict[str, Json]) -> dict[str, Json]:
     """The Responses API has calls as items, and the first Chat API had them without ids."""
+    if isinstance(role := value.get("role"), str):
+        value = value | {"role": role.strip().lower()}
     match value:
         case {"type": "function_call", "call_id": name}:
             function = {key: value.get(key) for key in ("name", "arguments")}
