@@ -29,14 +29,17 @@ NPM := $(shell command -v npm)
 ORACLE := $(if $(NPM),tests/oracle/node_modules/.package-lock.json)
 
 .PHONY: run test test-vitess campaign bench lint format generate check-generated check-breaking
-.PHONY: bytecode test-faults test-stacks test-frameworks test-model tools wheel constraints framework-pins
+.PHONY: bytecode test-slow test-faults test-stacks test-frameworks test-model tools wheel constraints framework-pins
 
 run: .venv/.run  ## Serve the demo agent and the web chat. Pass flags in ARGS.
 	$(if $(NPM),-@$(MAKE) --silent $(CHAT),@echo 'Without npm there is no web chat.') >&2
 	THREADKEEP_WORKSPACE="$${THREADKEEP_WORKSPACE:-.threadkeep/workspace}" $(BIN)/threadkeep serve $(ARGS)
 
 test: bytecode $(ORACLE) $(if $(NPM),$(TYPESCRIPT) $(CHAT)) tools  ## Run the tests. Pass pytest's flags in ARGS.
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: bytecode $(ORACLE) $(TYPESCRIPT) $(CHAT) tools  ## Build and install the package, and run other long tests.
+	$(PYTEST) -m slow $(ARGS)
 
 test-faults: bytecode $(ORACLE) tools  ## Kill, freeze and overload real processes.
 	$(PYTEST) tests/faults tests/handover $(ARGS)

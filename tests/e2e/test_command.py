@@ -94,6 +94,7 @@ def test_the_manual_lists_every_option_with_its_default(part, command):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 async def test_an_install_outside_the_checkout_serves(tmp_path, source):
     clone = await copy_checkout(tmp_path / "source")
     if source == "wheel":

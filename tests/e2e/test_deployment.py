@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 
+import pytest
 import yaml
 
 from tests.support.checkout import copy_checkout, has_chat
@@ -15,6 +16,7 @@ from tests.support.programs import ROOT, output, require
 from tests.support.tokens import SERVICE_KEY, bearer
 
 
+@pytest.mark.slow
 async def test_the_image_builds_and_serves_as_compose_sets_it_up(mysql, mysql_url, tmp_path):
     require("npm")
     context = await copy_checkout(tmp_path / "context")

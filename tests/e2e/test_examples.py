@@ -97,6 +97,7 @@ async def test_two_users_with_one_thread_id_share_nothing(keep, brain):
     assert "secret" not in json.dumps(events)
 
 
+@pytest.mark.slow
 async def test_a_long_thread_keeps_all_its_history(keep, mysql, database_url):
     said = [f"U{number} {os.urandom(300).hex()}" for number in range(60)]
     for number, text in enumerate(said):

@@ -47,7 +47,8 @@ async def test_curl_and_grpcurl(host, tmp_path, script):
 @pytest.mark.parametrize("script", shell_samples("threadkeep serve"))
 def test_commands_to_serve_have_flags_that_parse(script):
     for line in re.findall(r"^threadkeep serve (.*)", script, re.MULTILINE):
-        assert cli.serve.make_context("serve", shlex.split(line)).params["agent"]
+        given = cli.serve.make_context("serve", shlex.split(line)).params
+        assert given["agent"] or given["model"]
 
 
 def test_links_lead_somewhere():

@@ -62,9 +62,9 @@ async def test_bad_input_names_its_field(keep, agent):
 
 async def test_connect_serves_every_method(keep):
     for method in METHODS:
-        bad = (
-            {"pageSize": -1} if "page_size" in method.request_type.DESCRIPTOR.fields_by_name else {}
-        )
+        is_paged = "page_size" in method.request_type.DESCRIPTOR.fields_by_name
+        bad = {"pageSize": -1} if is_paged else {}
+        bad |= {"userId": "x" * 5000} if method.name == "GetCaller" else {}
         if method.is_stream:
             stream = keep.connect_stream(method.path, json.dumps(bad).encode())
             [(_, end)] = [message async for message in stream]

@@ -185,6 +185,7 @@ async def test_those_of_a_receiver_that_is_no_longer_named_are_swept(host, recei
     await settled(keep)
 
 
+@pytest.mark.slow
 async def test_two_instances_share_a_backlog_and_send_each_once(host, agent, receiver):
     receiver.status, agent.script = 500, echo
     first = await host(**options(receiver))

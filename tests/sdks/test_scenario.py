@@ -47,6 +47,7 @@ async def counting(request):
         ("go", "scenario/main.go", ""),
     ],
 )
+@pytest.mark.slow
 async def test_text_is_received_exactly_once(spawn, agent, sdk, language, program, kind):
     run, agent.handler = await sdk(language), counting
     flags = ["--jwt-secret", SECRET, "--flush-interval", "10ms"]

@@ -27,6 +27,7 @@ async def clone(tmp_path):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 async def test_make_run_serves_without_node_and_adds_the_chat_with_it(clone, without_node):
     async def serves_chat(environment):
         # `Process` adds "serve" and the flags.
