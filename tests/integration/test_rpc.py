@@ -64,7 +64,6 @@ async def test_connect_serves_every_method(keep):
     for method in METHODS:
         is_paged = "page_size" in method.request_type.DESCRIPTOR.fields_by_name
         bad = {"pageSize": -1} if is_paged else {}
-        bad |= {"userId": "x" * 5000} if method.name == "GetCaller" else {}
         if method.is_stream:
             stream = keep.connect_stream(method.path, json.dumps(bad).encode())
             [(_, end)] = [message async for message in stream]
@@ -72,6 +71,9 @@ async def test_connect_serves_every_method(keep):
         else:
             async with keep.session.post(keep.url + method.path, json=bad) as response:
                 answer = await response.json()
+        if method.name == "GetCaller":  # It alone needs no field.
+            assert answer == {"app": "default", "userId": "anonymous"}
+            continue
         info = ErrorInfo.FromString(base64.b64decode(answer["details"][0]["value"] + "=="))
         assert (answer["code"], info.reason) == ("invalid_argument", "INVALID_ARGUMENT"), (
             method.name
