@@ -36,6 +36,7 @@ export default defineConfig({
   build: {
     outDir: "../../server/threadkeep/api/http/chat",
     emptyOutDir: true,
+    assetsInlineLimit: 0, // The content security policy lets nothing fetch a data: address.
     chunkSizeWarningLimit: 750,
     license: { fileName: "licenses.txt" },
   },
